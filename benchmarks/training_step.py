@@ -3,14 +3,20 @@
 A step is forward, loss, backward and SGD, in channels-last under bfloat16 autocast. The result is a
 Markdown table. The "graphed" mode replays the eager step as a CUDA graph, so that a slow host
 cannot hide the device's time.
+
+Models warm up or compile side by side, in processes of their own, and are then timed one at a time
+on a quiet machine. PyTorch and transom take turns, so that drift in the host's speed cancels: the
+speed-up is the median over the rounds, followed by its quartiles.
 """
 
 import argparse
 import contextlib
-import gc
+import multiprocessing
+import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 import torch
@@ -28,12 +34,29 @@ MODELS = {
     "resnet50": (128, 3, 224, 224),
 }
 WARM_UP_STEPS = 3
-ROUNDS = 3
+MODELS_AT_ONCE = 7
+"""How many may run steps while they warm up. Each takes up to 8 GiB."""
+CONTENDERS: dict[str, Callable[[], Any]] = {
+    "PyTorch": contextlib.nullcontext,
+    "transom": transom.enabled,
+}
+
+Step = Callable[[], None]
 
 
-class Measurement(NamedTuple):
+class Task(NamedTuple):
+    model: str
+    shape: list[int]
+    device: str
+    is_compiled: bool
+    contenders: tuple[str, ...]
+
+
+class Round(NamedTuple):
     milliseconds: float
-    peak_bytes: int | None
+    peak_bytes: int
+    calls: int
+    handed_off: int
 
 
 def build(name: str) -> Any:
@@ -47,7 +70,8 @@ def build(name: str) -> Any:
     return torchvision.models.get_model(name, **options)
 
 
-def make_step(name: str, shape: list[int], device: str, compiled: bool) -> Callable[[], None]:
+def make_step(task: Task, wrap: Callable[[Any], Any]) -> Step:
+    name, shape, device = task[:3]
     layout = torch.channels_last if len(shape) == 4 else torch.channels_last_3d
     torch.manual_seed(0)
     model = build(name).to(device, memory_format=layout)
@@ -55,7 +79,7 @@ def make_step(name: str, shape: list[int], device: str, compiled: bool) -> Calla
     images = torch.randn(shape, device=device).contiguous(memory_format=layout)
     is_dense = "mobilenet" in name
     labels = torch.randint(21, (shape[0], *(shape[2:] if is_dense else ())), device=device)
-    forward = torch.compile(model) if compiled else model
+    forward = wrap(model)
 
     def step() -> None:
         with torch.autocast(device, torch.bfloat16):
@@ -68,7 +92,7 @@ def make_step(name: str, shape: list[int], device: str, compiled: bool) -> Calla
     return step
 
 
-def graphed(step: Callable[[], None]) -> Callable[[], None]:
+def graphed(step: Step) -> Step:
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
@@ -80,75 +104,210 @@ def graphed(step: Callable[[], None]) -> Callable[[], None]:
     return graph.replay
 
 
-def measure(step: Callable[[], None], device: str, steps: int) -> Measurement:
-    def milliseconds_per_step(count: int) -> float:
-        start = time.perf_counter()
-        for _ in range(count):
-            step()
-        if device == "cuda":
-            torch.cuda.synchronize()
-        return (time.perf_counter() - start) * 1e3 / count
+def warmed_step(task: Task, gate: Any) -> Step:
+    """Passes `gate` before the first kernel runs. Compiling needs almost no device memory."""
+    has_passed = False
 
-    milliseconds_per_step(WARM_UP_STEPS)
-    median = statistics.median(milliseconds_per_step(steps) for _ in range(ROUNDS))
-    return Measurement(median, torch.cuda.max_memory_allocated() if device == "cuda" else None)
+    def pass_gate() -> None:
+        nonlocal has_passed
+        has_passed = has_passed or gate.acquire()
+
+    def inductor(graph: Any, examples: Any) -> Any:
+        with torch._functorch.config.patch(force_non_lazy_backward_lowering=True):
+            compiled = torch._dynamo.lookup_backend("inductor")(graph, examples)
+        pass_gate()
+        return compiled
+
+    try:
+        if task.is_compiled:
+            step = make_step(task, lambda model: torch.compile(model, backend=inductor))
+        else:
+            step = make_step(task, lambda model: model)
+            pass_gate()
+        for contender in task.contenders:
+            with CONTENDERS[contender]():
+                for _ in range(WARM_UP_STEPS):
+                    step()
+        torch.cuda.empty_cache()
+    finally:
+        if has_passed:
+            gate.release()
+    return step
 
 
-def compare(name: str, shape: list[int], mode: str, device: str, steps: int) -> list[str]:
-    results = []
-    for switch in contextlib.nullcontext, transom.enabled:
-        torch.compiler.reset()  # Compiled code keeps the operators that it was built with.
-        gc.collect()
-        if device == "cuda":
-            torch.cuda.reset_peak_memory_stats()
-        with switch():
-            step = make_step(name, shape, device, mode == "compiled")
-            results.append(measure(graphed(step) if mode == "graphed" else step, device, steps))
-            del step
-    stock, ours = results
-    return [
-        *(f"{each.milliseconds:.1f}" for each in results),
-        f"{stock.milliseconds / ours.milliseconds:.2f}",
-        *("-" if each.peak_bytes is None else f"{each.peak_bytes / 2**30:.2f}" for each in results),
+def time_round(step: Step, device: str, steps: int) -> Round:
+    def counts() -> list[int]:
+        report = transom.report()
+        return [sum(each.values()) for each in (report.calls, report.handed_off)]
+
+    on_gpu = device == "cuda"
+    step()
+    if on_gpu:
+        torch.cuda.synchronize()
+        torch.cuda.reset_peak_memory_stats()
+    before = counts()
+    start = time.perf_counter()
+    for _ in range(steps):
+        step()
+    if on_gpu:
+        torch.cuda.synchronize()
+    milliseconds = (time.perf_counter() - start) * 1e3 / steps
+    per_step = [(now - then) // steps for now, then in zip(counts(), before, strict=True)]
+    return Round(milliseconds, torch.cuda.max_memory_allocated() if on_gpu else 0, *per_step)
+
+
+def serve(task: Task, gate: Any, parent: Connection) -> None:
+    """Says when it is warm, and then answers each (mode, contender, steps) with a `Round`."""
+    if task.device == "cuda":
+        torch.set_num_threads(1)
+    step = warmed_step(task, gate)
+    replays: dict[str, Step] = {}
+    parent.send(None)
+    while True:
+        mode, contender, steps = parent.recv()
+        with CONTENDERS[contender]():
+            if mode == "graphed" and contender not in replays:
+                replays[contender] = graphed(step)
+            timed = replays[contender] if mode == "graphed" else step
+            parent.send(time_round(timed, task.device, steps))
+
+
+class Worker:
+    """A process that runs one task. Its methods raise EOFError or OSError once it has ended."""
+
+    processes = multiprocessing.get_context("spawn")
+
+    def __init__(self, task: Task, gate: Any) -> None:
+        self.task = task
+        self._pipe, theirs = self.processes.Pipe()
+        self._process = self.processes.Process(target=serve, args=(task, gate, theirs))
+        self._process.start()
+        theirs.close()
+
+    def wait_until_warm(self, deadline: float) -> None:
+        if self._pipe.poll(max(0, deadline - time.monotonic())):
+            self._pipe.recv()
+        else:
+            self.stop()
+
+    def time_round(self, mode: str, contender: str, steps: int) -> Round:
+        self._pipe.send((mode, contender, steps))
+        return Round(*self._pipe.recv())
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.join()
+
+
+@contextlib.contextmanager
+def warm_workers(tasks: Sequence[Task], patience: float) -> Iterator[list[Worker]]:
+    deadline = time.monotonic() + patience
+    gate = Worker.processes.Semaphore(MODELS_AT_ONCE)
+    # Inductor would give each process as many compilers as there are cores.
+    compilers = 3 * (os.cpu_count() or 1) // len(tasks)
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(max(1, min(compilers, os.cpu_count() or 1)))
+    workers: list[Worker] = []
+    try:
+        workers.extend(Worker(task, gate) for task in tasks)
+        for worker in workers:
+            with contextlib.suppress(EOFError, OSError):
+                worker.wait_until_warm(deadline)
+        yield workers
+    finally:
+        for worker in workers:
+            worker.stop()
+
+
+def compare(workers: Sequence[Worker], mode: str, rounds: int, steps: int) -> list[str]:
+    turns = [(worker, contender) for worker in workers for contender in worker.task.contenders]
+    results: dict[str, list[Round]] = {contender: [] for contender in CONTENDERS}
+    try:
+        for _ in range(rounds):
+            for worker, contender in turns:
+                results[contender].append(worker.time_round(mode, contender, steps))
+            turns.reverse()
+    except (EOFError, OSError):
+        return ["failed, or was not ready in time"]
+    stock, ours = results.values()
+    ratios = [a.milliseconds / b.milliseconds for a, b in zip(stock, ours, strict=True)]
+    low, median, high = statistics.quantiles(ratios, method="inclusive")
+    times = [statistics.median(each.milliseconds for each in side) for side in (stock, ours)]
+    cells = [f"{times[0]:.1f}", f"{times[1]:.1f}", f"{median:.2f} ({low:.2f} to {high:.2f})"]
+    if mode == "graphed":  # A replay allocates nothing and calls nothing.
+        return [*cells, "-", "-", "-"]
+    peaks = [
+        f"{peak / 2**30:.2f}" if (peak := side[-1].peak_bytes) else "-" for side in (stock, ours)
     ]
+    return [*cells, *peaks, f"{ours[-1].calls}, {ours[-1].handed_off}"]
 
 
 def print_row(*cells: str) -> None:
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
-def main() -> None:
+def print_rows(options: argparse.Namespace, modes: Sequence[str]) -> None:
+    """Compiled code keeps the operators that it was built with, so each contender has its own."""
+    is_compiled = "compiled" in modes
+    groups = [(each,) for each in CONTENDERS] if is_compiled else [tuple(CONTENDERS)]
+    names = list(dict.fromkeys(options.models or MODELS))
+    tasks = []
+    for name in names:
+        shape = list(MODELS[name])
+        shape[0] = options.batch or shape[0]
+        shape[-2:] = [options.side or side for side in shape[-2:]]
+        tasks += [Task(name, shape, options.device, is_compiled, group) for group in groups]
+    with warm_workers(tasks, options.patience) as workers:
+        for name in names:
+            own = [worker for worker in workers if worker.task.model == name]
+            for mode in modes:
+                cells = compare(own, mode, options.rounds, options.steps)
+                print_row(name, "x".join(map(str, own[0].task.shape)), mode, *cells)
+            for worker in own:
+                worker.stop()
+
+
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of {', '.join(MODELS)}")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda")
     modes = ["eager", "graphed", "compiled"]
     parser.add_argument("--modes", nargs="+", choices=modes)
-    parser.add_argument("--steps", type=int, default=10, help=f"in each of {ROUNDS} timed rounds")
+    parser.add_argument("--rounds", type=int, default=6, help="for each contender")
+    parser.add_argument("--steps", type=int, default=4, help="timed in each round")
     parser.add_argument("--batch", type=int, help="in place of the model's usual batch size")
     parser.add_argument("--side", type=int, help="in place of the usual height and width")
+    parser.add_argument(
+        "--patience",
+        type=float,
+        default=3600,
+        help="seconds that a model has to warm up or compile",
+    )
     options = parser.parse_args()
     if unknown := set(options.models) - set(MODELS):
         parser.error(f"unknown models: {', '.join(sorted(unknown))}")
+    if options.rounds < 2 or options.steps < 1:
+        parser.error("it takes at least two rounds of one step")
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("there is no CUDA device; try --device cpu with a small --batch")
-
     usable = [mode for mode in modes if mode != "graphed" or options.device == "cuda"]
     if not set(options.modes or ()) <= set(usable):
         parser.error("the graphed mode needs --device cuda")
+    options.modes = [mode for mode in usable if mode in (options.modes or usable)]
+    return options
 
+
+def main() -> None:
+    options = parse_options()
     hardware = torch.cuda.get_device_name() if options.device == "cuda" else "CPU"
     print(f"{hardware}, PyTorch {torch.__version__}\n")
     figures = ["PyTorch, ms", "transom, ms", "speed-up", "PyTorch, GiB", "transom, GiB"]
-    print_row("model", "input", "mode", *figures)
-    print_row(*["---"] * (3 + len(figures)))
-    for name in options.models or MODELS:
-        shape = list(MODELS[name])
-        shape[0] = options.batch or shape[0]
-        shape[-2:] = [options.side or side for side in shape[-2:]]
-        for mode in options.modes or usable:
-            cells = compare(name, shape, mode, options.device, options.steps)
-            print_row(name, "x".join(map(str, shape)), mode, *cells)
-    print(f"\n{transom.report()}")
+    columns = ["model", "input", "mode", *figures, "transom's calls a step, and hand-offs"]
+    print_row(*columns)
+    print_row(*["---"] * len(columns))
+    if uncompiled := [mode for mode in options.modes if mode != "compiled"]:
+        print_rows(options, uncompiled)
+    if "compiled" in options.modes:
+        print_rows(options, ["compiled"])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The examples and the training benchmark run, and print what they say they do."""
 
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -44,20 +45,10 @@ def test_jpeg_batch(run, tmp_path):
 
 
 @pytest.mark.slow
-def test_training_benchmark(run):
+def test_training_benchmark():
     pytest.importorskip("torchvision")
-    options = [
-        "--device",
-        "cpu",
-        "--batch",
-        "2",
-        "--side",
-        "16",
-        "--steps",
-        "1",
-        "--modes",
-        "eager",
-    ]
-    output = run("benchmarks/training_step.py", "lraspp_mobilenet_v3_large", *options)
-    assert "| lraspp_mobilenet_v3_large | 2x3x16x16 | eager |" in output
-    assert "interpolate_backward" in output
+    options = "--device cpu --batch 2 --side 16 --rounds 2 --steps 1 --modes eager"
+    command = [sys.executable, ROOT / "benchmarks/training_step.py", "lraspp_mobilenet_v3_large"]
+    row = subprocess.check_output([*command, *options.split()], text=True).splitlines()[-1]
+    assert row.startswith("| lraspp_mobilenet_v3_large | 2x3x16x16 | eager |")
+    assert row.endswith("| 22, 0 |")
