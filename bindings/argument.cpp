@@ -71,8 +71,7 @@ std::string Argument::quoted() const { return nb::repr(whole_).c_str(); }
 std::optional<DType> dtype_named(std::string_view name) { return named(name, DType::Float64); }
 
 nb::tuple to_tuple(const Dims& values) {
-  auto tuple = nb::steal<nb::tuple>(PyTuple_New(values.size()));
-  if (!tuple.is_valid()) throw nb::python_error();
+  nb::tuple tuple = new_tuple(values.size());
   for (int at = 0; at < values.size(); ++at) {
     PyTuple_SET_ITEM(tuple.ptr(), at, nb::int_(values[at]).release().ptr());
   }

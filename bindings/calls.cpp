@@ -1,7 +1,9 @@
 // One-shot calls: parse, find the plan in the cache, allocate, run.
+#include "calls.hpp"
+
+#include "autograd.hpp"
 #include "module.hpp"
 #include "request.hpp"
-#include "torch_library.hpp"
 
 namespace transom::python {
 namespace {
@@ -16,20 +18,38 @@ nb::object run(NamedOperator& named, Pass pass, const Inputs& inputs, const nb::
   return Run(request, request.plan(specs_of(inputs)), inputs, out)();
 }
 
+nb::object run_backward(NamedOperator& named, const Inputs& inputs, const nb::tuple& arguments,
+                        nb::handle input_shape, nb::handle input_strides) {
+  const TensorSpec& gradient = inputs.arrays[0].view.spec;
+  const TensorSpec input{gradient.dtype, gradient.device,
+                         Argument(named.name, "input_shape", input_shape).integers(),
+                         Argument(named.name, "input_strides", input_strides).integers()};
+  const Request request{&named, Pass::Backward,
+                        parse_operator(named, arguments, input.shape.size(), true), input};
+  return Run(request, request.plan(specs_of(inputs)), inputs, Py_None)();
+}
+
 /// Whether the call is certainly transom's to run, whatever the rules of Python's side say.
-bool is_ordinary(const NamedOperator& named, const TensorSpec& input) {
+bool is_ordinary(Route route, const NamedOperator& named, const TensorSpec& input) {
   const bool sums = named.kind == Kind::AvgPool || named.kind == Kind::AdaptiveAvgPool ||
                     named.kind == Kind::Linear;
   if (sums && !is_floating(input.dtype)) return false;
-  if (named.kind == Kind::Linear) {
-    std::int64_t rows = 1;
-    for (int axis = 0; axis + 1 < input.shape.size(); ++axis) {
-      rows = core::saturating_product(rows, input.shape[axis]);
-    }
-    return rows <= kMaxLinearRows && !is_autocast_enabled();
+  if (named.kind != Kind::Linear) return true;
+  std::int64_t rows = 1;
+  for (int axis = 0; axis + 1 < input.shape.size(); ++axis) {
+    rows = core::saturating_product(rows, input.shape[axis]);
   }
-  const bool may_be_cast = named.rank == 3 || named.kind == Kind::Interpolate;
-  return !may_be_cast || !is_autocast_enabled();
+  return route == Route::Direct && rows <= kMaxLinearRows;
+}
+
+/// False if transom/_torch/autocast.py would certainly leave the input as it is.
+bool may_be_cast(const NamedOperator& named, const TensorSpec& input) {
+  const bool resizes = named.kind == Kind::Interpolate;
+  const bool widens = input.device.type == DeviceType::Cuda
+                          ? resizes
+                          : named.rank == 3 || (resizes && input.shape.size() == 5);
+  return (named.kind == Kind::Linear || (widens && size_of(input.dtype) == 2)) &&
+         is_autocast_enabled();
 }
 
 /// Fills `inputs`, unless one of the tensors has no memory that transom can address.
@@ -48,12 +68,23 @@ bool view_tensors(const nb::tuple& tensors, Inputs& inputs) {
   return at > 0;
 }
 
-nb::object try_forward(nb::handle name, const nb::tuple& tensors, const nb::tuple& arguments) {
-  Inputs inputs;
-  if (route_of(tensors) != Route::Direct || !view_tensors(tensors, inputs)) return nb::none();
+nb::object try_viewed(Route route, nb::handle name, const Inputs& inputs,
+                      const nb::tuple& arguments) {
   NamedOperator& named = operator_named(name);
-  if (!is_ordinary(named, inputs.arrays[0].view.spec)) return nb::none();
-  return run(named, Pass::Forward, inputs, arguments, false, Py_None);
+  if (!is_ordinary(route, named, inputs.arrays[0].view.spec)) return nb::none();
+  const bool records = route == Route::Recorded;
+  const nb::object results = run(named, Pass::Forward, inputs, arguments, records, Py_None);
+  return records ? record(name, inputs.arrays[0], arguments, results) : results;
+}
+
+nb::object try_function(nb::handle name, const nb::tuple& tensors, const nb::tuple& arguments) {
+  Inputs inputs;
+  const Route route = route_of(tensors);
+  if (route == Route::Dispatched || !view_tensors(tensors, inputs) ||
+      may_be_cast(operator_named(name), inputs.arrays[0].view.spec)) {
+    return nb::none();
+  }
+  return try_viewed(route, name, inputs, arguments);
 }
 
 int route(const nb::tuple& tensors) {
@@ -77,17 +108,24 @@ nb::object select(nb::handle name, const nb::tuple& arrays, const nb::tuple& arg
 nb::object backward(nb::handle name, const nb::tuple& arrays, const nb::tuple& arguments,
                     nb::handle input_shape, nb::handle input_strides) {
   NamedOperator& named = operator_named(name);
-  const Inputs inputs(named, Pass::Backward, arrays);
-  const TensorSpec& gradient = inputs.arrays[0].view.spec;
-  const TensorSpec input{gradient.dtype, gradient.device,
-                         Argument(named.name, "input_shape", input_shape).integers(),
-                         Argument(named.name, "input_strides", input_strides).integers()};
-  const Request request{&named, Pass::Backward,
-                        parse_operator(named, arguments, input.shape.size(), true), input};
-  return Run(request, request.plan(specs_of(inputs)), inputs, Py_None)();
+  return run_backward(named, Inputs(named, Pass::Backward, arrays), arguments, input_shape,
+                      input_strides);
 }
 
 }  // namespace
+
+nb::object try_forward(Route route, nb::handle name, const nb::tuple& tensors,
+                       const nb::tuple& arguments) {
+  Inputs inputs;
+  return view_tensors(tensors, inputs) ? try_viewed(route, name, inputs, arguments) : nb::none();
+}
+
+nb::object try_backward(const nb::tuple& tensors, const nb::tuple& site) {
+  Inputs inputs;
+  if (route_of(tensors) != Route::Direct || !view_tensors(tensors, inputs)) return nb::none();
+  return run_backward(operator_named(site[0]), inputs, nb::borrow<nb::tuple>(site[1]), site[2],
+                      site[3]);
+}
 
 void define_calls(nb::module_& module) {
   module.attr("MAX_LINEAR_ROWS") = kMaxLinearRows;
@@ -95,7 +133,7 @@ void define_calls(nb::module_& module) {
   module.attr("RECORDED") = static_cast<int>(Route::Recorded);
   module.attr("DISPATCHED") = static_cast<int>(Route::Dispatched);
   module.def("route", route);
-  module.def("try_forward", try_forward);
+  module.def("try_function", try_function);
   define(module, "forward", forward);
   module.def("select", select);
   module.def("backward", backward);

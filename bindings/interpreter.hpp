@@ -42,18 +42,41 @@ class ReleasedGil {
   PyThreadState* thread_ = PyEval_SaveThread();
 };
 
+/// For a call that returns a new reference, or null with an error.
+template <class Call>
+nb::object result_of(const Call& call) {
+  PyObject* result = surviving_exit(call);
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
 template <auto Vectorcall = PyObject_Vectorcall, class... Arguments>
 nb::object call(nb::handle function, const Arguments&... arguments) {
   const std::array<PyObject*, sizeof...(Arguments)> stack{arguments.ptr()...};
-  PyObject* result = surviving_exit(
-      [&] { return Vectorcall(function.ptr(), stack.data(), stack.size(), nullptr); });
-  if (result == nullptr) throw nb::python_error();
-  return nb::steal(result);
+  return result_of([&] { return Vectorcall(function.ptr(), stack.data(), stack.size(), nullptr); });
+}
+
+inline nb::object call_with(nb::handle function, const nb::tuple& arguments) {
+  return result_of([&] { return PyObject_CallObject(function.ptr(), arguments.ptr()); });
+}
+
+/// For an attribute whose getter may run Python code.
+inline nb::object attribute_of(nb::handle object, nb::handle name) {
+  return result_of([&] { return PyObject_GetAttr(object.ptr(), name.ptr()); });
 }
 
 template <class... Arguments>
 nb::object call_method(nb::handle self, nb::handle name, const Arguments&... arguments) {
   return call<PyObject_VectorcallMethod>(name, self, arguments...);
+}
+
+inline nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
+
+/// The caller sets every entry.
+inline nb::tuple new_tuple(Py_ssize_t size) {
+  auto tuple = nb::steal<nb::tuple>(PyTuple_New(size));
+  if (!tuple.is_valid()) throw nb::python_error();
+  return tuple;
 }
 
 }  // namespace transom::python

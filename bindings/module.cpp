@@ -89,6 +89,8 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);
   define_errors();
   define_runtime(module);
+  define_aten(module);
+  define_autograd(module);
   define_calls(module);
   define_layouts(module);
   define_plan(module);

@@ -11,6 +11,8 @@ void define(nanobind::module_& module, const char* name, Result (*function)(Para
   module.def(name, function, (void(sizeof(Parameters)), nanobind::arg().none())...);
 }
 
+void define_aten(nanobind::module_& module);
+void define_autograd(nanobind::module_& module);
 void define_calls(nanobind::module_& module);
 void define_layouts(nanobind::module_& module);
 void define_plan(nanobind::module_& module);

@@ -11,8 +11,6 @@ namespace {
 
 bool is_true(const nb::object& value) { return PyObject_IsTrue(value.ptr()) != 0; }
 
-nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
-
 /// The functions of PyTorch's stable C interface that a call uses. Zero means success.
 struct Shim {
   using Body = void (*)(std::int64_t, std::int64_t, void*);

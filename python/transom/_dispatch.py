@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections.abc import Iterable
 from typing import Any
 
 from . import _native, _report
@@ -13,7 +12,7 @@ def apply(name: str, inputs: Inputs, arguments: Arguments, out: Any) -> Any:
     torch = sys.modules.get("torch")
     if torch is not None:
         if out is None and not torch.compiler.is_dynamo_compiling():
-            result = _native.try_forward(name, inputs, arguments)
+            result = _native.try_function(name, inputs, arguments)
             if result is not None:
                 return result
         if isinstance(inputs[0], torch.Tensor):
@@ -33,11 +32,6 @@ def torch_calls() -> Any:
     import transom._torch.calls
 
     return transom._torch.calls
-
-
-def frozen(arguments: Iterable[Any]) -> Arguments:
-    """A copy that stays as it is when the caller later changes a list."""
-    return tuple([frozen(each) if type(each) is list else each for each in arguments])
 
 
 def is_large_batch(input_shape: tuple[int, ...]) -> bool:

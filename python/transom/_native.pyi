@@ -1,6 +1,6 @@
 """The extension module, from bindings/. `name` is that of a function in `transom.functional`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ._types import Arguments, Inputs, Layout
@@ -11,10 +11,16 @@ RECORDED: int
 DISPATCHED: int
 
 def bind_torch(hooks: object, /) -> None: ...
+def bind_window(node: type, any_gradient: Callable[[Any, Inputs], Any], /) -> None:
+    """Gives `autograd.Window` its `forward`, and a `backward` for the engine to call."""
+
+def frozen(arguments: Arguments, /) -> Arguments:
+    """A copy that stays as it is when the caller later changes a list."""
+
 def route(tensors: Inputs, /) -> int:
     """DIRECT, RECORDED if a gradient is needed, or DISPATCHED if PyTorch has to see the call."""
 
-def try_forward(name: str, inputs: Inputs, arguments: Arguments, /) -> Any:
+def try_function(name: str, inputs: Inputs, arguments: Arguments, /) -> Any:
     """Runs an ordinary call on PyTorch tensors, and returns None for any other."""
 
 def forward(name: str, inputs: Inputs, arguments: Arguments, offsets: bool, out: Any, /) -> Any:
@@ -29,6 +35,25 @@ def backward(
     input_strides: Sequence[int],
     /,
 ) -> Any: ...
+def from_aten(name: str, constants: Arguments, values: Inputs, /) -> tuple[Inputs, Arguments]:
+    """Translates the values of an aten operator, given the fields of its `aten.Forward`."""
+
+def resize_arguments(
+    mode: str, antialias: bool, input_shape: Sequence[int], size: list[int], rest: Arguments, /
+) -> Arguments:
+    """Those of `interpolate`, from aten's. `rest` is `align_corners`, if any, and the scales."""
+
+def shortcut(
+    name: str,
+    constants: Arguments,
+    is_autograd: bool,
+    dtypes: set[Any],
+    this_thread: object,
+    general: Callable[..., Any],
+    /,
+) -> Callable[..., Any]:
+    """A dispatcher kernel that runs ordinary calls in `dtypes`, and passes `general` the others."""
+
 def preprocess(images: Any, /, *arguments: Any) -> Any: ...
 def output_shape(name: str, shapes: Inputs, arguments: Arguments, /) -> tuple[int, ...]: ...
 def forward_layouts(

@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 from . import _native, functional
-from ._dispatch import frozen, torch_calls
+from ._dispatch import torch_calls
 from ._errors import ArgumentError
 from ._types import Arguments, Inputs, Kernel
 
@@ -23,7 +23,7 @@ class Plan:
     ) -> None:
         check_choice(name, kernel, tune)
         self._name = name
-        self._arguments = frozen(arguments)
+        self._arguments = _native.frozen(arguments)
         self._kernel = kernel
         self._tune = tune and not callable(kernel)
         self._plan = _native.Plan.forward(name, inputs, arguments, _kernel_name(kernel))
@@ -102,7 +102,8 @@ class Plan:
     def _serves(self, inputs: Inputs, arguments: Arguments, kernel: Kernel, tune: bool) -> bool:
         """Whether planning this call would give this plan."""
         same_choice = self._kernel == kernel and (self._tune == tune or callable(kernel))
-        return same_choice and self._arguments == frozen(arguments) and self._plan.accepts(inputs)
+        same_arguments = self._arguments == _native.frozen(arguments)
+        return same_choice and same_arguments and self._plan.accepts(inputs)
 
     # The methods below let tests and benchmarks run each kernel and tile size by itself.
 

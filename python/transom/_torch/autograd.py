@@ -48,33 +48,33 @@ class _Node(torch.autograd.function._SingleLevelFunction):
     _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
 
 
+def _any_gradient(ctx: Any, arrays: Inputs) -> Any:
+    derivative = _apply_map if ctx.is_transpose else _apply_transpose
+    return derivative(Site(*ctx.site), arrays)
+
+
 class Window(_Node):
-    @staticmethod
-    def forward(
-        ctx: Any, source: torch.Tensor, record: tuple[Site, bool, Any, torch.Tensor | None]
-    ) -> Any:
-        """`record` is (site, whether this is the transpose, the results, the indices)."""
-        ctx.site, ctx.is_transpose, results, indices = record
-        ctx.gives_indices = type(results) is tuple
-        ctx.set_materialize_grads(False)
-        if indices is not None:
-            ctx.save_for_backward(indices)
-            ctx.save_for_forward(indices)
-        return results
+    """Applied to a tensor and (site, whether this is the transpose, the results, the indices).
+
+    bindings/autograd.cpp has its `forward`, and the `backward` that the eager engine calls.
+    """
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor | None, *_: Any) -> Any:
+        """For compiled autograd, which traces it."""
         if gradient is None:
             return None, None
-        derivative = _apply_map if ctx.is_transpose else _apply_transpose
-        return derivative(ctx.site, (gradient, *ctx.saved_tensors)), None
+        return _any_gradient(ctx, (gradient, *ctx.saved_tensors)), None
 
     @staticmethod
     def jvp(ctx: Any, tangent: torch.Tensor, *_: Any) -> Any:
         derivative = _apply_transpose if ctx.is_transpose else _apply_map
         with forward_ad._set_fwd_grad_enabled(True):  # For the levels of an outer jvp.
-            result = derivative(ctx.site, (tangent, *ctx.saved_tensors))
+            result = derivative(Site(*ctx.site), (tangent, *ctx.saved_tensors))
         return (result, None) if ctx.gives_indices else result
+
+
+_native.bind_window(Window, _any_gradient)
 
 
 class Linear(_Node):

@@ -15,6 +15,18 @@ _DTYPES = (  # In the order of transom::DType.
 )
 
 
+def untraced(function: _Function) -> _Function:
+    """Keeps Dynamo out of a function that the dispatcher or the extension calls.
+
+    `torch.compiler.disable` would do, but it imports Dynamo and costs a microsecond per call.
+    """
+    frames: Any = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return function
+
+
+@untraced
 def _empty_on(device: Any, shape: Any, strides: Any, dtype: torch.dtype) -> torch.Tensor:
     return torch.empty_strided(shape, strides, dtype=dtype, device=device)
 
@@ -48,22 +60,13 @@ class Hooks:
     has_function_mode = torch._C._is_torch_function_mode_enabled
 
     @staticmethod
+    @untraced
     def is_function_mode_watching() -> bool:
         """The mode of `torch.set_default_device` has no interest in our calls."""
         modes = torch.overrides._get_current_function_mode_stack()
         return not all(type(mode) is DeviceContext for mode in modes)
 
     @staticmethod
+    @untraced
     def empty_on_gpu(shape: Any, strides: Any, dtype: torch.dtype, gpu: int) -> torch.Tensor:
         return _empty_on(torch.device("cuda", gpu), shape, strides, dtype)
-
-
-def untraced(function: _Function) -> _Function:
-    """Keeps Dynamo out of a kernel that the dispatcher calls.
-
-    `torch.compiler.disable` would do, but it imports Dynamo and costs a microsecond per call.
-    """
-    frames: Any = torch._C._dynamo.eval_frame
-    skip = frames._FrameAction.SKIP
-    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
-    return function

@@ -7,7 +7,7 @@ import torch
 from torch.compiler import is_dynamo_compiling
 
 from .. import _native
-from .._dispatch import frozen, is_large_batch
+from .._dispatch import is_large_batch
 from .._errors import ArgumentError
 from .._types import Arguments, Inputs
 from . import autocast, autograd, fake, hand_off, schema
@@ -74,7 +74,7 @@ def execute(
     if route == _native.DIRECT:
         return run(name, inputs, arguments, False, out)
     results = run(name, inputs, arguments, True, None)
-    results = autograd.record_forward(name, inputs, frozen(arguments), results)
+    results = autograd.record_forward(name, inputs, _native.frozen(arguments), results)
     return results[0] if schema.is_max(name) and not arguments[-1] else results
 
 

@@ -3,11 +3,14 @@
 They sit in the dispatcher, so they see every caller, however it imported the function. An ordinary
 call is taken at the autograd key and gets transom's own gradient, which outlives `disable()`. Any
 other goes through PyTorch's autograd, and is taken at the device's key, forward and backward.
+
+Once a forward kernel here has run a dtype, the extension runs the ordinary calls in it by itself.
 """
 
 import abc
 import contextlib
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -53,6 +56,9 @@ class _Override(abc.ABC):
             _report.refuse_if_strict(reason)
         return results
 
+    def entry(self) -> Callable[..., Any]:
+        return self.kernel
+
     @abc.abstractmethod
     def run(self, route: int, keys: torch.DispatchKeySet, values: Inputs) -> Any: ...
 
@@ -60,16 +66,22 @@ class _Override(abc.ABC):
 class _Forward(_Override):
     def __init__(self, rule: aten.Forward, key: str) -> None:
         super().__init__(rule.aten, rule.name, key)
-        self.translate = rule.translate
+        self.constants = rule.constants
+        self.proven_dtypes: set[torch.dtype] = set()
         self.stock_dtypes = {torch.float32, torch.float64}
         if self.is_cuda:
             self.stock_dtypes |= {torch.float16, torch.bfloat16}
 
+    def entry(self) -> Callable[..., Any]:
+        state = (self.is_autograd, self.proven_dtypes, hand_off.this_thread)
+        return _native.shortcut(self.name, self.constants, *state, self.kernel)
+
     def run(self, route: int, keys: torch.DispatchKeySet, values: Inputs) -> Any:
-        inputs, arguments = self.translate(*values)
+        inputs, arguments = _native.from_aten(self.name, self.constants, values)
         results = calls.execute(route, self.name, inputs, arguments, None, None)
         if values[0].dtype not in self.stock_dtypes:
             self.check_stock_dtype(keys, values)
+        self.proven_dtypes.update(self.stock_dtypes)
         return results
 
     def check_stock_dtype(self, keys: torch.DispatchKeySet, values: Inputs) -> None:
@@ -111,5 +123,5 @@ def install(linear: bool, undo: contextlib.ExitStack) -> None:
         warnings.filterwarnings("ignore", message="(?s).*Overriding a previously registered kernel")
         for each in overrides:
             library.impl(
-                each.aten_name, each.kernel, each.key, with_keyset=True, allow_override=True
+                each.aten_name, each.entry(), each.key, with_keyset=True, allow_override=True
             )

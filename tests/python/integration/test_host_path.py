@@ -1,0 +1,94 @@
+"""The calls that the extension runs and records by itself, with no help from Python."""
+
+import contextlib
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from torch.nn import functional as F
+
+import transom
+from transom import functional as T
+
+from .common import CALLS, ONE_PER_FAMILY, assert_equal, counted, each, upstream, with_gradient
+
+PACKAGE = Path(transom.__file__).parent
+
+
+@contextlib.contextmanager
+def files_entered():
+    """Yields the names of transom's files whose functions this thread calls."""
+    names = set()
+
+    def note(frame, event, _):
+        path = Path(frame.f_code.co_filename)
+        if event == "call" and path.is_relative_to(PACKAGE):
+            names.add(path.name)
+
+    sys.setprofile(note)
+    try:
+        with torch.autograd.set_multithreading_enabled(False):
+            yield names
+    finally:
+        sys.setprofile(None)
+
+
+@each(CALLS)
+@pytest.mark.parametrize("autocast", [False, True])
+def test_enabled_calls_run_no_python_after_the_first(call, autocast, device):
+    x = call.input(device, torch.bfloat16 if autocast and call.name != "interpolate" else None)
+    with transom.enabled(), torch.autocast(device, torch.bfloat16, enabled=autocast):
+        expected = with_gradient(call.stock, x), call.stock(x)
+        with counted() as report, files_entered() as names:
+            again = with_gradient(call.stock, x), call.stock(x)
+    assert not names
+    assert sorted(report.calls.values()) == [1, 2]
+    assert_equal(again, expected)
+
+
+@each(CALLS)
+def test_functions_record_without_python(call, device):
+    x = call.input(device)
+    call(x)
+    with torch.autocast(device, torch.bfloat16), files_entered() as names:
+        with_gradient(call, x)
+    assert names == {"functional.py", "_dispatch.py"}
+
+
+def test_later_calls_still_get_pytorchs_errors_and_hand_offs(lenient):
+    x = torch.randn(1, 2, 8, 8)
+    expected = torch.ops.aten.upsample_bilinear2d(x, [5, 5], False, 2.0, 2.0)
+    with transom.enabled():
+        F.max_pool2d(x, 2)
+        F.interpolate(x, 4, mode="bilinear")
+        with pytest.raises(RuntimeError, match="stride should not be zero"):
+            F.max_pool2d(x, 2, 0)
+        with pytest.raises(NotImplementedError):
+            F.max_pool2d(x > 0, 2)
+        with counted() as report:
+            assert_equal(torch.ops.aten.upsample_bilinear2d(x, [5, 5], False, 2.0, 2.0), expected)
+    assert not report.calls
+
+
+@each(ONE_PER_FAMILY)
+def test_saved_tensor_hooks_unpack_once(call):
+    unpacked = []
+
+    def unpack(saved):
+        unpacked.append(saved)
+        return saved
+
+    x = call.input("cpu").requires_grad_()
+    with torch.autograd.graph.saved_tensors_hooks(torch.clone, unpack):
+        output = call.values(x)
+    gradient = upstream(output).requires_grad_()
+    (ours,) = torch.autograd.grad(output, x, gradient, create_graph=True)
+    assert len(unpacked) == ("max" in call.name)
+    assert_equal(ours, with_gradient(call, x)[1])
+
+
+def test_a_resize_saves_nothing_so_it_can_run_backward_twice():
+    x = torch.randn(1, 2, 4, 4, requires_grad=True)
+    output = T.interpolate(x, 6, mode="bilinear")
+    assert_equal(*(torch.autograd.grad(output, x, upstream(output)) for _ in range(2)))
