@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "cpu/pooling/windows.hpp"
 #include "cpu/taps.hpp"
 
 namespace transom::cpu {
@@ -16,16 +17,6 @@ using std::int64_t;
 
 Span span_of(int64_t start, int64_t count, int64_t label = 0) {
   return {start, static_cast<int32_t>(count), 0, 0, static_cast<int32_t>(label)};
-}
-
-/// What one step along an axis adds to an index.
-int64_t label_radix(const core::Problem& problem, int axis) {
-  int64_t radix = 1;
-  for (int later = axis + 1; later < 3 && problem.has_indices(); ++later) {
-    radix *=
-        problem.index_form == Indices::Flat ? problem.axes[later].in : problem.axes[later].taps;
-  }
-  return radix;
 }
 
 template <class Weight>

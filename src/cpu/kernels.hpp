@@ -7,6 +7,15 @@
 
 namespace transom::cpu {
 
+/// Pooling of wide pixels in one pass, with channels in the lanes.
+core::Kernel pixelwise_kernel();
+
+/// Pooling of planar data by wide windows, with their taps in the lanes.
+core::Kernel windowwise_kernel();
+
+/// Pooling and its gradients across each row and then down, with results in the lanes.
+core::Kernel rowwise_kernel();
+
 /// Pooling, filtering and the gradients of sums, one axis at a time.
 core::Kernel separable_kernel();
 

@@ -125,8 +125,9 @@ double row_cost(const Route& route, Method method) {
     const double finish = route.reducer == Reducer::ArgMax ? 30 : 12;
     return is_possible ? results * (shape.taps + finish * width) : HUGE_VAL;
   }
+  const bool is_half = is_floating(problem.dtype) && size_of(problem.dtype) == 2;
   const bool is_possible = axis.sampling == core::Sampling::Sliding && !problem.is_backward() &&
-                           route.lanes != DType::Int64 && axis.stride <= 2 &&
+                           route.lanes != DType::Int64 && !is_half && axis.stride <= 2 &&
                            (problem.inner == 1 || (axis.stride == 1 && !problem.has_indices()));
   // The vectors at the ends of a row cost about one more.
   const double lanes = std::max(results, width / channels) + width / channels;

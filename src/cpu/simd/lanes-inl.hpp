@@ -51,13 +51,25 @@ HWY_INLINE Vector<float> widen(Float16 /*format*/, Vector<std::int32_t> bits) {
   return hn::BitCast(df, hn::Or(value, hn::ShiftLeft<16>(hn::Xor(bits, magnitude))));
 }
 
-HWY_INLINE Vector<std::int32_t> narrow(BFloat16 /*format*/, Vector<float> value) {
+/// To nearest even, unless it is a NaN with bits set in its lower half.
+HWY_INLINE Vector<float> rounded_to_upper_half(Vector<float> value) {
   const Tag<std::uint32_t> du;
   const auto word = hn::BitCast(du, value);
-  const auto odd = hn::And(hn::ShiftRight<16>(word), hn::Set(du, 1));
-  const auto rounded = hn::Add(hn::Add(word, hn::Set(du, 0x7FFF)), odd);
-  const auto nan = hn::BitCast(du, hn::VecFromMask(Tag<float>(), hn::IsNaN(value)));
-  return hn::BitCast(Tag<std::int32_t>(), hn::ShiftRight<16>(hn::Or(rounded, nan)));
+  const auto down = hn::Add(word, hn::Set(du, 0x7FFF));
+  if constexpr (HWY_TARGET == HWY_AVX3) {
+    const auto is_odd = hn::TestBit(word, hn::Set(du, 0x10000));
+    return hn::BitCast(Tag<float>(),
+                       hn::IfThenElse(is_odd, hn::Add(word, hn::Set(du, 0x8000)), down));
+  } else {
+    const auto odd = hn::And(hn::ShiftRight<16>(word), hn::Set(du, 1));
+    return hn::BitCast(Tag<float>(), hn::Add(down, odd));
+  }
+}
+
+HWY_INLINE hn::Vec<HalfBitsTag> upper_halves(Vector<float> value) {
+  const Tag<std::uint16_t> d;
+  return hn::LowerHalf(HalfBitsTag(),
+                       hn::ConcatOdd(d, hn::BitCast(d, value), hn::BitCast(d, value)));
 }
 
 HWY_INLINE Vector<std::int32_t> narrow(Float16 /*format*/, Vector<float> value) {
@@ -96,36 +108,51 @@ HWY_INLINE Vector<T> load(const T* from) {
   }
 }
 
-HWY_INLINE void store_bits(Vector<std::int32_t> bits, void* to) {
-  hn::StoreU(hn::DemoteTo(HalfBitsTag(), bits), HalfBitsTag(), static_cast<std::uint16_t*>(to));
+HWY_INLINE void store_bits(hn::Vec<HalfBitsTag> bits, void* to) {
+  hn::StoreU(bits, HalfBitsTag(), static_cast<std::uint16_t*>(to));
+}
+
+template <class T>
+HWY_INLINE hn::Vec<HalfBitsTag> to_bits(Vector<T> value) {
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    const auto nan = hn::VecFromMask(Tag<T>(), hn::IsNaN(value));
+    return upper_halves(hn::Or(rounded_to_upper_half(value), nan));
+  } else if constexpr (kHasFloat16Conversion) {
+    return hn::BitCast(HalfBitsTag(), hn::DemoteTo(HalfTag(), value));
+  } else {
+    return hn::DemoteTo(HalfBitsTag(), narrow(T{}, value));
+  }
 }
 
 template <class T>
 HWY_INLINE void store(Vector<T> value, T* to) {
-  if constexpr (!kIsHalf<T>) {
-    hn::StoreU(value, Tag<T>(), to);
-  } else if constexpr (std::is_same_v<T, Float16> && kHasFloat16Conversion) {
-    hn::StoreU(hn::BitCast(HalfBitsTag(), hn::DemoteTo(HalfTag(), value)), HalfBitsTag(),
-               reinterpret_cast<std::uint16_t*>(to));
+  if constexpr (kIsHalf<T>) {
+    store_bits(to_bits<T>(value), to);
   } else {
-    store_bits(narrow(T{}, value), to);
+    hn::StoreU(value, Tag<T>(), to);
   }
 }
 
 /// The even or odd elements of two vectors' worth, which for bfloat16 takes no shuffle.
-HWY_INLINE Vector<float> load_alternate(const BFloat16* from, int parity) {
-  const Tag<std::uint32_t> du;
-  const auto pairs = hn::BitCast(du, load(reinterpret_cast<const std::uint16_t*>(from)));
-  return hn::BitCast(Tag<float>(), parity == 0 ? hn::ShiftLeft<16>(pairs)
-                                               : hn::And(pairs, hn::Set(du, 0xFFFF0000U)));
+template <class T>
+HWY_INLINE Vector<T> load_alternate(const T* from, int parity) {
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    const Tag<std::uint32_t> du;
+    const auto pairs = hn::BitCast(du, load(reinterpret_cast<const std::uint16_t*>(from)));
+    return hn::BitCast(Tag<T>(), parity == 0 ? hn::ShiftLeft<16>(pairs)
+                                             : hn::And(pairs, hn::Set(du, 0xFFFF0000U)));
+  } else {
+    const Vector<T> low = load(from);
+    const Vector<T> high = load(from + kLanes<T>);
+    return parity == 0 ? hn::ConcatEven(Tag<T>(), high, low) : hn::ConcatOdd(Tag<T>(), high, low);
+  }
 }
 
 /// For values that were loaded from a T, and so need no rounding.
 template <class T>
 HWY_INLINE void store_exact(Vector<T> value, T* to) {
   if constexpr (std::is_same_v<T, BFloat16>) {
-    const auto bits = hn::ShiftRight<16>(hn::BitCast(Tag<std::uint32_t>(), value));
-    store_bits(hn::BitCast(Tag<std::int32_t>(), bits), to);
+    store_bits(upper_halves(value), to);
   } else {
     store(value, to);
   }

@@ -31,6 +31,7 @@ struct Place {
 template <class In, class Out>
 struct Ends {
   using Source = In;
+  using Result = Out;
   static constexpr int64_t kWidth = kLanes<In>;
 
   explicit Ends(const Fold& job)
@@ -85,13 +86,14 @@ struct Sum : Ends<In, Out> {
   bool divides;
 };
 
-/// PyTorch's rule: the first of equal values stays, and a NaN replaces anything.
+/// Whether the earlier value stays, by PyTorch's rule: the first of equal values does, and a NaN
+/// replaces anything.
 template <class V>
-HWY_INLINE auto beats(V later, V earlier) {
+HWY_INLINE auto holds(V earlier, V later) {
   if constexpr (std::is_floating_point_v<hn::TFromV<V>>) {
-    return hn::Or(hn::Gt(later, earlier), hn::IsNaN(later));
+    return hn::AndNot(hn::Gt(later, earlier), hn::Eq(later, later));
   } else {
-    return hn::Gt(later, earlier);
+    return hn::Not(hn::Gt(later, earlier));
   }
 }
 
@@ -103,9 +105,20 @@ HWY_INLINE V winner(V earlier, V later) {
     // x86's maximum gives its second operand for ties and NaN, and all ones is a NaN.
     return hn::Or(hn::Max(later, earlier), hn::VecFromMask(hn::DFromV<V>(), hn::IsNaN(later)));
   } else {
-    return hn::IfThenElse(beats(later, earlier), later, earlier);
+    return hn::IfThenElse(holds(earlier, later), earlier, later);
   }
 }
+
+#if HWY_TARGET == HWY_AVX3
+// Masking one instruction by the other saves a third to a half of them.
+HWY_INLINE hn::Mask<Tag<float>> holds(Vector<float> earlier, Vector<float> later) {
+  return {_mm512_mask_cmp_ps_mask(hn::Eq(later, later).raw, later.raw, earlier.raw, _CMP_NGT_UQ)};
+}
+
+HWY_INLINE Vector<float> winner(Vector<float> earlier, Vector<float> later) {
+  return {_mm512_mask_max_ps(later.raw, hn::Eq(later, later).raw, later.raw, earlier.raw)};
+}
+#endif
 
 template <class In, class Out>
 struct Max : Ends<In, Out> {
@@ -154,9 +167,9 @@ struct ArgMax : Ends<In, Out> {
     return join(state, read(label, at));
   }
   static HWY_INLINE State join(State earlier, State later) {
-    const auto wins = beats(later.best, earlier.best);
-    return {hn::IfThenElse(wins, later.best, earlier.best),
-            hn::IfThenElse(hn::RebindMask(Tag<Label>(), wins), later.label, earlier.label)};
+    const auto stays = holds(earlier.best, later.best);
+    return {hn::IfThenElse(stays, earlier.best, later.best),
+            hn::IfThenElse(hn::RebindMask(Tag<Label>(), stays), earlier.label, later.label)};
   }
   static HWY_INLINE Vector<In> identity() { return Max<In, Out>::identity(); }
   [[nodiscard]] HWY_INLINE State state_of(Vector<In> value, int64_t t) const {

@@ -36,16 +36,7 @@ struct Group {
 
 template <int kStride, class T>
 HWY_INLINE Vector<T> load_strided(const T* from) {
-  if constexpr (kStride == 1) {
-    return load(from);
-  } else if constexpr (std::is_same_v<T, BFloat16>) {
-    return load_alternate(from, 0);
-  } else if constexpr (std::is_same_v<T, Float16>) {
-    return from_bits<T>(
-        hn::ConcatEven(HalfBitsTag(), load_bits(from + kLanes<T>), load_bits(from)));
-  } else {
-    return hn::ConcatEven(Tag<T>(), load(from + kLanes<T>), load(from));
-  }
+  return kStride == 1 ? load(from) : load_alternate(from, 0);
 }
 
 template <class R, int kStride>
@@ -147,9 +138,11 @@ HWY_NOINLINE HWY_FLATTEN void slide_by(const Fold& job, const Slide& window) {
 
 void slide(const Fold& job, const Slide& window) {
   dispatch_reducer(job, [&]<class R>(std::type_identity<R>) HWY_ATTR {
-    // Routes slide neither 64-bit integers nor, since the width comes first, labelled maxima.
-    if constexpr (!std::is_same_v<typename R::Source, int64_t> &&
-                  !requires { requires R::kInheritsLabels; }) {
+    // Routes slide neither half precision nor 64-bit integers nor, since the width comes first,
+    // labelled maxima.
+    using Source = typename R::Source;
+    if constexpr (!kIsHalf<Source> && !kIsHalf<typename R::Result> &&
+                  !std::is_same_v<Source, int64_t> && !requires { requires R::kInheritsLabels; }) {
       window.stride == 1 ? slide_by<R, 1>(job, window) : slide_by<R, 2>(job, window);
     }
   });

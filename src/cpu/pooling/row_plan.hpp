@@ -1,0 +1,81 @@
+// How the rowwise kernel takes a row of the source to a line of scratch memory.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/problem.hpp"
+#include "cpu/pooling/windows.hpp"
+#include "cpu/simd/across.hpp"
+
+namespace transom::cpu {
+
+enum class Way : std::uint8_t {
+  // These fold the width into the line.
+  Slide,  // At a stride of 1, or of 2 in planar data.
+  Pick,   // For any windows, by permuting lanes.
+  // These copy the row, and leave its taps to be gathered with those of the other axes.
+  Shift,  // At a stride of 1, a tap is the whole line shifted.
+  Pixel,  // A tap is one wide pixel.
+};
+
+/// The same problem, with the rows of a plane that is pooled whole made into one.
+core::Problem with_longest_rows(core::Problem problem);
+
+Way choose_way(const core::Problem& problem);
+
+/// The tables of some adjacent columns of the result. Counts are of elements.
+struct StripTables {
+  std::int64_t results = 0;
+  std::int64_t sources = 0;
+  std::int64_t before = 0;  // Padding.
+  std::int64_t after = 0;
+  float divisor = 1;  // Of all columns, if `divisors` is empty.
+  /// These three have an entry for each element of the pooling's output.
+  std::vector<float> divisors{};
+  std::vector<std::int32_t> origins{};
+  std::vector<std::int32_t> skipped{};
+  std::vector<simd::Pick> picks{};
+  std::vector<std::int32_t> pick_tables{};
+
+  [[nodiscard]] simd::Columns columns() const;
+};
+
+struct Strip {
+  std::int64_t result;  // Its first pixel.
+  std::int64_t source;
+  std::int64_t tables;  // Strips far from the ends of a sliding axis share theirs.
+};
+
+/// A long window is folded from shorter ones, so that its cost grows with its logarithm.
+struct Level {
+  std::vector<simd::Tap> taps;  // Of the level below, or of the row.
+  std::int64_t span = 0;        // From the first element under a result to the last.
+};
+
+/// Offsets and pitches count floats.
+struct RowPlan {
+  /// `budget` is the floats of scratch memory that a strip's row should take.
+  RowPlan(const core::Problem& problem, std::int64_t budget);
+
+  [[nodiscard]] bool folds_width() const { return way <= Way::Pick; }
+
+  Way way;
+  int stride = 0;  // As in simd::Across.
+  std::vector<Strip> strips;
+  std::vector<StripTables> tables;
+  std::vector<Level> levels;
+  /// Those that give the line. They count from the row, past which the levels follow at its pitch.
+  std::vector<simd::Tap> taps;
+  std::int64_t common_taps = 0;
+  /// The width's part in the windows that are gathered from lines.
+  AxisWindows gathered;
+  std::int64_t gathered_stride = 0;
+
+  std::int64_t origin = 0;     // Where the padding of a copied row starts, to align what follows.
+  std::int64_t row_pitch = 0;  // Room for a copied row, and for all that reads past its end.
+  std::int64_t layer_pitch = 0;
+  std::int64_t line_pitch = 0;
+};
+
+}  // namespace transom::cpu

@@ -1,0 +1,124 @@
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <memory>
+
+#include "core/check.hpp"
+#include "cpu/huge_pages.hpp"
+#include "cpu/kernels.hpp"
+#include "cpu/parallel.hpp"
+#include "cpu/pooling/march.hpp"
+#include "cpu/route.hpp"
+
+namespace transom::cpu {
+namespace {
+
+using core::Axis;
+using core::kWidth;
+using core::Problem;
+using core::Verdict;
+using std::int64_t;
+
+// The floats that a step adds to the shelf.
+constexpr std::array<int64_t, 3> kBudgets{3072, 512, 12288};
+constexpr int64_t kLongestRow = 1 << 16;
+constexpr int64_t kMostShelfBytes = 16 << 20;
+
+class Rowwise final : public core::Program {
+ public:
+  Rowwise(const Problem& problem, int64_t budget) : plan_(problem, budget) {}
+
+  void run(const Buffers& buffers, const Context& context) const override {
+    advise_huge_pages(plan_.problem, buffers);
+    const int64_t cost = 2 * (plan_.problem.source_elements() + plan_.problem.result_elements());
+    share(context, plan_.steps(), cost, [&](int64_t first, int64_t last) {
+      march(plan_, buffers, {first, last});
+    });
+  }
+
+  [[nodiscard]] std::string describe() const override {
+    constexpr std::array kWays{"slides", "picks", "shifts", "pixels"};
+    const auto& [depth, height] = plan_.shelf.axes;
+    return core::concat(
+        kWays[static_cast<std::size_t>(plan_.row.way)], " in ", plan_.row.levels.size() + 1,
+        " passes, groups of ", plan_.group, "; steps of ",
+        Dims{plan_.shelf.planes, depth.band, height.band, plan_.row.tables[0].results});
+  }
+
+ private:
+  MarchPlan plan_;
+};
+
+/// A scatter's cost is per output, and a gather's per reader of each vector of inputs.
+Verdict compare_with_scatter(const Problem& problem) {
+  constexpr double kReadersPerOutput = 2.5;
+  constexpr double kReadersPerVector = 2;
+  const int64_t row = problem.axes[kWidth].in * problem.inner;
+  double readers = 1;
+  for (int axis = 0; axis < 3; ++axis) readers *= shape_of(problem, axis).taps;
+  const auto vectors =
+      static_cast<double>(problem.result_elements() / row * core::ceil_div(row, float_lanes()));
+  return vectors * (readers + kReadersPerVector) <
+                 kReadersPerOutput * static_cast<double>(problem.source_elements())
+             ? Verdict::preferred()
+             : Verdict::capable("adding at each index is quicker");
+}
+
+Verdict compare_with_separable(const Problem& problem) {
+  const Axis& width = problem.axes[kWidth];
+  const int64_t lanes = float_lanes();
+  if (std::max(width.in, width.out) * problem.inner < 2 * lanes && problem.planes >= lanes) {
+    return Verdict::capable("its rows are short");
+  }
+  const AxisShape depth = shape_of(problem, core::kDepth);
+  const AxisShape height = shape_of(problem, core::kHeight);
+  if (problem.family == core::Family::Average && depth.step * height.step > 2) {
+    return Verdict::capable("it is quicker to sum the height first");
+  }
+  if (depth.taps > depth.step && problem.inner >= lanes) {
+    return Verdict::capable("its sheets would not stay in the cache");
+  }
+  return Verdict::preferred();
+}
+
+Verdict judge(const Problem& given) {
+  if (const auto verdict = decline_unless_float_pooling(given)) return *verdict;
+  if (!given.has_dense_rows(given.source) ||
+      (given.has_indices() && !given.has_dense_rows(given.indices))) {
+    return Verdict::declined("its rows have gaps");
+  }
+  const Problem problem = with_longest_rows(given);
+  const bool matches = rule_of(problem) == simd::Rule::Match;
+  for (const Axis& axis : problem.axes) {
+    if (matches && (axis.dilation > 1 || axis.sampling != core::Sampling::Sliding)) {
+      return Verdict::declined("the taps that read an input are not evenly spaced");
+    }
+  }
+  const Axis& width = problem.axes[kWidth];
+  const Way way = choose_way(problem);
+  const bool repeats = width.sampling == core::Sampling::Sliding && way != Way::Pixel;
+  const int64_t tabled =
+      repeats ? 8 * (width.span() + width.stride) : std::max(width.in, width.out);
+  const int64_t row = std::min(tabled, std::max(width.in, width.out) + 2 * width.span());
+  const int gathered_axes = way == Way::Pixel || matches ? 3 : 2;
+  if (row > (way == Way::Pixel ? 16 : 1) * kLongestRow / problem.inner ||
+      !has_small_tables(problem, gathered_axes)) {
+    return Verdict::declined("its tables would be too large");
+  }
+  const MarchPlan plan(problem, kBudgets[0]);
+  if (plan.shelf.lines() * plan.row.line_pitch > kMostShelfBytes / 8) {
+    return Verdict::declined("one window needs too much scratch memory");
+  }
+  return matches ? compare_with_scatter(problem) : compare_with_separable(problem);
+}
+
+std::unique_ptr<core::Program> build(const Problem& problem, int variant) {
+  if (variant >= std::ssize(kBudgets)) return nullptr;
+  return std::make_unique<Rowwise>(with_longest_rows(problem), kBudgets[variant]);
+}
+
+}  // namespace
+
+core::Kernel rowwise_kernel() { return {"rowwise", judge, build}; }
+
+}  // namespace transom::cpu

@@ -1,0 +1,47 @@
+// The lines that the rowwise kernel keeps between its two passes, and the steps that fill them.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "core/problem.hpp"
+#include "cpu/box.hpp"
+#include "cpu/pooling/windows.hpp"
+
+namespace transom::cpu {
+
+/// The depth or the height. Only source positions that some window reads have a slot.
+struct ShelfAxis {
+  struct Slot {
+    std::int64_t position;
+    std::int32_t origin;  // In a gradient, those of the output at that position.
+    float divisor;
+  };
+
+  ShelfAxis(const core::Problem& problem, int axis);
+  /// Cuts the results into bands of this many.
+  void cut(std::int64_t results);
+  [[nodiscard]] std::int64_t size() const { return std::ssize(in_slots.windows); }
+
+  std::vector<Slot> slots;
+  AxisWindows in_slots;
+  std::int64_t band = 0;
+  std::vector<Range> bands;   // The slots that each reads.
+  std::int64_t capacity = 0;  // Slots on the shelf at once.
+};
+
+/// A step gives one band of each axis, for some planes. Consecutive steps march along one axis,
+/// and find on the shelf the lines that they share.
+struct ShelfPlan {
+  /// Sizes count floats. The height's bands are a multiple of `group`.
+  ShelfPlan(const core::Problem& problem, std::int64_t line, std::int64_t budget, int group);
+
+  [[nodiscard]] std::int64_t lines() const { return planes * axes[0].capacity * axes[1].capacity; }
+
+  std::array<ShelfAxis, 2> axes;
+  int marching = core::kHeight;
+  std::int64_t planes = 1;
+};
+
+}  // namespace transom::cpu

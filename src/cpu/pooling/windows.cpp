@@ -1,0 +1,164 @@
+#include "cpu/pooling/windows.hpp"
+
+#include <algorithm>
+
+#include "cpu/simd/target.hpp"
+
+namespace transom::cpu {
+namespace {
+
+using core::Axis;
+using core::Problem;
+using core::Verdict;
+using std::int32_t;
+using std::int64_t;
+
+// Tensors smaller than this come from the last-level cache, where fetching ahead gains nothing.
+constexpr int64_t kCachedBytes = 8 << 20;
+constexpr int64_t kLongestAxis = 8192;
+constexpr int64_t kMostListedTaps = 32768;
+
+bool is_flat(const Problem& problem) { return problem.index_form == Indices::Flat; }
+
+/// Where output o's window starts, padding included.
+int64_t origin_of(const Axis& axis, int64_t o) {
+  return axis.sampling == core::Sampling::Sliding ? o * axis.stride - axis.pad_before
+                                                  : core::window(axis, o).start;
+}
+
+std::vector<int32_t> distinct_counts(const AxisWindows& axis) {
+  std::vector<int32_t> counts;
+  for (const Window& window : axis.windows) {
+    if (std::ranges::find(counts, window.count) == counts.end()) counts.push_back(window.count);
+  }
+  return counts;
+}
+
+}  // namespace
+
+int64_t float_lanes() { return simd::vector_bytes() / size_of(DType::Float32); }
+
+simd::Rule rule_of(const Problem& problem) {
+  if (problem.family != core::Family::Max) return simd::Rule::Sum;
+  if (problem.is_backward()) return simd::Rule::Match;
+  return problem.has_indices() ? simd::Rule::ArgMax : simd::Rule::Max;
+}
+
+std::optional<Verdict> decline_unless_float_pooling(const Problem& problem) {
+  const bool pools = problem.family == core::Family::Max || problem.family == core::Family::Average;
+  if (!pools || problem.pass == core::Pass::Select) return Verdict::declined("it is not pooling");
+  if (!is_floating(problem.dtype) || problem.dtype == DType::Float64) {
+    return Verdict::declined("its lanes are float32");
+  }
+  double padded_plane = 1;
+  for (const Axis& axis : problem.axes) {
+    if (axis.dilation > axis.in) return Verdict::declined("a window may lie wholly in padding");
+    padded_plane *= static_cast<double>(axis.in) + 2 * static_cast<double>(axis.span() - 1) +
+                    static_cast<double>(axis.stride - 1);
+  }
+  if (padded_plane >= 0x1p30) return Verdict::declined("positions are counted in 32 bits");
+  return std::nullopt;
+}
+
+bool is_worth_fetching_ahead(const Problem& problem) {
+  return problem.source_elements() + problem.result_elements() >
+         kCachedBytes / size_of(problem.dtype);
+}
+
+int64_t label_radix(const Problem& problem, int axis) {
+  int64_t radix = 1;
+  for (int later = axis + 1; later < 3 && problem.has_indices(); ++later) {
+    radix *= is_flat(problem) ? problem.axes[later].in : problem.axes[later].taps;
+  }
+  return radix;
+}
+
+float divisor_of(const Problem& problem, int axis, int64_t o) {
+  if (problem.family == core::Family::Max) return 1;
+  if (problem.divisor_override == 0)
+    return static_cast<float>(core::divisor(problem.axes[axis], o));
+  return axis == core::kWidth ? static_cast<float>(problem.divisor_override) : 1;
+}
+
+int64_t index_origin(const Problem& problem, int axis, int64_t o) {
+  return is_flat(problem) ? origin_of(problem.axes[axis], o) * label_radix(problem, axis) : 0;
+}
+
+Window window_of(const Problem& problem, int axis_number, int64_t result) {
+  const Axis& axis = problem.axes[axis_number];
+  const int64_t radix = label_radix(problem, axis_number);
+  if (problem.is_backward()) {
+    const auto [first, last] = core::readers(axis, result);
+    return {first, static_cast<int32_t>(last - first),
+            static_cast<int32_t>((result - origin_of(axis, first)) * radix)};
+  }
+  const auto [start, count, skipped] = core::window(axis, result);
+  return {start, static_cast<int32_t>(count),
+          static_cast<int32_t>((is_flat(problem) ? start : skipped) * radix),
+          divisor_of(problem, axis_number, result)};
+}
+
+simd::Tap tap_step(const Problem& problem, int axis_number) {
+  const Axis& axis = problem.axes[axis_number];
+  const int64_t radix = label_radix(problem, axis_number);
+  if (problem.is_backward()) return {1, static_cast<int32_t>(-axis.stride * radix)};
+  return {axis.dilation, static_cast<int32_t>(is_flat(problem) ? axis.dilation * radix : radix)};
+}
+
+AxisWindows windows_of(const Problem& problem, int axis) {
+  AxisWindows all{std::vector<Window>(problem.result_size(axis)), tap_step(problem, axis)};
+  for (int64_t at = 0; at < std::ssize(all.windows); ++at) {
+    all.windows[at] = window_of(problem, axis, at);
+  }
+  return all;
+}
+
+Shapes::Shapes(const std::array<AxisWindows, 3>& axes, const std::array<int64_t, 3>& strides) {
+  // From the width outwards, each axis multiplies the lists by the counts that it has.
+  std::vector<std::vector<simd::Tap>> lists{{simd::Tap{}}};
+  for (int axis = core::kWidth; axis >= core::kDepth; --axis) {
+    const std::vector<int32_t> counts = distinct_counts(axes[axis]);
+    for (const Window& window : axes[axis].windows) {
+      const int64_t kind = std::ranges::find(counts, window.count) - counts.begin();
+      reaches_[axis].push_back({window.start * strides[axis],
+                                static_cast<int32_t>(kind * std::ssize(lists)), window.label,
+                                window.divisor});
+    }
+    const simd::Tap step = axes[axis].step;
+    std::vector<std::vector<simd::Tap>> longer;
+    for (const int32_t count : counts) {
+      for (const std::vector<simd::Tap>& inner : lists) {
+        std::vector<simd::Tap>& list = longer.emplace_back();
+        for (int32_t t = 0; t < count; ++t) {
+          for (const simd::Tap& tap : inner) {
+            list.push_back(
+                {t * step.offset * strides[axis] + tap.offset, t * step.label + tap.label});
+          }
+        }
+      }
+    }
+    lists = std::move(longer);
+  }
+  for (const auto& list : lists) taps_.insert(taps_.end(), list.begin(), list.end());
+  const simd::Tap* first = taps_.data();
+  for (const auto& list : lists) {
+    lists_.emplace_back(first, list.size());
+    first += list.size();
+  }
+}
+
+bool has_small_tables(const Problem& problem, int axes) {
+  int64_t listed = 1;
+  for (int axis = 0; axis < axes; ++axis) {
+    if (problem.result_size(axis) > kLongestAxis || problem.source_size(axis) > 8 * kLongestAxis) {
+      return false;
+    }
+    int64_t taps = 0;
+    for (const int32_t count : distinct_counts(windows_of(problem, axis))) taps += count;
+    listed *= taps;
+    if (listed > kMostListedTaps) return false;
+  }
+  return true;
+}
+
+}  // namespace transom::cpu

@@ -1,0 +1,186 @@
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "core/check.hpp"
+#include "cpu/box.hpp"
+#include "cpu/huge_pages.hpp"
+#include "cpu/kernels.hpp"
+#include "cpu/parallel.hpp"
+#include "cpu/pooling/windows.hpp"
+#include "cpu/simd/along.hpp"
+
+namespace transom::cpu {
+namespace {
+
+using core::ceil_div;
+using core::kDepth;
+using core::kHeight;
+using core::kWidth;
+using core::Problem;
+using core::Verdict;
+using simd::kBundle;
+using std::int32_t;
+using std::int64_t;
+
+constexpr int64_t kMostPatches = 8192;
+// Elements that a tile reads: enough to dwarf the cost of starting one.
+constexpr int64_t kTileCost = 1 << 15;
+
+int64_t patches_in(const Problem& problem) {
+  return problem.axes[kDepth].out * problem.axes[kHeight].out * problem.axes[kWidth].out;
+}
+
+/// The outermost axis whose taps, with those of the axes inside it, are adjacent in every window.
+int outermost_merged_axis(const Problem& problem) {
+  int64_t run = 1;
+  for (int at = kWidth; at > kDepth; --at) {
+    const core::Axis& axis = problem.axes[at];
+    run *= axis.in;
+    const bool is_whole = axis.out == 1 && axis.taps == axis.in && axis.pad_before == 0;
+    if (!is_whole || problem.source.axis[at - 1] != run || problem.axes[at - 1].dilation > 1) {
+      return at;
+    }
+  }
+  return kDepth;
+}
+
+/// The elements under one position of that axis.
+int64_t merged_elements(const Problem& problem, int merged) {
+  int64_t elements = 1;
+  for (int at = merged + 1; at <= kWidth; ++at) elements *= problem.axes[at].in;
+  return elements;
+}
+
+class Windowwise final : public core::Program {
+ public:
+  explicit Windowwise(const Problem& problem) : problem_(problem) {
+    list_patches();
+    const int64_t patches = std::ssize(patches_);
+    const int64_t most =
+        std::clamp<int64_t>(kTileCost / problem.window_taps(), kBundle, simd::kMostAlongResults);
+    tile_patches_ = ceil_div(patches, ceil_div(patches, most / kBundle));
+    tile_planes_ = most / tile_patches_ / kBundle * kBundle;
+    if (is_worth_fetching_ahead(problem)) {
+      // The same place in a later bundle of planes, unless they are long enough to be streams.
+      const int64_t bundle = kBundle * problem.source.plane * size_of(problem.dtype);
+      const bool is_near = bundle > 0 && bundle <= 16 * kFetchAheadBytes;
+      ahead_ = is_near ? round_up(kFetchAheadBytes, bundle) : kFetchAheadBytes;
+    }
+  }
+
+  void run(const Buffers& buffers, const Context& context) const override {
+    const int64_t patches = std::ssize(patches_);
+    const int64_t parts = ceil_div(patches, tile_patches_);
+    const int64_t groups = ceil_div(problem_.planes, tile_planes_);
+    const int64_t cost = problem_.result_elements() * (problem_.window_taps() + 4 * float_lanes());
+    share(context, problem_.batch * groups * parts, cost, [&](int64_t first, int64_t last) {
+      for (int64_t at = first; at < last; ++at) {
+        const Operands operands = operands_of(problem_, buffers, at / parts / groups);
+        const int64_t plane = at / parts % groups * tile_planes_;
+        const int64_t patch = at % parts * tile_patches_;
+        const Sizes corner{plane, 0, 0, patch, 0};
+        simd::along({
+            .rule = rule_of(problem_),
+            .dtype = problem_.dtype,
+            .patches = std::span(patches_).subspan(patch, std::min(tile_patches_, patches - patch)),
+            .shapes = shapes_.lists(),
+            .planes = std::min(tile_planes_, problem_.planes - plane),
+            .plane_steps = {problem_.source.plane, problem_.result.plane, problem_.indices.plane},
+            .source = operands.source.from({plane, 0, 0, 0, 0}).data,
+            .ahead = ahead_,
+            .result = operands.result.from(corner).data,
+            .indices = operands.indices.from(corner).data,
+            .index_bytes = size_of(problem_.index_dtype),
+        });
+      }
+    });
+  }
+
+  [[nodiscard]] std::string describe() const override {
+    return core::concat("tiles of ", tile_planes_, " planes by ", tile_patches_, " results");
+  }
+
+ private:
+  void list_patches() {
+    const int merged = outermost_merged_axis(problem_);
+    const int64_t unit = merged_elements(problem_, merged);
+    const int64_t row = unit * problem_.axes[merged].in;
+    const int64_t lanes = float_lanes();
+    const std::array axes{windows_of(problem_, 0), windows_of(problem_, 1),
+                          windows_of(problem_, 2)};
+    // The shapes list only the taps that start a run.
+    std::array starts = axes;
+    for (int axis = merged; axis <= kWidth; ++axis) {
+      for (Window& window : starts[axis].windows) window.count = 1;
+    }
+    shapes_ = Shapes(starts, problem_.source.axis);
+
+    const Sizes sizes = result_sizes(problem_);
+    for (int64_t at = 0; at < patches_in(problem_); ++at) {
+      const std::array place{at / sizes[kX] / sizes[kY], at / sizes[kX] % sizes[kY],
+                             at % sizes[kX]};
+      simd::Patch& patch = patches_.emplace_back();
+      for (int axis = 0; axis < 3; ++axis) {
+        const simd::Reach& reach = shapes_.reaches(axis)[place[axis]];
+        patch.offset += reach.offset;
+        patch.label += reach.label;
+        patch.shape += reach.shape;
+        patch.divisor *= reach.divisor;
+      }
+      const Window& run = axes[merged].windows[place[merged]];
+      patch.rest = static_cast<int32_t>(run.count * unit % lanes);
+      patch.whole = static_cast<int32_t>(run.count * unit - patch.rest);
+      patch.rest_lane =
+          static_cast<int32_t>(std::max<int64_t>(run.start * unit + patch.whole + lanes - row, 0));
+    }
+  }
+
+  Problem problem_;
+  Shapes shapes_;
+  std::vector<simd::Patch> patches_;
+  int64_t tile_planes_;
+  int64_t tile_patches_;
+  int64_t ahead_ = 0;
+};
+
+bool has_dense_planes(const Problem& problem, const core::Strides& strides) {
+  const int64_t row = problem.axes[kWidth].out;
+  return strides.axis == std::array<int64_t, 3>{row * problem.axes[kHeight].out, row, 1};
+}
+
+Verdict judge(const Problem& problem) {
+  if (const auto verdict = decline_unless_float_pooling(problem)) return *verdict;
+  if (problem.is_backward()) return Verdict::declined("it is a gradient");
+  if (problem.inner > 1 || problem.source.axis[kWidth] != 1 || problem.axes[kWidth].dilation > 1) {
+    return Verdict::declined("the taps of a row are not adjacent");
+  }
+  if (!has_dense_planes(problem, problem.result) ||
+      (problem.has_indices() && !has_dense_planes(problem, problem.indices))) {
+    return Verdict::declined("the results of a plane are not adjacent");
+  }
+  const int merged = outermost_merged_axis(problem);
+  const int64_t unit = merged_elements(problem, merged);
+  const core::Axis& axis = problem.axes[merged];
+  if (unit * axis.in < float_lanes()) return Verdict::declined("a row does not fill a vector");
+  if (patches_in(problem) > kMostPatches || !has_small_tables(problem, merged)) {
+    return Verdict::declined("its tables would be too large");
+  }
+  if (problem.planes < kBundle - 1) return Verdict::capable("it has too few planes");
+  if (8 * unit * axis.taps < 3 * float_lanes() || unit * axis.taps < 4) {
+    return Verdict::capable("its windows are narrow");
+  }
+  if (problem.result_elements() * problem.window_taps() > 2 * problem.source_elements()) {
+    return Verdict::capable("its windows overlap too much");
+  }
+  return Verdict::preferred();
+}
+
+}  // namespace
+
+core::Kernel windowwise_kernel() { return {"windowwise", judge, build_one_variant<Windowwise>}; }
+
+}  // namespace transom::cpu

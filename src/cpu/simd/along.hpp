@@ -1,0 +1,45 @@
+// Pools wide windows of planar data, with neighbouring taps in the lanes of a vector.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "cpu/simd/gather.hpp"
+#include "cpu/simd/rule.hpp"
+#include "transom/tensor.hpp"
+
+namespace transom::cpu::simd {
+
+/// A window as runs of adjacent taps. Each run is some whole vectors, and some lanes of one more.
+struct Patch {
+  std::int64_t offset = 0;     // Of the first tap, in its plane.
+  std::int32_t label = 0;      // Likewise.
+  std::int32_t shape = 0;      // Which list says where its runs start.
+  std::int32_t whole = 0;      // The taps of a run that are in whole vectors.
+  std::int32_t rest = 0;       // The others.
+  std::int32_t rest_lane = 0;  // Where those start in their vector, which ends inside the row.
+  float divisor = 1;
+};
+
+/// The results of a plane, one for each patch, are adjacent. So are their indices.
+struct Along {
+  Rule rule = Rule::Sum;
+  DType dtype = DType::Float32;
+  std::span<const Patch> patches;
+  std::span<const std::span<const Tap>> shapes;
+  std::int64_t planes = 0;
+  Steps plane_steps;
+  const void* source = nullptr;
+  std::int64_t ahead = 0;  // How many bytes ahead to fetch, if any.
+  void* result = nullptr;
+  std::byte* indices = nullptr;
+  int index_bytes = 0;
+};
+
+/// The most results of a job, which keeps a vector for each on the stack.
+inline constexpr std::int64_t kMostAlongResults = 128;
+
+void along(const Along& job);
+
+}  // namespace transom::cpu::simd

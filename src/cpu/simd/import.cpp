@@ -1,0 +1,74 @@
+#include "cpu/simd/across.hpp"
+#include "cpu/simd/highway.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/simd/import.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/rule-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace transom::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+template <class T, class Access>
+HWY_NOINLINE HWY_FLATTEN void import_as(const Import& shared, Access access) {
+  const Import job = shared;  // Vector stores may alias anything, and would force reloads.
+  const bool is_max = job.rule == Rule::Max || job.rule == Rule::ArgMax;
+  const Floats padding = is_max ? identity<Rule::Max>() : identity<Rule::Sum>();
+  const int64_t last = core::greater<int64_t>(job.run - kWidth, 0);
+  const auto for_each_vector = [&](const auto& step) HWY_ATTR {
+    for (int64_t at = 0; at < last; at += kWidth) step(at);
+    step(last);
+  };
+  float* to = job.result.data;
+  for (const Import::Row& row : job.rows) {
+    const T* const from = static_cast<const T*>(job.source) + row.source;
+    const auto copy = [&](const auto& adjust) HWY_ATTR {
+      for_each_vector([&](int64_t at) HWY_ATTR {
+        fetch_ahead(from + at, job.ahead);
+        store(adjust(get_values(access, from + at), at), to + at);
+      });
+    };
+    const Floats divisor = hn::Set(kFloats, row.divisor);
+    if (job.columns.divisors != nullptr) {
+      copy([&](Floats values, int64_t at) HWY_ATTR {
+        return hn::Div(values, hn::Mul(divisor, load(job.columns.divisors + at)));
+      });
+    } else if (row.divisor != 1) {
+      copy([&](Floats values, int64_t) HWY_ATTR { return hn::Div(values, divisor); });
+    } else {
+      copy([](Floats values, int64_t) HWY_ATTR { return values; });
+    }
+    for (int64_t at = 0; at < job.before; at += kWidth) store(padding, to - at - kWidth);
+    for (int64_t at = 0; at < job.after; at += kWidth) store(padding, to + job.run + at);
+
+    if (job.indices != nullptr) {
+      for_each_vector([&](int64_t at) HWY_ATTR {
+        const std::byte* const indices = job.indices + (row.indices + at) * job.index_bytes;
+        Labels labels = get_indices(access, indices, job.index_bytes);
+        if (job.columns.origins != nullptr) {
+          labels = hn::Sub(hn::Sub(labels, hn::Set(kLabels, row.origin)),
+                           load(job.columns.origins + at));
+        }
+        store_labels(labels, to + job.result.labels_at + at);
+      });
+    }
+    to += job.result.pitch;
+  }
+}
+
+}  // namespace
+
+void import_rows(const Import& job) {
+  dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
+    job.run < kWidth ? import_as<T>(job, Short{job.run}) : import_as<T>(job, Whole());
+  });
+}
+
+}  // namespace transom::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+void transom::cpu::simd::import_rows(const Import& job) { TRANSOM_DISPATCH(import_rows)(job); }
+#endif

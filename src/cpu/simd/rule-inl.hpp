@@ -1,0 +1,200 @@
+// The arithmetic of each Rule on a vector of windows, and the ways in and out of its lanes.
+#if defined(TRANSOM_CPU_SIMD_RULE_INL_HPP) == defined(HWY_TARGET_TOGGLE)
+#ifdef TRANSOM_CPU_SIMD_RULE_INL_HPP
+#undef TRANSOM_CPU_SIMD_RULE_INL_HPP
+#else
+#define TRANSOM_CPU_SIMD_RULE_INL_HPP
+#endif
+
+#include <cstring>
+
+#include "core/window.hpp"
+#include "cpu/simd/lookahead.hpp"
+#include "cpu/simd/reducers-inl.hpp"
+#include "cpu/simd/rule.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace transom::cpu::simd::HWY_NAMESPACE {
+
+using std::int32_t;
+using Floats = Vector<float>;
+using Labels = Vector<int32_t>;
+
+inline constexpr Tag<float> kFloats;
+inline constexpr Tag<int32_t> kLabels;
+inline constexpr int64_t kWidth = kLanes<float>;
+
+/// The fold of some taps. The compiler drops the label where a rule makes no use of it.
+struct Partial {
+  Floats value;
+  Labels label;
+};
+
+template <Rule kRule>
+HWY_INLINE Floats identity() {
+  return hn::Set(kFloats, kRule == Rule::Max || kRule == Rule::ArgMax ? lowest<float>() : 0.0F);
+}
+
+HWY_INLINE Partial choose(hn::Mask<Tag<float>> mask, Partial yes, Partial no) {
+  return {hn::IfThenElse(mask, yes.value, no.value),
+          hn::IfThenElse(hn::RebindMask(kLabels, mask), yes.label, no.label)};
+}
+
+template <Rule kRule>
+HWY_INLINE Partial join(Partial earlier, Partial later) {
+  if constexpr (kRule == Rule::ArgMax) {
+    return choose(holds(earlier.value, later.value), earlier, later);
+  } else if constexpr (kRule == Rule::Max) {
+    return {winner(earlier.value, later.value), earlier.label};
+  } else {
+    return {hn::Add(earlier.value, later.value), earlier.label};
+  }
+}
+
+HWY_INLINE Floats add_where(hn::Mask<Tag<float>> mask, Floats sum, Floats term) {
+  // AVX-512 masks any instruction for free; elsewhere a blend is dearer than an AND.
+  if constexpr (HWY_TARGET == HWY_AVX3) return hn::IfThenElse(mask, hn::Add(sum, term), sum);
+  return hn::Add(sum, hn::IfThenElseZero(mask, term));
+}
+
+// In scratch memory, labels lie in the same array as their values, a fixed distance on.
+HWY_INLINE Labels load_labels(const float* from) { return hn::BitCast(kLabels, load(from)); }
+HWY_INLINE void store_labels(Labels labels, float* to) { store(hn::BitCast(kFloats, labels), to); }
+
+/// One tap. With `kInherits`, its source has labels `labels_at` elements on.
+template <bool kInherits, class T>
+HWY_INLINE Partial read_tap(const T* from, int64_t labels_at, Labels label) {
+  if constexpr (kInherits) {
+    return {load(from), hn::Add(label, load_labels(from + labels_at))};
+  } else {
+    return {load(from), label};
+  }
+}
+
+/// The first `count` lanes, and zeros. Touches no memory past them.
+template <class D>
+HWY_INLINE hn::Vec<D> load_first(D d, const hn::TFromD<D>* from, int64_t count) {
+  if constexpr (HWY_TARGET == HWY_AVX3) {
+    return hn::MaskedLoad(hn::FirstN(d, count), d, from);
+  } else {
+    std::array<hn::TFromD<D>, hn::MaxLanes(D())> lanes{};
+    std::memcpy(lanes.data(), from, count * sizeof *from);
+    return hn::LoadU(d, lanes.data());
+  }
+}
+
+template <class D>
+HWY_INLINE void store_first(hn::Vec<D> vector, D d, hn::TFromD<D>* to, int64_t count) {
+  if constexpr (HWY_TARGET == HWY_AVX3) {
+    hn::BlendedStore(vector, hn::FirstN(d, count), d, to);
+  } else {
+    std::array<hn::TFromD<D>, hn::MaxLanes(D())> lanes;
+    hn::StoreU(vector, d, lanes.data());
+    std::memcpy(to, lanes.data(), count * sizeof *to);
+  }
+}
+
+/// Accesses whole vectors.
+struct Whole {
+  template <class D>
+  static HWY_INLINE hn::Vec<D> get(D d, const void* from, int64_t lane = 0) {
+    return hn::LoadU(d, static_cast<const hn::TFromD<D>*>(from) + lane);
+  }
+  template <class D>
+  static HWY_INLINE void put(hn::Vec<D> vector, D d, void* to, int64_t lane = 0) {
+    hn::StoreU(vector, d, static_cast<hn::TFromD<D>*>(to) + lane);
+  }
+};
+
+/// Accesses only the first `count` of kWidth lanes, for a run that is shorter than a vector.
+struct Short {
+  int64_t count;
+
+  template <class D>
+  HWY_INLINE hn::Vec<D> get(D d, const void* from, int64_t lane = 0) const {
+    return load_first(d, static_cast<const hn::TFromD<D>*>(from) + lane, from_lane(d, lane));
+  }
+  template <class D>
+  HWY_INLINE void put(hn::Vec<D> vector, D d, void* to, int64_t lane = 0) const {
+    store_first(vector, d, static_cast<hn::TFromD<D>*>(to) + lane, from_lane(d, lane));
+  }
+  template <class D>
+  [[nodiscard]] HWY_INLINE int64_t from_lane(D d, int64_t lane) const {
+    return core::clamped<int64_t>(count - lane, 0, hn::MaxLanes(d));
+  }
+};
+
+template <class T, class Access>
+HWY_INLINE Floats get_values(Access access, const T* from) {
+  if constexpr (kIsHalf<T>) {
+    return from_bits<T>(access.get(HalfBitsTag(), from));
+  } else {
+    return access.get(kFloats, from);
+  }
+}
+
+template <Rule kRule, class T, class Access>
+HWY_INLINE void put_values(Access access, Floats values, T* to) {
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    // A maximum needs no rounding. Nor can rounding spoil a NaN here: arithmetic on bfloat16
+    // leaves the lower half of one clear.
+    const bool rounds = kRule == Rule::Sum || kRule == Rule::Match;
+    access.put(upper_halves(rounds ? rounded_to_upper_half(values) : values), HalfBitsTag(), to);
+  } else if constexpr (kIsHalf<T>) {
+    access.put(to_bits<T>(values), HalfBitsTag(), to);
+  } else {
+    access.put(values, kFloats, to);
+  }
+}
+
+/// Indices of `bytes` each. An int64 is cut to its lower half.
+template <class Access>
+HWY_INLINE Labels get_indices(Access access, const std::byte* from, int bytes) {
+  if (bytes == 1) {
+    return hn::PromoteTo(kLabels, access.get(hn::Rebind<std::uint8_t, Tag<float>>(), from));
+  }
+  if (bytes == 2) return hn::PromoteTo(kLabels, access.get(HalfBitsTag(), from));
+  if (bytes == 4) return access.get(kLabels, from);
+  const Tag<int64_t> wide;
+  return hn::ConcatEven(kLabels, hn::BitCast(kLabels, access.get(wide, from, kWidth / 2)),
+                        hn::BitCast(kLabels, access.get(wide, from)));
+}
+
+template <class Access>
+HWY_INLINE void put_indices(Access access, Labels labels, std::byte* to, int bytes) {
+  const hn::Rebind<std::uint8_t, Tag<float>> narrow;
+  if (bytes == 1) return access.put(hn::DemoteTo(narrow, labels), narrow, to);
+  if (bytes == 2) return access.put(hn::DemoteTo(HalfBitsTag(), labels), HalfBitsTag(), to);
+  if (bytes == 4) return access.put(labels, kLabels, to);
+  const Tag<int64_t> wide;
+  const hn::Half<Tag<int32_t>> half;
+  access.put(hn::PromoteTo(wide, hn::LowerHalf(half, labels)), wide, to);
+  access.put(hn::PromoteTo(wide, hn::UpperHalf(half, labels)), wide, to, kWidth / 2);
+}
+
+/// Starts to fetch the memory `bytes` on from `at`, which need not exist.
+HWY_INLINE void fetch_ahead(const void* at, int64_t bytes) {
+  Lookahead::fetch(reinterpret_cast<std::uintptr_t>(at) + bytes);
+}
+
+/// Calls `use(T{})` for the element type of float32 or a half-precision dtype.
+template <class Use>
+void dispatch_element(DType dtype, const Use& use) {
+  if (dtype == DType::Float16) return use(Float16{});
+  dtype == DType::BFloat16 ? use(BFloat16{}) : use(float{});
+}
+
+template <Rule kRule>
+using RuleConstant = std::integral_constant<Rule, kRule>;
+
+/// Calls `use` with the constant for any rule but Match.
+template <class Use>
+void dispatch_rule(Rule rule, const Use& use) {
+  if (rule == Rule::Sum) return use(RuleConstant<Rule::Sum>());
+  rule == Rule::Max ? use(RuleConstant<Rule::Max>()) : use(RuleConstant<Rule::ArgMax>());
+}
+
+}  // namespace transom::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
