@@ -4,38 +4,107 @@
 #include <cstring>
 
 #include "cpu/simd/highway.hpp"
-#include "cpu/simd/lookahead.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/dot.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd/lanes-inl.hpp"
+#include "cpu/simd/pair_dot-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace transom::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-// Input rows that share each weight vector, and how much of them stays in the first-level cache.
+// Input rows that share each weight vector.
 constexpr int kBlockRows = 4;
-constexpr int64_t kChunk = 1024;
+// So much of each weight row stays in the first-level cache while all the blocks of input pass.
+constexpr int64_t kChunkBytes = 2048;
+// Few rows of input take the weights in one go, and fetch this far ahead.
+constexpr int64_t kAheadBytes = 512;
+constexpr bool kHas32Registers = HWY_ARCH_ARM_A64 || HWY_MAX_BYTES == 64;
+
+/// Multiplies in float32 or float64 lanes. A step takes two vectors of them.
+template <class T>
+struct Widened {
+  using Element = T;
+  using Packed = Builtin<T>;
+  static constexpr int kVectors = 2;
+
+  static HWY_INLINE Vector<T> weights(const T* step, int half) {
+    if constexpr (std::is_same_v<T, BFloat16>) {
+      return load_alternate(step, half);
+    } else {
+      return load(step + half * kLanes<T>);
+    }
+  }
+  static HWY_INLINE Vector<T> inputs(const Packed* step, int half) {
+    return load(step + half * kLanes<T>);
+  }
+  static HWY_INLINE Vector<T> add(Vector<T> a, Vector<T> b, Vector<T> sum) {
+    return hn::MulAdd(a, b, sum);
+  }
+};
+
+#if HWY_TARGET == HWY_AVX3
+/// Multiplies bfloat16 as it is. A step takes one vector of pairs.
+struct Paired {
+  using Element = BFloat16;
+  using Packed = BFloat16;
+  static constexpr int kVectors = 1;
+
+  static HWY_INLINE Vector<float> weights(const BFloat16* step, int /*half*/) {
+    return hn::BitCast(Tag<float>(), load(reinterpret_cast<const std::uint16_t*>(step)));
+  }
+  static HWY_INLINE Vector<float> inputs(const BFloat16* step, int half) {
+    return weights(step, half);
+  }
+  static HWY_INLINE Vector<float> add(Vector<float> a, Vector<float> b, Vector<float> sum) {
+    return add_pair_dots(a, b, sum);
+  }
+};
+#endif
+
+template <class Use>
+HWY_INLINE void dispatch_arithmetic(DType dtype, const Use& use) {
+#if HWY_TARGET == HWY_AVX3
+  if (dtype == DType::BFloat16 && has_pair_dot()) return use(Paired{});
+#endif
+  dispatch_floating(dtype, [&]<class T>(T) HWY_ATTR { use(Widened<T>{}); });
+}
 
 template <class T>
 constexpr int64_t kStep = 2 * kLanes<T>;
 
-/// One of the two vectors of a step.
-template <class T>
-HWY_INLINE Vector<T> load_half_step(const T* from, int half) {
-  if constexpr (std::is_same_v<T, BFloat16>) {
-    return load_alternate(from, half);
+/// Adds a vector's 128-bit blocks.
+template <class D>
+HWY_INLINE auto sum_of_blocks(D /*tag*/, hn::Vec<D> sums) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return sums;
   } else {
-    return load(from + half * kLanes<T>);
+    const hn::Half<D> half;
+    return sum_of_blocks(half, hn::Add(hn::LowerHalf(half, sums), hn::UpperHalf(half, sums)));
   }
 }
 
-template <class T>
+/// Sums the lanes of each of four vectors, all in the same order.
+HWY_INLINE void sum_four(const Vector<float>* vectors, float* sums) {
+  const Tag<float> d;
+  const auto fold = [&](Vector<float> a, Vector<float> b) HWY_ATTR {
+    return hn::Add(hn::InterleaveLower(d, a, b), hn::InterleaveUpper(d, a, b));
+  };
+  const auto blocks = fold(fold(vectors[0], vectors[2]), fold(vectors[1], vectors[3]));
+  hn::StoreU(sum_of_blocks(d, blocks), hn::FixedTag<float, 4>(), sums);
+}
+
+HWY_INLINE void sum_four(const Vector<double>* vectors, double* sums) {
+  for (int n = 0; n < 4; ++n) sums[n] = hn::GetLane(hn::SumOfLanes(Tag<double>(), vectors[n]));
+}
+
+template <class Arithmetic>
 class Panel {
  public:
+  using T = typename Arithmetic::Element;
+
   explicit Panel(const Dots& job)  // NOLINT(*-member-init): only the rows in use are set.
       : job_(job), whole_(job.length - job.length % kStep<T>) {
     for (int n = 0; n < kPanelRows; ++n) {
@@ -47,67 +116,91 @@ class Panel {
   }
 
   void run() {
-    const int64_t chunk = job_.rows > 2 ? kChunk : whole_;
-    for (int64_t k = 0; k < whole_; k += chunk) {
-      const int64_t count = std::min(chunk, whole_ - k);
-      // The next chunk is fetched meanwhile, or else the start of the next panel.
-      const int64_t ahead = job_.rows <= 2       ? 256
-                            : k + count < whole_ ? chunk
-                                                 : kPanelRows * job_.weight_pitch - k;
-      multiply(k, k, count, ahead);
+    const bool are_few = job_.rows <= (kHas32Registers ? kBlockRows : 2);
+    const int64_t chunk = are_few ? whole_ : kChunkBytes / sizeof(T);
+    for (int column = 0; column < job_.weight_rows; column += kGroupRows) {
+      for (int64_t k = 0; k < whole_; k += chunk) {
+        const int64_t count = std::min(chunk, whole_ - k);
+        // The next chunk is fetched meanwhile, or else the start of the next rows.
+        const int64_t ahead = are_few              ? kAheadBytes / sizeof(T)
+                              : k + count < whole_ ? chunk
+                                                   : kGroupRows * job_.weight_pitch - k;
+        multiply({column, k, k, count, ahead});
+      }
     }
     if (whole_ < job_.length) multiply_tail();
     auto* sums = static_cast<Builtin<T>*>(job_.sums);
     for (int m = 0; m < job_.rows; ++m) {
-      for (int n = 0; n < job_.weight_rows; ++n) {
-        sums[m * kPanelRows + n] = hn::GetLane(hn::SumOfLanes(Tag<T>(), partials_[m][n]));
+      for (int n = 0; n < job_.weight_rows; n += 4) {
+        sum_four(&partials_[m][n], sums + m * kPanelRows + n);
       }
     }
   }
 
  private:
+  /// Weight rows that are streamed side by side.
+  static constexpr int kGroupRows = kHas32Registers ? kPanelRows / 2 : kPanelRows;
+
+  /// Elements [k, k + count) of the weight rows from `column` on, which are at `weight_k` in them.
+  struct Chunk {
+    int column;
+    int64_t k;
+    int64_t weight_k;
+    int64_t count;
+    int64_t ahead;
+  };
+
   void multiply_tail() {
     std::array<std::array<T, kStep<T>>, kPanelRows> tails{};
     for (int n = 0; n < job_.weight_rows; ++n) {
       std::memcpy(tails[n].data(), rows_[n] + whole_, (job_.length - whole_) * sizeof(T));
     }
     for (int n = 0; n < kPanelRows; ++n) rows_[n] = tails[n].data();
-    multiply(whole_, 0, kStep<T>, 0);
+    for (int column = 0; column < job_.weight_rows; column += kGroupRows) {
+      multiply({column, whole_, 0, kStep<T>, 0});
+    }
   }
 
-  void multiply(int64_t k, int64_t weight_k, int64_t count, int64_t ahead) {
-    constexpr std::array kBlocks{&Panel::block<1, 6>, &Panel::block<2, 4>, &Panel::block<3, 3>,
-                                 &Panel::block<kBlockRows, 3>};
+  void multiply(const Chunk& chunk) {
+    constexpr bool kRoomy = kHas32Registers;
+    constexpr std::array kBlocks{&Panel::block<1, 6>, &Panel::block < 2, kRoomy ? 6 : 4 >,
+                                 &Panel::block < 3,   kRoomy ? 6 : 3 >,  &Panel::block < kBlockRows,
+                                 kRoomy ? 6 : 3 > };
     for (int m = 0; m < job_.rows; m += kBlockRows) {
-      (this->*kBlocks[std::min(job_.rows - m, kBlockRows) - 1])(m, k, weight_k, count, ahead);
+      (this->*kBlocks[std::min(job_.rows - m, kBlockRows) - 1])(m, chunk);
     }
   }
 
   template <int kInputs, int kWeights>
-  HWY_NOINLINE HWY_FLATTEN void block(int first, int64_t k, int64_t weight_k, int64_t count,
-                                      int64_t ahead) {
+  HWY_NOINLINE HWY_FLATTEN void block(int first, const Chunk& chunk) {
     const int64_t pitch = job_.packed_pitch;
-    const auto* input = static_cast<const Builtin<T>*>(job_.packed) + first * pitch + k;
-    for (int column = 0; column < job_.weight_rows; column += kWeights) {
+    const auto* input =
+        static_cast<const typename Arithmetic::Packed*>(job_.packed) + first * pitch + chunk.k;
+    // Each block fetches its share, so that the memory system works all the time.
+    const int64_t blocks = (job_.rows + kBlockRows - 1) / kBlockRows;
+    const int64_t pace = (kStep<T> * sizeof(T) + blocks - 1) / blocks;
+    const int64_t count = chunk.count;
+    const int last = std::min(chunk.column + kGroupRows, job_.weight_rows);
+    for (int column = chunk.column; column < last; column += kWeights) {
+      int64_t ahead = (chunk.ahead + first / kBlockRows * count / blocks) * sizeof(T);
       std::array<Vector<T>, kInputs * kWeights> sums;
       const auto partial = [&](int at) HWY_ATTR -> Vector<T>& {
         return partials_[first + at / kWeights][column + at % kWeights];
       };
       std::array<const T*, kWeights> rows;
-      unrolled<kWeights>([&](int n) { rows[n] = rows_[column + n] + weight_k; });
+      unrolled<kWeights>([&](int n) { rows[n] = rows_[column + n] + chunk.weight_k; });
       unrolled<kInputs * kWeights>([&](int at) HWY_ATTR { sums[at] = partial(at); });
-      for (int64_t at = 0; at < count; at += kStep<T>) {
-        unrolled<kWeights>([&](int n) {
-          Lookahead::fetch(reinterpret_cast<std::uintptr_t>(rows[n]) + (at + ahead) * sizeof(T));
-        });
-        unrolled<2>([&](int half) HWY_ATTR {
+      for (int64_t at = 0; at < count; at += kStep<T>, ahead += pace) {
+        unrolled<kWeights>(
+            [&](int n) { __builtin_prefetch(reinterpret_cast<const char*>(rows[n]) + ahead); });
+        unrolled<Arithmetic::kVectors>([&](int half) HWY_ATTR {
           std::array<Vector<T>, kWeights> weights;
-          unrolled<kWeights>([&](int n)
-                                 HWY_ATTR { weights[n] = load_half_step(rows[n] + at, half); });
+          unrolled<kWeights>(
+              [&](int n) HWY_ATTR { weights[n] = Arithmetic::weights(rows[n] + at, half); });
           unrolled<kInputs>([&](int m) HWY_ATTR {
-            const Vector<T> x = load(input + m * pitch + at + half * kLanes<T>);
+            const Vector<T> x = Arithmetic::inputs(input + m * pitch + at, half);
             unrolled<kWeights>([&](int n) HWY_ATTR {
-              sums[m * kWeights + n] = hn::MulAdd(x, weights[n], sums[m * kWeights + n]);
+              sums[m * kWeights + n] = Arithmetic::add(x, weights[n], sums[m * kWeights + n]);
             });
           });
         });
@@ -125,18 +218,24 @@ class Panel {
 }  // namespace
 
 void pack_for_dot(DType dtype, const void* input, void* packed, int64_t elements) {
-  dispatch_floating(dtype, [&]<class T>(T) HWY_ATTR {
-    for (int64_t at = 0; at < elements; at += kStep<T>) {
-      unrolled<2>([&](int half) HWY_ATTR {
-        store(load_half_step(static_cast<const T*>(input) + at, half),
-              static_cast<Builtin<T>*>(packed) + at + half * kLanes<T>);
-      });
+  dispatch_arithmetic(dtype, [&]<class Arithmetic>(Arithmetic) HWY_ATTR {
+    using T = typename Arithmetic::Element;
+    if constexpr (std::is_same_v<typename Arithmetic::Packed, T>) {
+      std::memcpy(packed, input, elements * sizeof(T));
+    } else {
+      for (int64_t at = 0; at < elements; at += kStep<T>) {
+        unrolled<2>([&](int half) HWY_ATTR {
+          store(Arithmetic::weights(static_cast<const T*>(input) + at, half),
+                static_cast<Builtin<T>*>(packed) + at + half * kLanes<T>);
+        });
+      }
     }
   });
 }
 
 void dot(const Dots& job) {
-  dispatch_floating(job.dtype, [&]<class T>(T) HWY_ATTR { Panel<T>(job).run(); });
+  dispatch_arithmetic(job.dtype,
+                      [&]<class Arithmetic>(Arithmetic) HWY_ATTR { Panel<Arithmetic>(job).run(); });
 }
 
 }  // namespace transom::cpu::simd::HWY_NAMESPACE

@@ -12,7 +12,7 @@ inline constexpr int kPanelRows = 12;
 /// Packed rows are padded with zeros to a multiple of this many elements.
 inline constexpr int kDotPadding = 32;
 
-/// Widens padded input to float32 or float64 lanes, in the order in which `dot` takes them.
+/// Puts padded input in the form that `dot` takes. An element needs up to a float32, or a float64.
 void pack_for_dot(DType dtype, const void* input, void* packed, std::int64_t elements);
 
 /// A product has one vector of partial sums, whatever is computed beside it, so its bits depend on
