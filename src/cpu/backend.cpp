@@ -18,8 +18,8 @@ class CpuBackend final : public core::Backend {
  public:
   [[nodiscard]] std::span<const core::Kernel> kernels() const override {
     static const std::array kKernels{pixelwise_kernel(), windowwise_kernel(), rowwise_kernel(),
-                                     separable_kernel(), nearest_kernel(),    scatter_kernel(),
-                                     linear_kernel(),    general_kernel()};
+                                     resample_kernel(),  separable_kernel(),  nearest_kernel(),
+                                     scatter_kernel(),   linear_kernel(),     general_kernel()};
     return kKernels;
   }
 

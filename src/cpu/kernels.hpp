@@ -16,6 +16,9 @@ core::Kernel windowwise_kernel();
 /// Pooling and its gradients across each row and then down, with results in the lanes.
 core::Kernel rowwise_kernel();
 
+/// Filtered resizing and the gradients of resizing, on dense rows.
+core::Kernel resample_kernel();
+
 /// Pooling, filtering and the gradients of sums, one axis at a time.
 core::Kernel separable_kernel();
 

@@ -1,0 +1,136 @@
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "cpu/huge_pages.hpp"
+#include "cpu/kernels.hpp"
+#include "cpu/parallel.hpp"
+#include "cpu/resample/resampler.hpp"
+#include "cpu/simd/target.hpp"
+
+namespace transom::cpu {
+namespace {
+
+using core::kDepth;
+using core::kHeight;
+using core::kWidth;
+using core::Problem;
+using core::Verdict;
+using std::int64_t;
+
+constexpr std::array<int64_t, 3> kStripBudgets{256 << 10, 64 << 10, 1024 << 10};
+// Tables live as long as their plan is cached.
+constexpr double kMostTableBytes = 2 << 20;
+constexpr double kMostRingElements = 1 << 25;
+constexpr int64_t kLongestRow = 1 << 28;
+
+/// Planes of one row become the rows of one plane, so that they share the loads of the tables.
+Problem with_planes_as_rows(Problem problem) {
+  const auto is_unit = [&](int axis) {
+    return problem.axes[axis].in == 1 && problem.axes[axis].copies();
+  };
+  constexpr int64_t kMostRows = 1 << 14;
+  if (!is_unit(kDepth) || !is_unit(kHeight) || problem.planes > kMostRows) return problem;
+  problem.axes[kHeight].in = problem.axes[kHeight].out = std::exchange(problem.planes, 1);
+  problem.source.axis[kHeight] = problem.source.plane;
+  problem.result.axis[kHeight] = problem.result.plane;
+  return problem;
+}
+
+class Resample final : public core::Program {
+ public:
+  Resample(const Problem& problem, int64_t budget)
+      : problem_(with_planes_as_rows(problem)), resampler_(problem_, budget) {}
+
+  void run(const Buffers& buffers, const Context& context) const override {
+    advise_huge_pages(problem_, buffers);
+    const int64_t depth = problem_.result_size(kDepth);
+    const int64_t height = problem_.result_size(kHeight);
+    const int64_t sheets = problem_.batch * problem_.planes * depth;
+    const int64_t element = size_of(problem_.dtype);
+    share(context, sheets * height, sheets * resampler_.cost(), [&](int64_t first, int64_t last) {
+      Scratch scratch;
+      for (int64_t sheet = first / height; sheet * height < last; ++sheet) {
+        const int64_t plane = sheet / depth;
+        const auto offset = [&](const core::Strides& strides) {
+          return (plane / problem_.planes * strides.batch +
+                  plane % problem_.planes * strides.plane) *
+                 element;
+        };
+        const int64_t top = sheet * height;
+        resampler_.run(static_cast<const std::byte*>(buffers.source) + offset(problem_.source),
+                       static_cast<std::byte*>(buffers.result) + offset(problem_.result),
+                       sheet % depth, {std::max(first, top) - top, std::min(last - top, height)},
+                       scratch);
+      }
+    });
+  }
+
+  [[nodiscard]] std::string describe() const override { return resampler_.describe(); }
+
+ private:
+  Problem problem_;
+  Resampler resampler_;
+};
+
+/// The most terms that a result has along an axis, roughly.
+double terms_of(const Problem& problem, int axis) {
+  const core::Axis& along = problem.axes[axis];
+  const auto taps = static_cast<double>(along.taps);
+  return problem.is_backward() ? taps * static_cast<double>(along.out) / along.in + 1 : taps;
+}
+
+double table_bytes(const Problem& problem) {
+  double bytes = 0;
+  for (const int axis : {kDepth, kHeight, kWidth}) {
+    bytes += static_cast<double>(problem.result_size(axis)) * (16 + 4 * terms_of(problem, axis));
+  }
+  if (has_wide_pixels(problem)) return bytes;
+  // A step serves one term of a vector of results, or of as many as one load reaches.
+  const int64_t source = problem.source_size(kWidth) / (problem.is_fixed_point() ? 4 : 1);
+  const int64_t columns = std::max(source, problem.result_size(kWidth)) + 16;
+  return bytes + 5 * terms_of(problem, kWidth) * static_cast<double>(columns) * problem.inner;
+}
+
+Verdict judge(const Problem& problem) {
+  if (problem.family != core::Family::Resize ||
+      (problem.axes[kWidth].picks() && !problem.is_backward())) {
+    return Verdict::declined("it is not a filtered resize, or the gradient of a resize");
+  }
+  if (problem.dtype == DType::Float64) return Verdict::declined("it sums in float32");
+  if (!problem.has_dense_rows()) return Verdict::declined("rows have gaps");
+  const int64_t source = problem.source_size(kWidth) * problem.inner;
+  const int64_t result = problem.result_size(kWidth) * problem.inner;
+  if (problem.is_fixed_point() && !problem.axes[kDepth].copies()) {
+    return Verdict::declined("it has no uint8 pass for depth");
+  }
+  if (std::min(source, result) * (problem.is_fixed_point() ? 1 : 4) < simd::vector_bytes()) {
+    return Verdict::declined("a row is shorter than a vector");
+  }
+  const int64_t longest =
+      std::max({source, result, problem.source_size(kHeight), problem.source_size(kDepth)});
+  if (longest > kLongestRow || table_bytes(problem) > kMostTableBytes) {
+    return Verdict::declined("its tables would be too large");
+  }
+  if (terms_of(problem, kHeight) * static_cast<double>(result) > kMostRingElements) {
+    return Verdict::declined("the rows of one window need too much scratch memory");
+  }
+  if (!problem.axes[kDepth].copies() && !problem.axes[kDepth].picks() &&
+      terms_of(problem, kDepth) > 3) {
+    return Verdict::capable("it would read each sheet several times");
+  }
+  return Verdict::preferred();
+}
+
+std::unique_ptr<core::Program> build(const Problem& problem, int variant) {
+  if (variant >= std::ssize(kStripBudgets)) return nullptr;
+  return std::make_unique<Resample>(problem, kStripBudgets[variant]);
+}
+
+}  // namespace
+
+core::Kernel resample_kernel() { return {"resample", judge, build}; }
+
+}  // namespace transom::cpu

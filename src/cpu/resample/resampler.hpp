@@ -1,0 +1,74 @@
+// Resizes a few rows at a time, with all that lies between its passes in the cache.
+//
+// Where the height shrinks, source rows are summed first and then filtered across into the result.
+// Otherwise, and always for uint8, they are filtered across into a ring, whose rows are summed into
+// the result. Depth is summed first either way. The order depends only on the problem.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cpu/box.hpp"
+#include "cpu/resample/step_table.hpp"
+#include "cpu/resample/term_table.hpp"
+#include "cpu/scratch.hpp"
+
+namespace transom::cpu {
+
+/// Whether a pixel fills a vector, so that filtering across needs no shuffles.
+bool has_wide_pixels(const core::Problem& problem);
+
+class Resampler {
+ public:
+  /// Rows are cut into strips whose scratch memory fits the budget.
+  Resampler(const core::Problem& problem, std::int64_t budget_bytes);
+
+  /// Fills some rows of the result's sheet `z`. The pointers are at a plane's first element.
+  void run(const std::byte* source, std::byte* result, std::int64_t z, Range rows,
+           Scratch& scratch) const;
+
+  /// For one sheet, in elements through a SIMD loop.
+  [[nodiscard]] std::int64_t cost() const { return cost_; }
+  [[nodiscard]] std::string describe() const;
+
+ private:
+  struct Strip {
+    Range units;
+    Range source;  // In elements, as is the result.
+    Range result;
+  };
+  class Band;
+
+  void choose_order();
+  void cut_strips(std::int64_t budget_bytes);
+
+  core::Problem problem_;
+  std::int64_t source_length_;
+  std::int64_t result_length_;
+  TermTable sheets_;
+  TermTable rows_;
+  TermTable columns_;
+  std::optional<StepTable> steps_;
+
+  bool uses_ring_ = false;
+  bool stages_ = false;  // Source rows are summed into scratch memory before the pass across.
+  filter::Across::Method method_ = filter::Across::Method::Steps;
+  std::int64_t rows_ahead_ = 0;
+  std::int64_t cost_ = 0;
+  std::vector<filter::Terms> ring_sources_;
+  std::int64_t group_rows_ = 0;  // How many go through a pass at a time.
+  std::int64_t ring_rows_ = 0;
+  filter::DownPass stage_ = nullptr;
+  filter::AcrossPass across_ = nullptr;
+  filter::DownPass finish_ = nullptr;
+
+  std::vector<Strip> strips_;
+  std::int64_t band_rows_ = 0;
+  std::int64_t staging_pitch_ = 0;
+  std::int64_t ring_pitch_ = 0;
+};
+
+}  // namespace transom::cpu
