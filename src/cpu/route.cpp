@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/check.hpp"
+#include "cpu/pooling/windows.hpp"
 #include "cpu/simd/target.hpp"
 
 namespace transom::cpu {
@@ -22,8 +23,6 @@ using std::int64_t;
 
 // Up to this many elements, a vector's worth of whole planes fits in the second-level cache.
 constexpr int64_t kSmallPlane = 1024;
-// Tensors smaller than this come from the last-level cache, where fetching ahead gains nothing.
-constexpr int64_t kCachedBytes = 8 << 20;
 
 Reducer reducer_for(const Problem& problem) {
   if (problem.family == Family::Max) return problem.has_indices() ? Reducer::ArgMax : Reducer::Max;
@@ -256,8 +255,7 @@ Route plan_route(const Problem& problem) {
   route.divisor = divisor_of(problem);
   choose_stages(route);
   route.cost_per_result = route.cost / static_cast<double>(problem.result_elements());
-  route.looks_ahead =
-      problem.source_elements() + problem.result_elements() > kCachedBytes / size_of(problem.dtype);
+  route.looks_ahead = moves_more_than(problem, kCachedBytes);
   return route;
 }
 

@@ -10,6 +10,9 @@
 
 namespace transom::cpu {
 
+/// Tables of longer axes are built tile by tile, so that cached plans stay small.
+inline constexpr std::int64_t kLongestStoredAxis = 8192;
+
 /// How an axis's results lie over its source, on average.
 struct AxisShape {
   double step;  // Source positions per result.

@@ -20,8 +20,6 @@ using std::int64_t;
 
 constexpr std::array<int64_t, 3> kTileBudgets{48 << 10, 16 << 10, 192 << 10};
 constexpr double kMostScratchBytes = 256 << 20;
-// Tables of longer axes are built tile by tile, so that cached plans stay small.
-constexpr int64_t kLongestStoredAxis = 8192;
 
 class Separable final : public core::Program {
  public:

@@ -16,32 +16,16 @@ using core::kDepth;
 using core::kHeight;
 using core::kWidth;
 using core::Problem;
+using simd::Row;
+using simd::RowCursor;
 using simd::Rule;
 using std::int32_t;
 using std::int64_t;
-using Row = simd::Import::Row;
-
-// Windows that overlap less than this are quicker to fold one by one.
-constexpr int64_t kLeastGroupedOverlap = 7;
-
-int group_for(const Problem& problem, const RowPlan& row) {
-  const core::Axis& axis = problem.axes[kHeight];
-  const bool only_down = problem.axes[kDepth].taps == 1 && problem.axes[kDepth].stride == 1 &&
-                         row.gathered.windows.size() == 1 && row.gathered.windows[0].count == 1;
-  const bool is_regular = axis.sampling == core::Sampling::Sliding && axis.dilation == 1 &&
-                          (!problem.is_backward() || axis.stride == 1);
-  const int64_t overlap = axis.taps / axis.stride;
-  if (!only_down || !is_regular || problem.axes[kDepth].sampling != axis.sampling ||
-      overlap < kLeastGroupedOverlap || rule_of(problem) == Rule::Match || row.way == Way::Pixel ||
-      problem.result_size(kWidth) * problem.inner < float_lanes()) {
-    return 1;
-  }
-  return overlap >= 24 ? simd::kLargestGroup : overlap >= 8 ? 8 : 4;
-}
 
 /// Bytes from a row to one that will be read soon, in the same place of its window.
 int64_t distance_ahead(const Problem& problem, const RowPlan& row) {
-  if (!is_worth_fetching_ahead(problem)) return 0;
+  // Only one of the passes reads the source, so even the last-level cache would stall it.
+  if (!moves_more_than(problem, kCachedBytes / 4)) return 0;
   if (problem.source_size(kHeight) == 1) return kFetchAheadBytes;
   const core::Axis& axis = problem.axes[kHeight];
   const int64_t period = problem.is_backward() ? 1 : axis.stride;
@@ -63,13 +47,10 @@ class Marcher {
                         (copies - 1) * rows * pitch};
     };
     shelf_ = allocate(Scratch::kValues, plan.shelf.lines(), row_.line_pitch);
-    rows_ = scratch_[Scratch::kOffsets].reserve_array<Row>(plan.shelf.lines());
+    sheets_ = scratch_[Scratch::kRuns].reserve_array<Row>(plan.shelf.planes *
+                                                          plan.shelf.axes[kDepth].capacity);
     if (!row_.folds_width()) return;
-    copies_ = allocate(Scratch::kOtherValues, plan.rows_per_piece,
-                       row_.row_pitch * (std::ssize(row_.levels) + 1));
-    copied_rows_ = scratch_[Scratch::kRuns].reserve_array<Row>(plan.rows_per_piece);
-    for (int64_t at = 0; at < plan.rows_per_piece; ++at)
-      copied_rows_[at].source = at * copies_.pitch;
+    copies_ = allocate(Scratch::kOtherValues, std::ssize(plan.copied_rows), row_.copy_pitch());
   }
 
   void run(Range steps) {
@@ -138,56 +119,67 @@ class Marcher {
   void stock_shelf() {
     const auto [depths, heights] = make_room();
     const auto& [depth, height] = shelf_plan_.axes;
-    const core::Strides& source = problem_.source;
-    const core::Strides& indices = problem_.indices;
+    const auto rows = std::span(height.slots).subspan(heights.first, heights.last - heights.first);
+    if (rows.empty() || depths.first == depths.last) return;
     const int64_t column = strip_->source * problem_.inner;
-    const float divisor = problem_.is_backward() ? tables_->divisor : 1;
-    // Whole sheets follow one another on the shelf, so their rows make one list.
-    const bool is_whole = heights.last - heights.first == height.capacity;
-    Row* row = rows_;
+    Row* sheet = sheets_;
     for (int64_t plane = plane_; plane < plane_ + planes_; ++plane) {
-      for (int64_t z = depths.first; z < depths.last; ++z) {
-        const ShelfAxis::Slot& slot = depth.slots[z];
-        const Row sheet{plane * source.plane + slot.position * source.axis[kDepth] + column,
-                        plane * indices.plane + slot.position * indices.axis[kDepth] + column,
-                        slot.origin + strip_origin_, slot.divisor * divisor};
-        for (const auto [y, origin, factor] :
-             std::span(height.slots).subspan(heights.first, heights.last - heights.first)) {
-          *row++ = {sheet.source + y * source.axis[kHeight],
-                    sheet.indices + y * indices.axis[kHeight], sheet.origin + origin,
-                    sheet.divisor * factor};
-        }
-        if (!is_whole) shelve({rows_, std::exchange(row, rows_)}, line_of(z, heights.first));
-      }
+      const Row corner{plane * problem_.source.plane + column,
+                       plane * problem_.indices.plane + column, strip_origin_,
+                       problem_.is_backward() ? tables_->divisor : 1};
+      for (int64_t z = depths.first; z < depths.last; ++z) *sheet++ = corner.plus(depth.slots[z]);
     }
-    if (is_whole) shelve({rows_, row}, line_of(depths.first, heights.first));
+    // Whole sheets follow one another on the shelf.
+    if (std::ssize(rows) == height.capacity) {
+      return shelve({sheets_, sheet}, rows, line_of(depths.first, heights.first));
+    }
+    for (int64_t z = depths.first; z < depths.last; ++z) {
+      shelve({sheets_ + z - depths.first, 1}, rows, line_of(z, heights.first));
+    }
   }
 
-  void shelve(std::span<const Row> rows, int64_t line) const {
+  void shelve(std::span<const Row> sheets, std::span<const Row> rows, int64_t line) const {
     simd::Rows to = shelf_;
     to.data += line * to.pitch;
-    if (!row_.folds_width()) return import(rows, to);
-    if (can_fold_in_place(rows)) return fold(operands_.source.data, problem_.dtype, rows, to);
-    for (int64_t at = 0; at < std::ssize(rows); at += plan_.rows_per_piece) {
-      const int64_t count = std::min(plan_.rows_per_piece, std::ssize(rows) - at);
-      import(rows.subspan(at, count), copies_);
+    const int64_t total = std::ssize(sheets) * std::ssize(rows);
+    if (!row_.folds_width()) return import({sheets.data(), rows}, total, to);
+    if (can_fold_in_place(sheets, rows)) {
+      simd::Across job = fold_job({sheets.data(), rows}, total, to);
+      job.dtype = problem_.dtype;
+      job.source = operands_.source.data - tables_->before * size_of(problem_.dtype);
+      job.first_inside = static_cast<int32_t>(tables_->before);
+      if (tables_->after > 0)
+        job.last_inside = static_cast<int32_t>(tables_->before + tables_->sources);
+      job.ahead = plan_.ahead;
+      return simd::across(job);
+    }
+    const int64_t piece = std::ssize(plan_.copied_rows);
+    for (int64_t at = 0; at < total; at += piece) {
+      const int64_t count = std::min(piece, total - at);
+      import({sheets.data(), rows, at}, count, copies_);
       fold_levels(count);
-      fold(copies_.data + row_.origin, DType::Float32, std::span(copied_rows_, count), to);
+      simd::across(fold_job(copied_rows(), count, to));
       to.data += count * to.pitch;
     }
   }
 
-  [[nodiscard]] bool can_fold_in_place(std::span<const Row> rows) const {
-    // At a stride of 1, every tap would convert half precision again.
-    if (problem_.is_backward() || tables_->before > 0 || tables_->after > 0 ||
-        !row_.levels.empty() || (row_.stride == 1 && problem_.dtype != DType::Float32)) {
-      return false;
-    }
-    const int64_t last = plan_.source_end - row_.row_pitch;
-    return std::ranges::all_of(rows, [last](const Row& row) { return row.source <= last; });
+  /// Folds read past the ends of their rows, which at the ends of the tensor they must not.
+  [[nodiscard]] bool can_fold_in_place(std::span<const Row> sheets,
+                                       std::span<const Row> rows) const {
+    const auto [low, high] = std::minmax(rows.front().source, rows.back().source);
+    const Range safe{plan_.source_range.first + tables_->before - low,
+                     plan_.source_range.last - row_.row_pitch - high};
+    return row_.reads_in_place && std::ranges::all_of(sheets, [&](const Row& sheet) {
+             return sheet.source >= safe.first && sheet.source <= safe.last;
+           });
   }
 
-  void import(std::span<const Row> rows, simd::Rows to) const {
+  [[nodiscard]] RowCursor copied_rows() const {
+    static constexpr Row kOnlySheet;
+    return {&kOnlySheet, plan_.copied_rows};
+  }
+
+  void import(RowCursor cursor, int64_t rows, simd::Rows to) const {
     to.data += row_.origin + tables_->before;
     simd::import_rows({
         .rule = plan_.rule,
@@ -195,6 +187,7 @@ class Marcher {
         .source = operands_.source.data,
         .indices = plan_.rule == Rule::Match ? operands_.indices.data : nullptr,
         .index_bytes = size_of(problem_.index_dtype),
+        .cursor = cursor,
         .rows = rows,
         .run = tables_->sources,
         .before = tables_->before,
@@ -214,7 +207,8 @@ class Marcher {
           .rule = plan_.rule,
           .source = copies_.data + row_.origin,
           .labels_at = is_first ? 0 : copies_.labels_at,
-          .rows = std::span(copied_rows_, rows),
+          .cursor = copied_rows(),
+          .rows = rows,
           .taps = level.taps,
           .run = tables_->before + tables_->sources + tables_->after - level.span,
           .result = to,
@@ -223,24 +217,24 @@ class Marcher {
     }
   }
 
-  void fold(const void* source, DType dtype, std::span<const Row> rows, simd::Rows to) const {
+  /// For copied rows.
+  [[nodiscard]] simd::Across fold_job(RowCursor cursor, int64_t rows, simd::Rows to) const {
     const bool has_labels = plan_.rule == Rule::Match || !row_.levels.empty();
-    simd::across({
+    return {
         .rule = plan_.rule,
-        .dtype = dtype,
-        .source = source,
+        .source = copies_.data + row_.origin,
         .labels_at = has_labels ? copies_.labels_at : 0,
+        .cursor = cursor,
         .rows = rows,
         .taps = row_.taps,
         .run = tables_->results,
-        .ahead = source == operands_.source.data ? plan_.ahead : 0,
         .result = to,
         .stride = row_.stride,
         .picks = tables_->picks,
         .tables = tables_->pick_tables.data(),
         .common_taps = row_.common_taps,
         .layer_pitch = row_.layer_pitch,
-    });
+    };
   }
 
   void write_results() {
@@ -280,7 +274,7 @@ class Marcher {
         .run = tables_->results,
         .columns = is_forward ? tables_->columns() : simd::Columns{},
         .source = shelf_.data,
-        .is_staged = true,
+        .from = simd::From::Scratch,
         .labels_at = shelf_.labels_at,
         .result = result.data,
         .indices = is_forward ? operands_.indices.from(tile.first).data : nullptr,
@@ -305,8 +299,7 @@ class Marcher {
   Scratch scratch_;
   simd::Rows shelf_;
   simd::Rows copies_;  // Each is a padded row, and then its levels.
-  Row* rows_;
-  Row* copied_rows_ = nullptr;
+  Row* sheets_;
 
   int64_t item_ = -1;
   Operands operands_;
@@ -321,21 +314,39 @@ class Marcher {
 
 }  // namespace
 
+int rows_per_group(const Problem& problem) {
+  const core::Axis& depth = problem.axes[kDepth];
+  const core::Axis& axis = problem.axes[kHeight];
+  const Way way = choose_way(problem);
+  const bool only_down =
+      depth.copies() && rule_of(problem) != Rule::Match &&
+      (way <= Way::Pick || (way == Way::Shift && problem.axes[kWidth].taps == 1));
+  const bool is_regular = axis.sampling == core::Sampling::Sliding && axis.dilation == 1 &&
+                          (!problem.is_backward() || axis.stride == 1);
+  if (!only_down || !is_regular || problem.result_size(kWidth) * problem.inner < float_lanes())
+    return 1;
+  // Windows that overlap little are quicker to fold one by one.
+  const int64_t overlap = axis.taps / axis.stride;
+  return overlap >= 24 ? simd::kLargestGroup : overlap >= 8 ? 8 : 1;
+}
+
 MarchPlan::MarchPlan(const Problem& pooling, int64_t budget)
     : problem(pooling),
       rule(rule_of(problem)),
-      row(problem, budget / 3),
-      group(group_for(problem, row)),
+      row(problem, budget / 6),
+      group(rows_per_group(problem)),
       shelf(problem, row.line_pitch * (simd::has_labels(rule) ? 2 : 1), budget, group),
       shapes({shelf.axes[kDepth].in_slots, shelf.axes[kHeight].in_slots, row.gathered},
              {shelf.axes[kHeight].capacity * row.line_pitch, row.line_pitch, row.gathered_stride}),
-      rows_per_piece(
-          round_up(budget / row.row_pitch / (std::ssize(row.levels) + 1) + 1, simd::kBundle)),
+      copied_rows(round_up(budget / 2 / row.copy_pitch() + 1, simd::kBundle)),
       ahead(distance_ahead(problem, row)) {
+  for (int64_t at = 0; at < std::ssize(copied_rows); ++at) {
+    copied_rows[at].source = at * row.copy_pitch();
+  }
   const Sizes sizes = source_sizes(problem);
   const Sizes strides = operands_of(problem, {}, 0).source.strides;
   for (int dim = 0; dim < kDimCount; ++dim) {
-    source_end += (sizes[dim] - 1) * std::max<int64_t>(strides[dim], 0);
+    (strides[dim] < 0 ? source_range.first : source_range.last) += (sizes[dim] - 1) * strides[dim];
   }
 }
 

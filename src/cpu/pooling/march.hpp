@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "core/problem.hpp"
 #include "cpu/box.hpp"
@@ -12,6 +13,9 @@
 
 namespace transom::cpu {
 
+/// Rows of the result that share their folds; see simd::gather_in_groups.
+int rows_per_group(const core::Problem& problem);
+
 struct MarchPlan {
   /// `budget` is the floats that a step should add to the shelf. It changes no result.
   MarchPlan(const core::Problem& pooling, std::int64_t budget);
@@ -21,11 +25,11 @@ struct MarchPlan {
   core::Problem problem;
   simd::Rule rule;
   RowPlan row;
-  int group;  // Rows of the result that share their folds; see simd::gather_in_groups.
+  int group;
   ShelfPlan shelf;
   Shapes shapes;
-  std::int64_t rows_per_piece;  // Those that are copied before they are folded.
-  std::int64_t source_end = 1;  // Past the last element of one item of the batch.
+  std::vector<simd::Row> copied_rows;  // Room for those that are copied before they are folded.
+  Range source_range{0, 1};            // The elements that one item of the batch lies within.
   std::int64_t ahead = 0;
 };
 

@@ -2,57 +2,92 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <utility>
+#include <vector>
 
 #include "core/check.hpp"
 #include "cpu/box.hpp"
 #include "cpu/huge_pages.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
+#include "cpu/pooling/costs.hpp"
 #include "cpu/pooling/windows.hpp"
 #include "cpu/tiling.hpp"
 
 namespace transom::cpu {
 namespace {
 
+using core::kWidth;
 using core::Problem;
 using core::Verdict;
 using std::int64_t;
 
 // Elements that a tile reads: enough to dwarf the cost of starting one.
 constexpr int64_t kTileCost = 1 << 16;
-// Up to this many reads of each input, one pass beats folding an axis at a time.
-constexpr double kMostOverlap = 9;
+// Elements of a pixel that a tile takes, which bounds the table of their origins.
+constexpr int64_t kWidestTile = 8192;
 
-/// Rows and sheets that are only copied are as good as wide pixels.
-Problem with_widest_pixels(Problem problem) {
-  for (int axis = core::kWidth; axis > core::kDepth; --axis) {
+/// Whether each row is halved, by windows that lie inside it.
+bool pools_pairs(const Problem& problem) {
+  const core::Axis& axis = problem.axes[kWidth];
+  return problem.inner == 1 && problem.has_dense_rows() &&
+         axis.sampling == core::Sampling::Sliding && axis.taps == 2 && axis.stride == 2 &&
+         axis.dilation == 1 && axis.pad_before == 0 && 2 * axis.out <= axis.in;
+}
+
+/// Rows that are only copied or halved are as good as wide pixels, and so are copied sheets.
+int first_axis_in_pixel(const Problem& problem) {
+  if (pools_pairs(problem)) return kWidth;
+  int first = 3;
+  for (int64_t run = problem.inner; first > core::kHeight; run *= problem.axes[--first].in) {
     const auto follows = [&](const core::Strides& strides) {
-      return strides.axis[axis] == problem.inner && strides.inner == 1;
+      return strides.axis[first - 1] == run;
     };
-    if (!problem.axes[axis].copies() || problem.index_form == Indices::Flat ||
-        problem.divisor_override != 0 || !follows(problem.source) || !follows(problem.result) ||
+    if (!problem.axes[first - 1].copies() || problem.index_form == Indices::Flat ||
+        !follows(problem.source) || !follows(problem.result) ||
         (problem.has_indices() && !follows(problem.indices))) {
       break;
     }
-    problem.inner *= problem.axes[axis].in;
-    problem.axes[axis].in = problem.axes[axis].out = 1;
   }
-  return problem;
+  return first;
+}
+
+Sizes sizes_in_pixels(const Problem& problem) {
+  Sizes sizes = result_sizes(problem);
+  for (int axis = first_axis_in_pixel(problem); axis < 3; ++axis) {
+    sizes[kChannel] *= std::exchange(sizes[dim_of(axis)], 1);
+  }
+  return sizes;
+}
+
+Shapes shapes_in_pixels(const Problem& problem) {
+  std::array<AxisWindows, 3> axes;
+  for (int axis = 0; axis < 3; ++axis) {
+    if (axis < first_axis_in_pixel(problem)) axes[axis] = windows_of(problem, axis);
+    axes[axis].windows[0].divisor = divisor_of(problem, axis, 0);
+  }
+  return {axes, problem.source.axis};
 }
 
 class Pixelwise final : public core::Program {
  public:
   explicit Pixelwise(const Problem& problem)
-      : problem_(with_widest_pixels(problem)),
-        sizes_(result_sizes(problem_)),
-        tile_(sizes_),
-        shapes_({windows_of(problem_, 0), windows_of(problem_, 1), windows_of(problem_, 2)},
-                problem_.source.axis),
-        ahead_(is_worth_fetching_ahead(problem) ? kFetchAheadBytes : 0) {
-    int64_t room = std::max<int64_t>(kTileCost / problem_.window_taps() / sizes_[kChannel], 1);
+      : problem_(problem),
+        stride_(pools_pairs(problem) ? 2 : 1),
+        sizes_(sizes_in_pixels(problem)),
+        shapes_(shapes_in_pixels(problem)),
+        ahead_(moves_more_than(problem, kCachedBytes) ? kFetchAheadBytes : 0) {
+    const auto evened = [&](int dim, int64_t most) {
+      return core::ceil_div(sizes_[dim], core::ceil_div(sizes_[dim], most));
+    };
+    tile_[kChannel] = evened(kChannel, kWidestTile);
+    int64_t room = std::max<int64_t>(kTileCost / problem.window_taps() / sizes_[kChannel], 1);
     for (const int dim : {kX, kY, kZ, kPlane}) {
-      tile_[dim] = core::ceil_div(sizes_[dim], core::ceil_div(sizes_[dim], room));
+      tile_[dim] = evened(dim, room);
       room = std::max<int64_t>(room / sizes_[dim], 1);
+    }
+    if (stride_ == 2 && problem.index_form == Indices::Flat) {
+      for (int at = 0; at < tile_[kChannel] + 2 * float_lanes(); ++at) origins_.push_back(2 * at);
     }
   }
 
@@ -82,6 +117,7 @@ class Pixelwise final : public core::Program {
     const int64_t end = channel_cut(tile.first[kChannel] + tile.size[kChannel]);
     tile.first[kChannel] = channel_cut(tile.first[kChannel]);
     if (end == tile.first[kChannel]) return;
+    const int64_t start = stride_ * tile.first[kChannel];
     const auto loop = [&](int axis) {
       const int dim = dim_of(axis);
       return simd::Gather::Loop{shapes_.reaches(axis).subspan(tile.first[dim], tile.size[dim]),
@@ -92,10 +128,13 @@ class Pixelwise final : public core::Program {
         .dtype = problem_.dtype,
         .shapes = shapes_.lists(),
         .loops = {loop(0), loop(1), loop(2)},
+        .base = {.label = origins_.empty() ? 0 : static_cast<std::int32_t>(start)},
         .planes = tile.size[kPlane],
         .plane_steps = {problem_.source.plane, problem_.result.plane, problem_.indices.plane},
         .run = end - tile.first[kChannel],
-        .source = operands.source.from({tile.first[kPlane], 0, 0, 0, tile.first[kChannel]}).data,
+        .columns = {.origins = origins_.empty() ? nullptr : origins_.data()},
+        .source = operands.source.from({tile.first[kPlane], 0, 0, 0, start}).data,
+        .from = stride_ == 2 ? simd::From::Pairs : simd::From::Tensor,
         .ahead = ahead_,
         .result = operands.result.from(tile.first).data,
         .indices = operands.indices.from(tile.first).data,
@@ -104,27 +143,26 @@ class Pixelwise final : public core::Program {
   }
 
   Problem problem_;
+  int64_t stride_;  // Source elements for each of a pixel of the result.
   Sizes sizes_;
-  Sizes tile_;
+  Sizes tile_{};
   Shapes shapes_;
+  std::vector<std::int32_t> origins_;
   int64_t ahead_;
 };
 
-Verdict judge(const Problem& given) {
-  if (const auto verdict = decline_unless_float_pooling(given)) return *verdict;
-  if (given.is_backward()) return Verdict::declined("it is a gradient");
-  const Problem problem = with_widest_pixels(given);
+Verdict judge(const Problem& problem) {
+  if (const auto verdict = decline_unless_float_pooling(problem)) return *verdict;
+  if (problem.is_backward()) return Verdict::declined("it is a gradient");
   const bool is_dense = problem.source.inner == 1 && problem.result.inner == 1 &&
                         (!problem.has_indices() || problem.indices.inner == 1);
-  if (problem.inner < float_lanes() || !is_dense) {
+  const int64_t run = sizes_in_pixels(problem)[kChannel];
+  if (run < float_lanes() || !is_dense) {
     return Verdict::declined("a pixel does not fill a vector");
   }
-  if (!has_small_tables(problem, 3)) return Verdict::declined("its tables would be too large");
-  const double overlap =
-      static_cast<double>(problem.result_elements()) * static_cast<double>(problem.window_taps()) /
-      static_cast<double>(std::max(problem.source_elements(), problem.result_elements()));
-  return overlap > kMostOverlap ? Verdict::capable("its windows overlap too much")
-                                : Verdict::preferred();
+  if (!has_small_tables(problem, first_axis_in_pixel(problem)))
+    return Verdict::declined("its tables would be too large");
+  return prefer_if_cheapest(problem, pixelwise_cost(problem, run));
 }
 
 }  // namespace

@@ -79,7 +79,9 @@ struct Split {
   }
 };
 
-Split cheapest_split(const Problem& problem) {
+/// The cheapest. Irregular windows, of up to `most_taps`, are taken tap by tap.
+Split split_of(const Problem& problem, int64_t most_taps) {
+  if (!has_regular_windows(problem)) return {most_taps, 1, 0, false};
   const Axis& axis = problem.axes[kWidth];
   const bool may_overlap = problem.family == core::Family::Max;
   Split best(axis.taps, 1, 0, may_overlap);
@@ -90,6 +92,14 @@ Split cheapest_split(const Problem& problem) {
     }
   }
   return best;
+}
+
+bool can_read_in_place(const Problem& problem, const Split& split) {
+  const Axis& axis = problem.axes[kWidth];
+  // At a stride of 1, every tap converts half precision again.
+  const bool converts_often =
+      slides(axis) && axis.stride == 1 && axis.taps > 3 && problem.dtype != DType::Float32;
+  return !problem.is_backward() && split.levels == 0 && !converts_often;
 }
 
 /// Repeats each pixel's value for its channels. All alike and `usual` give an empty table.
@@ -164,13 +174,15 @@ int64_t pixels_per_strip(const Problem& problem, int64_t budget) {
   const AxisShape shape = shape_of(problem, kWidth);
   const double fitting =
       static_cast<double>(budget / problem.inner) / std::max(shape.step / 2, 1.0);
-  const double least = kWidthPerOverlap * (shape.span - shape.step) / shape.step;
+  // Little is done with the overlap of few taps but to read it.
+  const double least =
+      std::min(kWidthPerOverlap, shape.taps - 1) * (shape.span - shape.step) / shape.step;
   const int64_t results = problem.result_size(kWidth);
   // Strips are whole vectors, and start at the same phase of a gradient's stride.
   const int64_t unit = float_lanes() / std::gcd(float_lanes(), problem.inner) *
                        (problem.is_backward() ? axis.stride : 1);
   const int64_t wanted = std::max(static_cast<int64_t>(std::max(fitting, least)), unit);
-  return round_up(ceil_div(results, std::max<int64_t>(results / wanted, 1)), unit);
+  return round_up(ceil_div(results, std::max<int64_t>((results + wanted / 2) / wanted, 1)), unit);
 }
 
 void cut_strips(const Problem& problem, int64_t budget, RowPlan& plan) {
@@ -264,6 +276,34 @@ Way choose_way(const Problem& problem) {
   return slides(axis) && axis.stride == 2 && problem.inner == 1 ? Way::Slide : Way::Pick;
 }
 
+RowWork work_per_row(const Problem& problem) {
+  const Axis& axis = problem.axes[kWidth];
+  const Way way = choose_way(problem);
+  const AxisShape shape = shape_of(problem, kWidth);
+  const auto lanes = static_cast<double>(float_lanes());
+  const int64_t run = problem.result_size(kWidth) * problem.inner;
+  const double copy = std::ceil((shape.reach(static_cast<double>(problem.result_size(kWidth))) *
+                                 static_cast<double>(problem.inner)) /
+                                lanes);
+  if (way > Way::Pick) return {copy, 0, 0, shape.taps, way == Way::Pixel ? problem.inner : run};
+
+  // A pick takes the results that start within a vector, and never spans two wide pixels.
+  const auto pixel = static_cast<double>(problem.inner);
+  const double pixels = std::ceil(lanes / (shape.step * pixel));
+  const double filled =
+      way == Way::Slide ? lanes : std::min(lanes, pixels * pixel / std::ceil(pixel / lanes));
+  const double vectors = std::ceil(static_cast<double>(run) / filled);
+  if (rule_of(problem) == Rule::Match)
+    return {copy, vectors * shape.taps, vectors * shape.taps, shape.taps, run};
+  const Split split = split_of(problem, std::llround(shape.taps));
+  const double levels = static_cast<double>(split.levels) * copy;
+  const double shuffles = way == Way::Slide && axis.stride == 2 ? 1.5 : 1;
+  return {can_read_in_place(problem, split) ? 0 : copy, way == Way::Pick ? vectors : 0,
+          vectors * static_cast<double>(split.runs.size()) * shuffles +
+              levels * static_cast<double>(split.radix),
+          1, run};
+}
+
 RowPlan::RowPlan(const Problem& problem, int64_t budget) : way(choose_way(problem)) {
   const Axis& axis = problem.axes[kWidth];
   const int64_t lanes = float_lanes();
@@ -290,10 +330,10 @@ RowPlan::RowPlan(const Problem& problem, int64_t budget) : way(choose_way(proble
     gathered_stride = problem.inner;
   } else {
     stride = way == Way::Slide ? static_cast<int>(axis.stride) : 0;
-    const bool is_regular = has_regular_windows(problem);
-    plan_folds(problem, is_regular ? cheapest_split(problem) : Split(counts.last, 1, 0, false),
-               *this);
-    common_taps = is_regular ? std::ssize(taps) : counts.first;
+    const Split split = split_of(problem, counts.last);
+    plan_folds(problem, split, *this);
+    reads_in_place = can_read_in_place(problem, split);
+    common_taps = has_regular_windows(problem) ? std::ssize(taps) : counts.first;
     line_pitch = layer_pitch = round_up(results, lanes) + (way == Way::Pick ? lanes : 0);
     if (rule_of(problem) == Rule::Match) {
       gathered = {{{0, static_cast<int32_t>(counts.last)}}, {1, 0}};

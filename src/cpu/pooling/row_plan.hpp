@@ -24,6 +24,17 @@ core::Problem with_longest_rows(core::Problem problem);
 
 Way choose_way(const core::Problem& problem);
 
+/// What one row of the source takes, roughly, in vectors.
+struct RowWork {
+  double copied_vectors = 0;
+  double picks = 0;
+  double folded_taps = 0;
+  double gathered_taps = 1;       // For each row under a result.
+  std::int64_t gathered_run = 0;  // In elements.
+};
+
+RowWork work_per_row(const core::Problem& problem);
+
 /// The tables of some adjacent columns of the result. Counts are of elements.
 struct StripTables {
   std::int64_t results = 0;
@@ -60,8 +71,11 @@ struct RowPlan {
 
   [[nodiscard]] bool folds_width() const { return way <= Way::Pick; }
 
+  [[nodiscard]] std::int64_t copy_pitch() const { return row_pitch * (std::ssize(levels) + 1); }
+
   Way way;
-  int stride = 0;  // As in simd::Across.
+  bool reads_in_place = false;  // Rather than from a copy in float32.
+  int stride = 0;               // As in simd::Across.
   std::vector<Strip> strips;
   std::vector<StripTables> tables;
   std::vector<Level> levels;

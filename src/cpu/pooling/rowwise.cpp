@@ -7,8 +7,8 @@
 #include "cpu/huge_pages.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
+#include "cpu/pooling/costs.hpp"
 #include "cpu/pooling/march.hpp"
-#include "cpu/route.hpp"
 
 namespace transom::cpu {
 namespace {
@@ -20,8 +20,9 @@ using core::Verdict;
 using std::int64_t;
 
 // The floats that a step adds to the shelf.
-constexpr std::array<int64_t, 3> kBudgets{3072, 512, 12288};
+constexpr std::array<int64_t, 3> kBudgets{6144, 512, 24576};
 constexpr int64_t kLongestRow = 1 << 16;
+constexpr int64_t kCachedShelfFloats = 1 << 18;
 constexpr int64_t kMostShelfBytes = 16 << 20;
 
 class Rowwise final : public core::Program {
@@ -48,38 +49,6 @@ class Rowwise final : public core::Program {
  private:
   MarchPlan plan_;
 };
-
-/// A scatter's cost is per output, and a gather's per reader of each vector of inputs.
-Verdict compare_with_scatter(const Problem& problem) {
-  constexpr double kReadersPerOutput = 2.5;
-  constexpr double kReadersPerVector = 2;
-  const int64_t row = problem.axes[kWidth].in * problem.inner;
-  double readers = 1;
-  for (int axis = 0; axis < 3; ++axis) readers *= shape_of(problem, axis).taps;
-  const auto vectors =
-      static_cast<double>(problem.result_elements() / row * core::ceil_div(row, float_lanes()));
-  return vectors * (readers + kReadersPerVector) <
-                 kReadersPerOutput * static_cast<double>(problem.source_elements())
-             ? Verdict::preferred()
-             : Verdict::capable("adding at each index is quicker");
-}
-
-Verdict compare_with_separable(const Problem& problem) {
-  const Axis& width = problem.axes[kWidth];
-  const int64_t lanes = float_lanes();
-  if (std::max(width.in, width.out) * problem.inner < 2 * lanes && problem.planes >= lanes) {
-    return Verdict::capable("its rows are short");
-  }
-  const AxisShape depth = shape_of(problem, core::kDepth);
-  const AxisShape height = shape_of(problem, core::kHeight);
-  if (problem.family == core::Family::Average && depth.step * height.step > 2) {
-    return Verdict::capable("it is quicker to sum the height first");
-  }
-  if (depth.taps > depth.step && problem.inner >= lanes) {
-    return Verdict::capable("its sheets would not stay in the cache");
-  }
-  return Verdict::preferred();
-}
 
 Verdict judge(const Problem& given) {
   if (const auto verdict = decline_unless_float_pooling(given)) return *verdict;
@@ -109,7 +78,12 @@ Verdict judge(const Problem& given) {
   if (plan.shelf.lines() * plan.row.line_pitch > kMostShelfBytes / 8) {
     return Verdict::declined("one window needs too much scratch memory");
   }
-  return matches ? compare_with_scatter(problem) : compare_with_separable(problem);
+  if (plan.shelf.lines() * plan.row.line_pitch > kCachedShelfFloats) {
+    return Verdict::capable("its lines would not stay in the cache");
+  }
+  return rowwise_cost(given) <= fallback_cost(given)
+             ? Verdict::preferred()
+             : Verdict::capable("another kernel should be quicker");
 }
 
 std::unique_ptr<core::Program> build(const Problem& problem, int variant) {

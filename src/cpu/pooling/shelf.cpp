@@ -15,7 +15,7 @@ using std::int64_t;
 
 // Sheets that are kept for later steps come from the second-level cache, so they may be this many
 // budgets each.
-constexpr int64_t kBudgetsPerSheet = 4;
+constexpr int64_t kBudgetsPerSheet = 2;
 // Shared lines move to the front of a full shelf. It is long enough that this many are added first
 // for each that moves.
 constexpr int64_t kAddedPerMoved = 3;
@@ -47,7 +47,7 @@ ShelfAxis::ShelfAxis(const Problem& problem, int axis_number)
   const auto add_slot = [&](int64_t position) {
     const bool is_output = problem.is_backward();
     slots.push_back(
-        {position,
+        {position * problem.source.axis[axis_number], position * problem.indices.axis[axis_number],
          static_cast<std::int32_t>(is_output ? index_origin(problem, axis_number, position) : 0),
          is_output ? divisor_of(problem, axis_number, position) : 1});
   };

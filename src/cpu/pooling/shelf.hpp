@@ -8,23 +8,18 @@
 #include "core/problem.hpp"
 #include "cpu/box.hpp"
 #include "cpu/pooling/windows.hpp"
+#include "cpu/simd/across.hpp"
 
 namespace transom::cpu {
 
 /// The depth or the height. Only source positions that some window reads have a slot.
 struct ShelfAxis {
-  struct Slot {
-    std::int64_t position;
-    std::int32_t origin;  // In a gradient, those of the output at that position.
-    float divisor;
-  };
-
   ShelfAxis(const core::Problem& problem, int axis);
   /// Cuts the results into bands of this many.
   void cut(std::int64_t results);
   [[nodiscard]] std::int64_t size() const { return std::ssize(in_slots.windows); }
 
-  std::vector<Slot> slots;
+  std::vector<simd::Row> slots;
   AxisWindows in_slots;
   std::int64_t band = 0;
   std::vector<Range> bands;   // The slots that each reads.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cpu/route.hpp"
 #include "cpu/simd/target.hpp"
 
 namespace transom::cpu {
@@ -13,9 +14,6 @@ using core::Verdict;
 using std::int32_t;
 using std::int64_t;
 
-// Tensors smaller than this come from the last-level cache, where fetching ahead gains nothing.
-constexpr int64_t kCachedBytes = 8 << 20;
-constexpr int64_t kLongestAxis = 8192;
 constexpr int64_t kMostListedTaps = 32768;
 
 bool is_flat(const Problem& problem) { return problem.index_form == Indices::Flat; }
@@ -60,9 +58,8 @@ std::optional<Verdict> decline_unless_float_pooling(const Problem& problem) {
   return std::nullopt;
 }
 
-bool is_worth_fetching_ahead(const Problem& problem) {
-  return problem.source_elements() + problem.result_elements() >
-         kCachedBytes / size_of(problem.dtype);
+bool moves_more_than(const Problem& problem, int64_t bytes) {
+  return problem.source_elements() + problem.result_elements() > bytes / size_of(problem.dtype);
 }
 
 int64_t label_radix(const Problem& problem, int axis) {
@@ -150,7 +147,8 @@ Shapes::Shapes(const std::array<AxisWindows, 3>& axes, const std::array<int64_t,
 bool has_small_tables(const Problem& problem, int axes) {
   int64_t listed = 1;
   for (int axis = 0; axis < axes; ++axis) {
-    if (problem.result_size(axis) > kLongestAxis || problem.source_size(axis) > 8 * kLongestAxis) {
+    if (problem.result_size(axis) > kLongestStoredAxis ||
+        problem.source_size(axis) > 8 * kLongestStoredAxis) {
       return false;
     }
     int64_t taps = 0;

@@ -21,8 +21,10 @@ simd::Rule rule_of(const core::Problem& problem);
 /// Declines what none of the kernels in this folder can run.
 std::optional<core::Verdict> decline_unless_float_pooling(const core::Problem& problem);
 
-/// Whether the tensors are too large to come from the cache.
-bool is_worth_fetching_ahead(const core::Problem& problem);
+/// Tensors smaller than this come from the last-level cache, quickly enough for one pass.
+inline constexpr std::int64_t kCachedBytes = 8 << 20;
+
+bool moves_more_than(const core::Problem& problem, std::int64_t bytes);
 
 /// Far enough to cover the latency of memory.
 inline constexpr std::int64_t kFetchAheadBytes = 8192;

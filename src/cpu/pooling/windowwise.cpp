@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <map>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "core/check.hpp"
@@ -10,6 +10,7 @@
 #include "cpu/huge_pages.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
+#include "cpu/pooling/costs.hpp"
 #include "cpu/pooling/windows.hpp"
 #include "cpu/simd/along.hpp"
 
@@ -27,6 +28,7 @@ using std::int32_t;
 using std::int64_t;
 
 constexpr int64_t kMostPatches = 8192;
+
 // Elements that a tile reads: enough to dwarf the cost of starting one.
 constexpr int64_t kTileCost = 1 << 15;
 
@@ -55,16 +57,23 @@ int64_t merged_elements(const Problem& problem, int merged) {
   return elements;
 }
 
+Problem forward_of(Problem problem) {
+  if (std::exchange(problem.pass, core::Pass::Forward) == core::Pass::Backward) {
+    std::swap(problem.source, problem.result);
+  }
+  return problem;
+}
+
 class Windowwise final : public core::Program {
  public:
   explicit Windowwise(const Problem& problem) : problem_(problem) {
-    list_patches();
+    list_patches(forward_of(problem));
     const int64_t patches = std::ssize(patches_);
     const int64_t most =
         std::clamp<int64_t>(kTileCost / problem.window_taps(), kBundle, simd::kMostAlongResults);
     tile_patches_ = ceil_div(patches, ceil_div(patches, most / kBundle));
     tile_planes_ = most / tile_patches_ / kBundle * kBundle;
-    if (is_worth_fetching_ahead(problem)) {
+    if (moves_more_than(problem, kCachedBytes)) {
       // The same place in a later bundle of planes, unless they are long enough to be streams.
       const int64_t bundle = kBundle * problem.source.plane * size_of(problem.dtype);
       const bool is_near = bundle > 0 && bundle <= 16 * kFetchAheadBytes;
@@ -76,24 +85,28 @@ class Windowwise final : public core::Program {
     const int64_t patches = std::ssize(patches_);
     const int64_t parts = ceil_div(patches, tile_patches_);
     const int64_t groups = ceil_div(problem_.planes, tile_planes_);
-    const int64_t cost = problem_.result_elements() * (problem_.window_taps() + 4 * float_lanes());
+    const int64_t cost =
+        problem_.batch * problem_.planes * patches * (problem_.window_taps() + 4 * float_lanes());
+    advise_huge_pages(problem_, buffers);
     share(context, problem_.batch * groups * parts, cost, [&](int64_t first, int64_t last) {
       for (int64_t at = first; at < last; ++at) {
         const Operands operands = operands_of(problem_, buffers, at / parts / groups);
         const int64_t plane = at / parts % groups * tile_planes_;
         const int64_t patch = at % parts * tile_patches_;
-        const Sizes corner{plane, 0, 0, patch, 0};
-        simd::along({
+        const Sizes input{plane, 0, 0, 0, 0};
+        const Sizes output{plane, 0, 0, patch, 0};
+        const bool is_gradient = problem_.is_backward();
+        (is_gradient ? simd::spread : simd::along)({
             .rule = rule_of(problem_),
             .dtype = problem_.dtype,
             .patches = std::span(patches_).subspan(patch, std::min(tile_patches_, patches - patch)),
             .shapes = shapes_.lists(),
             .planes = std::min(tile_planes_, problem_.planes - plane),
             .plane_steps = {problem_.source.plane, problem_.result.plane, problem_.indices.plane},
-            .source = operands.source.from({plane, 0, 0, 0, 0}).data,
+            .source = operands.source.from(is_gradient ? output : input).data,
             .ahead = ahead_,
-            .result = operands.result.from(corner).data,
-            .indices = operands.indices.from(corner).data,
+            .result = operands.result.from(is_gradient ? input : output).data,
+            .indices = operands.indices.from(output).data,
             .index_bytes = size_of(problem_.index_dtype),
         });
       }
@@ -105,22 +118,21 @@ class Windowwise final : public core::Program {
   }
 
  private:
-  void list_patches() {
-    const int merged = outermost_merged_axis(problem_);
-    const int64_t unit = merged_elements(problem_, merged);
-    const int64_t row = unit * problem_.axes[merged].in;
+  void list_patches(const Problem& forward) {
+    const int merged = outermost_merged_axis(forward);
+    const int64_t unit = merged_elements(forward, merged);
+    const int64_t row = unit * forward.axes[merged].in;
     const int64_t lanes = float_lanes();
-    const std::array axes{windows_of(problem_, 0), windows_of(problem_, 1),
-                          windows_of(problem_, 2)};
+    const std::array axes{windows_of(forward, 0), windows_of(forward, 1), windows_of(forward, 2)};
     // The shapes list only the taps that start a run.
     std::array starts = axes;
     for (int axis = merged; axis <= kWidth; ++axis) {
       for (Window& window : starts[axis].windows) window.count = 1;
     }
-    shapes_ = Shapes(starts, problem_.source.axis);
+    shapes_ = Shapes(starts, forward.source.axis);
 
-    const Sizes sizes = result_sizes(problem_);
-    for (int64_t at = 0; at < patches_in(problem_); ++at) {
+    const Sizes sizes = result_sizes(forward);
+    for (int64_t at = 0; at < patches_in(forward); ++at) {
       const std::array place{at / sizes[kX] / sizes[kY], at / sizes[kX] % sizes[kY],
                              at % sizes[kX]};
       simd::Patch& patch = patches_.emplace_back();
@@ -152,9 +164,16 @@ bool has_dense_planes(const Problem& problem, const core::Strides& strides) {
   return strides.axis == std::array<int64_t, 3>{row * problem.axes[kHeight].out, row, 1};
 }
 
-Verdict judge(const Problem& problem) {
-  if (const auto verdict = decline_unless_float_pooling(problem)) return *verdict;
-  if (problem.is_backward()) return Verdict::declined("it is a gradient");
+/// Whether the axis's windows are alike, and hold each input once.
+bool is_tiled(const core::Axis& axis) {
+  const bool slides = axis.sampling == core::Sampling::Sliding;
+  return axis.out * axis.taps == axis.in && axis.pad_before == 0 &&
+         (!slides || axis.out == 1 || axis.stride == axis.taps);
+}
+
+Verdict judge(const Problem& given) {
+  if (const auto verdict = decline_unless_float_pooling(given)) return *verdict;
+  const Problem problem = forward_of(given);
   if (problem.inner > 1 || problem.source.axis[kWidth] != 1 || problem.axes[kWidth].dilation > 1) {
     return Verdict::declined("the taps of a row are not adjacent");
   }
@@ -169,14 +188,14 @@ Verdict judge(const Problem& problem) {
   if (patches_in(problem) > kMostPatches || !has_small_tables(problem, merged)) {
     return Verdict::declined("its tables would be too large");
   }
-  if (problem.planes < kBundle - 1) return Verdict::capable("it has too few planes");
-  if (8 * unit * axis.taps < 3 * float_lanes() || unit * axis.taps < 4) {
-    return Verdict::capable("its windows are narrow");
+  if (given.is_backward()) {
+    const bool spreads = problem.family == core::Family::Average &&
+                         unit * axis.taps >= float_lanes() &&
+                         std::ranges::all_of(problem.axes, is_tiled);
+    return spreads ? Verdict::preferred()
+                   : Verdict::declined("its gradient is not one value for each wide window");
   }
-  if (problem.result_elements() * problem.window_taps() > 2 * problem.source_elements()) {
-    return Verdict::capable("its windows overlap too much");
-  }
-  return Verdict::preferred();
+  return prefer_if_cheapest(problem, windowwise_cost(problem, unit * std::min(axis.taps, axis.in)));
 }
 
 }  // namespace

@@ -17,12 +17,19 @@ template <Rule kRule, class T, bool kInherits, int kRows>
 class Bundle {
  public:
   // NOLINTNEXTLINE(*-member-init): the folds are set by their first tap.
-  Bundle(const Across& job, int64_t first)
-      : taps_(job.taps), labels_at_(job.labels_at), ahead_(job.ahead), result_(job.result) {
-    result_.data += first * result_.pitch;
-    unrolled<kRows>([&](int row) {
-      rows_[row] = static_cast<const T*>(job.source) + job.rows[first + row].source;
-    });
+  explicit Bundle(const Across& job)
+      : taps_(job.taps),
+        labels_at_(job.labels_at),
+        first_inside_(job.first_inside),
+        last_inside_(job.last_inside),
+        ahead_(job.ahead),
+        pitch_(job.result.pitch),
+        result_labels_at_(job.result.labels_at) {}
+
+  HWY_INLINE void move_to(const void* source, RowCursor& cursor, float* result) {
+    unrolled<kRows>(
+        [&](int row) { rows_[row] = static_cast<const T*>(source) + cursor.next().source; });
+    result_ = result;
   }
 
   HWY_INLINE void slide(int64_t run) {
@@ -41,14 +48,16 @@ class Bundle {
     for (int64_t at = 0; at < run; at += kWidth) {
       fetch(2 * at);
       if (2 * kWidth * sizeof(T) > 64) fetch(2 * at + kWidth);
-      const Tap* tap = taps_.data();
-      if (has_pairs) {
-        take_alternate<true>(2 * at, tap, true);
-        for (tap += 2; tap + 1 < end; tap += 2) take_alternate<true>(2 * at, tap, false);
-      } else {
-        take_alternate<false>(2 * at, tap++, true);
-      }
-      for (; tap < end; ++tap) take_alternate<false>(2 * at, tap, false);
+      with_padding<2>(2 * at, [&](const auto& pad) HWY_ATTR {
+        const Tap* tap = taps_.data();
+        if (has_pairs) {
+          take_alternate<true>(2 * at, tap, true, pad);
+          for (tap += 2; tap + 1 < end; tap += 2) take_alternate<true>(2 * at, tap, false, pad);
+        } else {
+          take_alternate<false>(2 * at, tap++, true, pad);
+        }
+        for (; tap < end; ++tap) take_alternate<false>(2 * at, tap, false, pad);
+      });
       write(at);
     }
   }
@@ -95,60 +104,93 @@ class Bundle {
  private:
   HWY_INLINE void fetch(int64_t at) const {
     if (ahead_ == 0) return;
-    unrolled<kRows>([&](int row) HWY_ATTR { fetch_ahead(rows_[row] + at, ahead_); });
+    unrolled<kRows>([&](int row) HWY_ATTR { fetch_lines(rows_[row] + at, ahead_); });
   }
 
   HWY_INLINE void take(int row, Partial tap, bool is_first) {
     folds_[row] = is_first ? tap : join<kRule>(folds_[row], tap);
   }
 
-  HWY_INLINE void fold_adjacent(int64_t at, std::span<const Tap> taps) {
-    const auto take_all = [&](const Tap& tap, bool is_first) HWY_ATTR {
-      const Labels label = hn::Set(kLabels, tap.label);
-      unrolled<kRows>([&](int row) HWY_ATTR {
-        take(row, read_tap<kInherits>(rows_[row] + at + tap.offset, labels_at_, label), is_first);
-      });
-    };
-    take_all(taps.front(), true);
-    for (const Tap& tap : taps.subspan(1)) take_all(tap, false);
+  /// Calls `fold(pad)`, where `pad(values, position)` gives the lanes outside the row the identity.
+  template <int kStride, class Fold>
+  HWY_INLINE void with_padding(int64_t at, const Fold& fold) const {
+    // Sources that have labels are copies, with their padding in place.
+    if (kInherits || (at >= first_inside_ && at + reach_ + kStride * (kWidth - 1) < last_inside_)) {
+      return fold([](Floats values, int64_t) HWY_ATTR { return values; });
+    }
+    const Tag<std::uint32_t> d;
+    const auto lanes = hn::ShiftLeft<kStride - 1>(hn::Iota(d, 0));
+    fold([&](Floats values, int64_t position) HWY_ATTR {
+      const auto is_inside = hn::Lt(hn::Add(lanes, hn::Set(d, position - first_inside_)),
+                                    hn::Set(d, last_inside_ - first_inside_));
+      return hn::IfThenElse(hn::RebindMask(kFloats, is_inside), values, identity<kRule>());
+    });
   }
 
-  template <bool kIsPair>
-  HWY_INLINE void take_alternate(int64_t at, const Tap* taps, bool is_first) {
+  HWY_INLINE void fold_adjacent(int64_t at, std::span<const Tap> taps) {
+    with_padding<1>(at, [&](const auto& pad) HWY_ATTR {
+      const auto take_all = [&](const Tap& tap, bool is_first) HWY_ATTR {
+        const int64_t position = at + tap.offset;
+        const Labels label = hn::Set(kLabels, tap.label);
+        unrolled<kRows>([&](int row) HWY_ATTR {
+          const Partial next = read_tap<kInherits>(rows_[row] + position, labels_at_, label);
+          take(row, {pad(next.value, position), next.label}, is_first);
+        });
+      };
+      take_all(taps.front(), true);
+      for (const Tap& tap : taps.subspan(1)) take_all(tap, false);
+    });
+  }
+
+  template <bool kIsPair, class Pad>
+  HWY_INLINE void take_alternate(int64_t at, const Tap* taps, bool is_first, const Pad& pad) {
+    const int64_t position = at + taps[0].offset;
     unrolled<kRows>([&](int row) HWY_ATTR {
-      const T* const from = rows_[row] + at + taps[0].offset;
-      Partial even{load_alternate(from, 0), hn::Set(kLabels, taps[0].label)};
+      const T* const from = rows_[row] + position;
+      Partial even{pad(load_alternate(from, 0), position), hn::Set(kLabels, taps[0].label)};
       if constexpr (kInherits) {
         even.label =
             hn::Add(even.label, hn::BitCast(kLabels, load_alternate(from + labels_at_, 0)));
       }
       take(row, even, is_first);
-      if (kIsPair) take(row, {load_alternate(from, 1), hn::Set(kLabels, taps[1].label)}, false);
+      if constexpr (kIsPair) {
+        take(row, {pad(load_alternate(from, 1), position + 1), hn::Set(kLabels, taps[1].label)},
+             false);
+      }
     });
   }
 
   HWY_INLINE void write(int64_t at) const {
     unrolled<kRows>([&](int row) HWY_ATTR {
-      float* const to = result_.data + row * result_.pitch + at;
+      float* const to = result_ + row * pitch_ + at;
       store(folds_[row].value, to);
-      if constexpr (has_labels(kRule)) store_labels(folds_[row].label, to + result_.labels_at);
+      if constexpr (has_labels(kRule)) store_labels(folds_[row].label, to + result_labels_at_);
     });
   }
 
-  std::array<const T*, kRows> rows_;
-  std::array<Partial, kRows> folds_;
+  // Copies of the job's fields: vector stores may alias anything, and would force reloads.
   std::span<const Tap> taps_;
+  int64_t reach_ = taps_.back().offset;
   int64_t labels_at_;
+  int64_t first_inside_;
+  int64_t last_inside_;
   int64_t ahead_;
-  Rows result_;
+  int64_t pitch_;
+  int64_t result_labels_at_;
+
+  std::array<const T*, kRows> rows_;
+  float* result_ = nullptr;
+  std::array<Partial, kRows> folds_;
 };
 
 template <Rule kRule, class T, bool kInherits, int kStride>
 HWY_NOINLINE HWY_FLATTEN void across_as(const Across& job) {
+  RowCursor cursor = job.cursor;
   int64_t row = 0;
   const auto fold_bundles = [&]<int kRows>(std::integral_constant<int, kRows>) HWY_ATTR {
-    for (; row + kRows <= std::ssize(job.rows); row += kRows) {
-      Bundle<kRule, T, kInherits, kRows> bundle(job, row);
+    Bundle<kRule, T, kInherits, kRows> bundle(job);
+    for (; row + kRows <= job.rows; row += kRows) {
+      bundle.move_to(job.source, cursor, job.result.data + row * job.result.pitch);
       if constexpr (kStride == 1) {
         bundle.slide(job.run);
       } else if constexpr (kStride == 2) {
@@ -159,16 +201,13 @@ HWY_NOINLINE HWY_FLATTEN void across_as(const Across& job) {
       }
     }
   };
-  // Emulated vectors gain nothing from unrolling.
-  if constexpr (HWY_TARGET != HWY_EMU128) fold_bundles(std::integral_constant<int, kBundle>());
+  if constexpr (kUnrollsFully) fold_bundles(std::integral_constant<int, kBundle>());
   fold_bundles(std::integral_constant<int, 1>());
 }
 
 template <Rule kRule, class T, bool kInherits>
 void across_from(const Across& job) {
-  if constexpr (!kIsHalf<T>) {
-    if (job.stride == 1) return across_as<kRule, T, kInherits, 1>(job);
-  }
+  if (job.stride == 1) return across_as<kRule, T, kInherits, 1>(job);
   job.stride == 2 ? across_as<kRule, T, kInherits, 2>(job) : across_as<kRule, T, kInherits, 0>(job);
 }
 

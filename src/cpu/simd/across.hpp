@@ -18,21 +18,53 @@ struct Rows {
   std::int64_t labels_at = 0;  // From a value to its label; zero if there are none.
 };
 
+/// Where a row is, or one axis's share of that. Only gradients use the fields after the first.
+struct Row {
+  std::int64_t source = 0;
+  std::int64_t indices = 0;
+  std::int32_t origin = 0;  // With the columns' origins, what an index has more than a label.
+  float divisor = 1;
+
+  [[nodiscard]] Row plus(const Row& other) const {
+    return {source + other.source, indices + other.indices, origin + other.origin,
+            divisor * other.divisor};
+  }
+};
+
+/// Goes through the same rows of one sheet after another.
+class RowCursor {
+ public:
+  RowCursor(const Row* sheets, std::span<const Row> rows, std::int64_t skipped = 0)
+      : sheet_(sheets + skipped / std::ssize(rows)),
+        row_(rows.data() + skipped % std::ssize(rows)),
+        first_(rows.data()),
+        end_(rows.data() + rows.size()) {}
+
+  [[gnu::always_inline]] Row next() {
+    const Row row = sheet_->plus(*row_);
+    if (++row_ == end_) {
+      row_ = first_;
+      ++sheet_;
+    }
+    return row;
+  }
+
+ private:
+  const Row* sheet_;
+  const Row* row_;
+  const Row* first_;
+  const Row* end_;
+};
+
 /// Copies rows of a tensor to float32, between margins of the rule's identity.
 struct Import {
-  struct Row {
-    std::int64_t source;
-    std::int64_t indices;
-    std::int32_t origin;  // With the columns' origins, what an index has more than a label.
-    float divisor;
-  };
-
   Rule rule = Rule::Sum;
   DType dtype = DType::Float32;
   const void* source = nullptr;
   const std::byte* indices = nullptr;  // Match only.
   int index_bytes = 0;
-  std::span<const Row> rows;
+  RowCursor cursor;
+  std::int64_t rows = 0;
   std::int64_t run = 0;
   std::int64_t before = 0;  // The margins, each of which may be overshot by a vector.
   std::int64_t after = 0;
@@ -57,11 +89,15 @@ struct Pick {
 struct Across {
   Rule rule = Rule::Sum;
   DType dtype = DType::Float32;
-  const void* source = nullptr;  // Float32 at a stride of 1, and if it has labels.
+  const void* source = nullptr;  // Float32 if it has labels.
   std::int64_t labels_at = 0;
-  std::span<const Import::Row> rows;
+  RowCursor cursor;
+  std::int64_t rows = 0;
   std::span<const Tap> taps;
   std::int64_t run = 0;
+  /// Outside these positions a row is padding, whatever the memory there holds.
+  std::int32_t first_inside = 0;
+  std::int32_t last_inside = INT32_MAX;
   std::int64_t ahead = 0;
   Rows result;
 

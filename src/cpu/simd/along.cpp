@@ -89,7 +89,7 @@ class Reduction {
           const int64_t offset = patch.offset + run.offset + t;
           const Labels label = hn::Set(kLabels, run.label + t);
           unrolled<kBundle>([&](int at) HWY_ATTR {
-            if (ahead != 0) fetch_ahead(planes[at] + offset, ahead);
+            if (ahead != 0) fetch_lines(planes[at] + offset, ahead);
             folds[at] = join<kRule>(folds[at], {load(planes[at] + offset), label});
           });
         }
@@ -166,7 +166,30 @@ HWY_NOINLINE HWY_FLATTEN void along_as(const Along& job) {
   Reduction<kRule, T>(job).run();
 }
 
+template <class T>
+HWY_NOINLINE HWY_FLATTEN void spread_as(const Along& shared) {
+  const Along job = shared;  // Vector stores may alias anything, and would force reloads.
+  for (int64_t plane = 0; plane < job.planes; ++plane) {
+    const T* gradient = static_cast<const T*>(job.source) + plane * job.plane_steps.source;
+    for (const Patch& patch : job.patches) {
+      const Floats share = hn::Set(kFloats, value_of(*gradient++) / patch.divisor);
+      const int64_t last = patch.whole + patch.rest - kWidth;
+      for (const Tap& run : job.shapes[patch.shape]) {
+        T* const to = static_cast<T*>(job.result) + plane * job.plane_steps.result + patch.offset +
+                      run.offset;
+        for (int64_t at = 0; at < last; at += kWidth)
+          put_values<Rule::Sum>(Whole(), share, to + at);
+        put_values<Rule::Sum>(Whole(), share, to + last);
+      }
+    }
+  }
+}
+
 }  // namespace
+
+void spread(const Along& job) {
+  dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR { spread_as<T>(job); });
+}
 
 void along(const Along& job) {
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
@@ -180,4 +203,5 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 void transom::cpu::simd::along(const Along& job) { TRANSOM_DISPATCH(along)(job); }
+void transom::cpu::simd::spread(const Along& job) { TRANSOM_DISPATCH(spread)(job); }
 #endif

@@ -42,4 +42,8 @@ inline constexpr std::int64_t kMostAlongResults = 128;
 
 void along(const Along& job);
 
+/// The gradient of a Sum whose patches cover each plane once, with runs of at least a vector.
+/// Here the source has an element for each patch, and the job may be of any size.
+void spread(const Along& job);
+
 }  // namespace transom::cpu::simd

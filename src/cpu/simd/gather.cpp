@@ -47,26 +47,52 @@ HWY_INLINE void for_each_line(const Gather& job, const Visit& visit) {
   }
 }
 
-/// Where in a run the vectors are that are folded together, to hide the latency of each.
-template <std::size_t kCount>
-using Piece = std::array<int64_t, kCount>;
+/// Covers a run with pieces of `kCount` vectors, which are folded together to hide their latency.
+/// The last piece steps back to end with the run, or the last vector of an only piece does.
+template <int kCount>
+class Pieces {
+ public:
+  explicit Pieces(int64_t run) : run_(run), last_vector_(std::min(run, kCount * kWidth) - kWidth) {}
 
-/// Calls `visit(piece, access)` to cover a run. The last vectors step back to end with it.
-template <bool kIsShort, class Visit>
-HWY_INLINE void for_each_piece(int64_t run, const Visit& visit) {
-  if constexpr (kIsShort) {
-    visit(Piece<1>{0}, Short{run});
-  } else {
-    int64_t at = 0;
-    if constexpr (HWY_TARGET != HWY_EMU128) {
-      for (; at + 4 * kWidth <= run; at += 4 * kWidth) {
-        visit(Piece<4>{at, at + kWidth, at + 2 * kWidth, at + 3 * kWidth}, Whole());
-      }
-    }
-    for (; at < run; at += 2 * kWidth) {
-      visit(Piece<2>{std::min(at, run - kWidth), std::min(at + kWidth, run - kWidth)}, Whole());
+  /// Where a vector is in its piece.
+  HWY_INLINE int64_t operator[](int v) const {
+    return v == kCount - 1 && v > 0 ? last_vector_ : v * kWidth;
+  }
+  /// Single vectors are for runs that are shorter than one.
+  [[nodiscard]] HWY_INLINE auto access() const {
+    if constexpr (kCount == 1) {
+      return Short{run_};
+    } else {
+      return Whole();
     }
   }
+  template <class Visit>
+  HWY_INLINE void for_each(const Visit& visit) const {
+    const int64_t last = kCount == 1 ? 0 : run_ - kWidth - last_vector_;
+    for (int64_t at = 0;; at = std::min(at + kCount * kWidth, last)) {
+      visit(at);
+      if (at == last) break;
+    }
+  }
+
+ private:
+  int64_t run_;
+  int64_t last_vector_;
+};
+
+/// Calls `use(pieces)` with those that cover a run of a vector or more at the least cost.
+template <class Use>
+void dispatch_pieces(int64_t run, const Use& use) {
+  if constexpr (kUnrollsFully) {
+    const int64_t vectors = core::ceil_div(run, kWidth);
+    // A piece costs about two thirds of a vector more than its vectors do.
+    const auto cost = [&](int64_t count) {
+      return core::ceil_div(vectors, count) * (3 * count + 2);
+    };
+    if (vectors > 2 && cost(3) < cost(4)) return use(Pieces<3>(run));
+    if (vectors > 2) return use(Pieces<4>(run));
+  }
+  use(Pieces<2>(run));
 }
 
 /// Holds copies of the job's fields: vector stores may alias anything, and would force reloads.
@@ -77,13 +103,15 @@ class Writer {
       : result_(static_cast<T*>(job.result)),
         indices_(job.indices),
         index_bytes_(job.index_bytes),
+
         columns_(job.columns) {}
 
-  template <std::size_t kCount, class Access>
-  HWY_INLINE void write(std::array<Partial, kCount> folds, const Target& to,
-                        const Piece<kCount>& piece, Access access) const {
+  template <int kCount>
+  HWY_INLINE void write(std::array<Partial, std::size_t{kCount}> folds, const Target& to,
+                        const Pieces<kCount>& pieces, int64_t piece) const {
+    const auto access = pieces.access();
     const auto each = [&](const auto& step) HWY_ATTR {
-      unrolled<kCount>([&](int v) HWY_ATTR { step(folds[v], piece[v]); });
+      unrolled<kCount>([&](int v) HWY_ATTR { step(folds[v], piece + pieces[v]); });
     };
     if constexpr (kRule == Rule::Sum) {
       const Floats divisor = hn::Set(kFloats, to.window.divisor);
@@ -91,7 +119,10 @@ class Writer {
         each([&](Partial& fold, int64_t at) HWY_ATTR {
           fold.value = hn::Div(fold.value, hn::Mul(divisor, load(columns_.divisors + at)));
         });
-      } else if (to.window.divisor != 1) {
+      } else if (const float factor = exact_reciprocal(to.window.divisor); factor != 0) {
+        each([&](Partial& fold, int64_t)
+                 HWY_ATTR { fold.value = hn::Mul(fold.value, hn::Set(kFloats, factor)); });
+      } else {
         each([&](Partial& fold, int64_t) HWY_ATTR { fold.value = hn::Div(fold.value, divisor); });
       }
     }
@@ -120,38 +151,42 @@ class Writer {
   Columns columns_;
 };
 
-template <Rule kRule, class T, bool kIsStaged, bool kIsShort>
-HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job) {
+template <Rule kRule, class T, From kFrom, int kCount>
+HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> pieces) {
+  constexpr bool kIsStaged = kFrom == From::Scratch;
+  constexpr int kStride = kFrom == From::Pairs ? 2 : 1;
+  constexpr bool kInherits = kIsStaged && kRule == Rule::ArgMax;
   using Source = std::conditional_t<kIsStaged, float, T>;
   const Writer<kRule, T> writer(job);
   const auto* const source = static_cast<const Source*>(job.source);
   const auto shapes = job.shapes;
   const Gather::Loop loop = job.loops[2];
-  const int64_t run = job.run;
   const int64_t labels_at = job.labels_at;
   const int64_t ahead = job.ahead;
 
-  const auto fold = [&]<std::size_t kCount>(const Target& to, std::span<const Tap> taps,
-                                            const Piece<kCount>& piece, auto access) HWY_ATTR {
+  const auto fold = [&](const Target& to, std::span<const Tap> taps, int64_t piece) HWY_ATTR {
+    const Source* const window = source + (to.window.offset + kStride * piece);
     std::array<Partial, kCount> folds;
     const auto take = [&](const Tap& tap, bool is_first) HWY_ATTR {
-      const Source* const from = source + (to.window.offset + tap.offset);
-      if (!kIsStaged && ahead != 0) {
-        constexpr int kPerLine = 64 / kWidth / sizeof(Source);
-        unrolled<(kCount + kPerLine - 1) / kPerLine>(
-            [&](int line) HWY_ATTR { fetch_ahead(from + piece[line * kPerLine], ahead); });
-      }
+      const Source* const from = window + tap.offset;
+      if (!kIsStaged && ahead != 0) fetch_lines(from, ahead, kStride * kCount * kWidth * sizeof(T));
       unrolled<kCount>([&](int v) HWY_ATTR {
         if constexpr (kRule == Rule::Match) {
           const auto is_match =
-              hn::RebindMask(kFloats, hn::Eq(load_labels(from + piece[v] + labels_at),
+              hn::RebindMask(kFloats, hn::Eq(load_labels(from + pieces[v] + labels_at),
                                              hn::Set(kLabels, to.window.label + tap.label)));
-          folds[v].value = is_first ? hn::IfThenElseZero(is_match, load(from + piece[v]))
-                                    : add_where(is_match, folds[v].value, load(from + piece[v]));
+          folds[v].value = is_first ? hn::IfThenElseZero(is_match, load(from + pieces[v]))
+                                    : add_where(is_match, folds[v].value, load(from + pieces[v]));
+        } else if constexpr (kFrom == From::Pairs) {
+          const auto half = [&](int parity) HWY_ATTR -> Partial {
+            return {load_alternate(from + 2 * pieces[v], parity),
+                    hn::Set(kLabels, tap.label + parity)};
+          };
+          const Partial next = join<kRule>(half(0), half(1));
+          folds[v] = is_first ? next : join<kRule>(folds[v], next);
         } else {
           const Partial next =
-              read_tap < kIsStaged &&
-              kRule == Rule::ArgMax > (from + piece[v], labels_at, hn::Set(kLabels, tap.label));
+              read_tap<kInherits>(from + pieces[v], labels_at, hn::Set(kLabels, tap.label));
           folds[v] = is_first ? next : join<kRule>(folds[v], next);
         }
       });
@@ -163,27 +198,27 @@ HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job) {
       take(taps.front(), true);
       for (const Tap& tap : taps.subspan(1)) take(tap, false);
     }
-    writer.write(folds, to, piece, access);
+    writer.write(folds, to, pieces, piece);
   };
   for_each_line(job, [&](const Target& line) HWY_ATTR {
     for (int64_t at = 0; at < std::ssize(loop.reaches); ++at) {
       const Target to = line.plus(loop, at);
       const std::span<const Tap> taps = shapes[to.window.shape];
-      for_each_piece<kIsShort>(
-          run, [&](const auto& piece, auto access) HWY_ATTR { fold(to, taps, piece, access); });
+      pieces.for_each([&](int64_t piece) HWY_ATTR { fold(to, taps, piece); });
     }
   });
 }
 
-template <Rule kRule, class T>
-HWY_NOINLINE HWY_FLATTEN void gather_in_groups_as(const Gather& job, Tap step, int group) {
+template <Rule kRule, class T, int kCount>
+HWY_NOINLINE HWY_FLATTEN void gather_in_groups_as(const Gather& job, const Pieces<kCount> pieces,
+                                                  Tap step, int group) {
   const Writer<kRule, T> writer(job);
   const auto* const source = static_cast<const float*>(job.source);
   const int64_t labels_at = job.labels_at;
   std::array<Target, kLargestGroup> targets;
   std::array<int64_t, kLargestGroup> ends{};
 
-  const auto fold = [&]<std::size_t kCount>(int count, const Piece<kCount>& piece) HWY_ATTR {
+  const auto fold = [&](int count, int64_t piece) HWY_ATTR {
     using Folds = std::array<Partial, kCount>;
     Folds chain;
     const auto restart = [&]() HWY_ATTR {
@@ -193,7 +228,7 @@ HWY_NOINLINE HWY_FLATTEN void gather_in_groups_as(const Gather& job, Tap step, i
     const auto extend = [&](Tap tap, bool is_earlier) HWY_ATTR {
       unrolled<kCount>([&](int v) HWY_ATTR {
         const Partial next = read_tap<kRule == Rule::ArgMax>(
-            source + tap.offset + piece[v], labels_at, hn::Set(kLabels, tap.label));
+            source + (tap.offset + piece) + pieces[v], labels_at, hn::Set(kLabels, tap.label));
         chain[v] = is_earlier ? join<kRule>(next, chain[v]) : join<kRule>(chain[v], next);
       });
     };
@@ -219,7 +254,7 @@ HWY_NOINLINE HWY_FLATTEN void gather_in_groups_as(const Gather& job, Tap step, i
       }
       Folds folds;
       unrolled<kCount>([&](int v) HWY_ATTR { folds[v] = join<kRule>(heads[at][v], chain[v]); });
-      writer.write(folds, targets[at], piece, Whole());
+      writer.write(folds, targets[at], pieces, piece);
     }
   };
   const Gather::Loop loop = job.loops[2];
@@ -234,32 +269,39 @@ HWY_NOINLINE HWY_FLATTEN void gather_in_groups_as(const Gather& job, Tap step, i
           window.label += static_cast<int32_t>(before + 1) * step.label;
         }
       }
-      for_each_piece<false>(job.run,
-                            [&](const auto& piece, Whole) HWY_ATTR { fold(count, piece); });
+      pieces.for_each([&](int64_t piece) HWY_ATTR { fold(count, piece); });
     }
   });
 }
 
-template <Rule kRule, class T>
-void gather_staged(const Gather& job) {
-  job.run < kWidth ? gather_as<kRule, T, true, true>(job) : gather_as<kRule, T, true, false>(job);
+template <Rule kRule, class T, From kFrom>
+void gather_from(const Gather& job) {
+  if constexpr (kFrom == From::Scratch) {
+    if (job.run < kWidth) return gather_as<kRule, T, kFrom>(job, Pieces<1>(job.run));
+  }
+  dispatch_pieces(job.run, [&](auto pieces) HWY_ATTR { gather_as<kRule, T, kFrom>(job, pieces); });
 }
 
 }  // namespace
 
 void gather(const Gather& job) {
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
-    if (job.rule == Rule::Match) return gather_staged<Rule::Match, T>(job);
+    if (job.rule == Rule::Match) return gather_from<Rule::Match, T, From::Scratch>(job);
     dispatch_rule(job.rule, [&]<Rule kRule>(RuleConstant<kRule>) HWY_ATTR {
-      job.is_staged ? gather_staged<kRule, T>(job) : gather_as<kRule, T, false, false>(job);
+      if (job.from == From::Scratch) return gather_from<kRule, T, From::Scratch>(job);
+      job.from == From::Pairs ? gather_from<kRule, T, From::Pairs>(job)
+                              : gather_from<kRule, T, From::Tensor>(job);
     });
   });
 }
 
 void gather_in_groups(const Gather& job, Tap step, int group) {
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
-    dispatch_rule(job.rule, [&]<Rule kRule>(RuleConstant<kRule>)
-                                HWY_ATTR { gather_in_groups_as<kRule, T>(job, step, group); });
+    dispatch_rule(job.rule, [&]<Rule kRule>(RuleConstant<kRule>) HWY_ATTR {
+      dispatch_pieces(job.run, [&](auto pieces) HWY_ATTR {
+        gather_in_groups_as<kRule, T>(job, pieces, step, group);
+      });
+    });
   });
 }
 

@@ -33,6 +33,13 @@ struct Columns {
   const std::int32_t* skipped = nullptr;  // What a label gains if padding tied with every tap.
 };
 
+/// What a gather reads. From a tensor, its run must be at least a vector.
+enum class From : std::uint8_t {
+  Scratch,  // In float32.
+  Tensor,
+  Pairs,  // Of a tensor: a tap of element i is elements 2i and 2i + 1, whose labels differ by 1.
+};
+
 /// For each plane and each choice of one reach per loop, element i of a result is the fold of
 /// source[offset + tap.offset + i] over the window's taps, for i below `run`.
 struct Gather {
@@ -53,10 +60,9 @@ struct Gather {
   Columns columns{};
 
   const void* source = nullptr;
-  /// Whether the source is scratch memory in float32. If not, `run` is at least a vector.
-  bool is_staged = false;
-  std::int64_t labels_at = 0;  // Staged: from a value to its label.
-  std::int64_t ahead = 0;      // Otherwise: how many bytes ahead to fetch, if any.
+  From from = From::Tensor;
+  std::int64_t labels_at = 0;  // In scratch memory, from a value to its label.
+  std::int64_t ahead = 0;      // In a tensor, how many bytes ahead to fetch, if any.
   void* result = nullptr;
   std::byte* indices = nullptr;
   int index_bytes = 0;
@@ -66,7 +72,7 @@ void gather(const Gather& job);
 
 inline constexpr int kLargestGroup = 16;
 
-/// The same for a staged source whose taps are `step` apart, in groups of the innermost loop's
+/// The same for scratch memory whose taps are `step` apart, in groups of the innermost loop's
 /// results. A group's windows all hold the first tap of its last. They share their folds up to
 /// that tap and on from it, so each costs about 2 + taps / group.
 void gather_in_groups(const Gather& job, Tap step, int group);

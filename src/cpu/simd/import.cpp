@@ -13,7 +13,7 @@ namespace {
 
 template <class T, class Access>
 HWY_NOINLINE HWY_FLATTEN void import_as(const Import& shared, Access access) {
-  const Import job = shared;  // Vector stores may alias anything, and would force reloads.
+  Import job = shared;  // Vector stores may alias anything, and would force reloads.
   const bool is_max = job.rule == Rule::Max || job.rule == Rule::ArgMax;
   const Floats padding = is_max ? identity<Rule::Max>() : identity<Rule::Sum>();
   const int64_t last = core::greater<int64_t>(job.run - kWidth, 0);
@@ -21,12 +21,14 @@ HWY_NOINLINE HWY_FLATTEN void import_as(const Import& shared, Access access) {
     for (int64_t at = 0; at < last; at += kWidth) step(at);
     step(last);
   };
+  const int64_t indices_ahead = job.ahead / int64_t{sizeof(T)} * job.index_bytes;
   float* to = job.result.data;
-  for (const Import::Row& row : job.rows) {
+  for (int64_t left = job.rows; left > 0; --left) {
+    const Row row = job.cursor.next();
     const T* const from = static_cast<const T*>(job.source) + row.source;
     const auto copy = [&](const auto& adjust) HWY_ATTR {
       for_each_vector([&](int64_t at) HWY_ATTR {
-        fetch_ahead(from + at, job.ahead);
+        fetch_lines(from + at, job.ahead);
         store(adjust(get_values(access, from + at), at), to + at);
       });
     };
@@ -35,10 +37,13 @@ HWY_NOINLINE HWY_FLATTEN void import_as(const Import& shared, Access access) {
       copy([&](Floats values, int64_t at) HWY_ATTR {
         return hn::Div(values, hn::Mul(divisor, load(job.columns.divisors + at)));
       });
-    } else if (row.divisor != 1) {
-      copy([&](Floats values, int64_t) HWY_ATTR { return hn::Div(values, divisor); });
-    } else {
+    } else if (row.divisor == 1) {
       copy([](Floats values, int64_t) HWY_ATTR { return values; });
+    } else if (const float factor = exact_reciprocal(row.divisor); factor != 0) {
+      copy([&](Floats values, int64_t)
+               HWY_ATTR { return hn::Mul(values, hn::Set(kFloats, factor)); });
+    } else {
+      copy([&](Floats values, int64_t) HWY_ATTR { return hn::Div(values, divisor); });
     }
     for (int64_t at = 0; at < job.before; at += kWidth) store(padding, to - at - kWidth);
     for (int64_t at = 0; at < job.after; at += kWidth) store(padding, to + job.run + at);
@@ -46,6 +51,7 @@ HWY_NOINLINE HWY_FLATTEN void import_as(const Import& shared, Access access) {
     if (job.indices != nullptr) {
       for_each_vector([&](int64_t at) HWY_ATTR {
         const std::byte* const indices = job.indices + (row.indices + at) * job.index_bytes;
+        fetch_lines(indices, indices_ahead, kWidth * job.index_bytes);
         Labels labels = get_indices(access, indices, job.index_bytes);
         if (job.columns.origins != nullptr) {
           labels = hn::Sub(hn::Sub(labels, hn::Set(kLabels, row.origin)),

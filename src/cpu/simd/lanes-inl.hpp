@@ -108,6 +108,25 @@ HWY_INLINE Vector<T> load(const T* from) {
   }
 }
 
+// One shuffle does the work of widening and shifting.
+#if HWY_TARGET == HWY_AVX3
+template <>
+HWY_INLINE Vector<float> load(const BFloat16* from) {
+  const auto sources = hn::ShiftLeft<16>(hn::Iota(Tag<std::int32_t>(), 0));
+  const __m512i bits = _mm512_castsi256_si512(load_bits(from).raw);
+  return {_mm512_castsi512_ps(_mm512_maskz_permutexvar_epi16(0xAAAAAAAA, sources.raw, bits))};
+}
+#elif HWY_TARGET == HWY_AVX2
+template <>
+HWY_INLINE Vector<float> load(const BFloat16* from) {
+  const Tag<std::uint8_t> bytes;
+  const auto sources = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1, 0x908, -1,
+                                         0xB0A, -1, 0xD0C, -1, 0xF0E);
+  const auto twice = hn::LoadDup128(bytes, reinterpret_cast<const std::uint8_t*>(from));
+  return {_mm256_castsi256_ps(_mm256_shuffle_epi8(twice.raw, sources))};
+}
+#endif
+
 HWY_INLINE void store_bits(hn::Vec<HalfBitsTag> bits, void* to) {
   hn::StoreU(bits, HalfBitsTag(), static_cast<std::uint16_t*>(to));
 }

@@ -6,6 +6,7 @@
 #define TRANSOM_CPU_SIMD_RULE_INL_HPP
 #endif
 
+#include <bit>
 #include <cstring>
 
 #include "core/window.hpp"
@@ -23,6 +24,9 @@ using Labels = Vector<int32_t>;
 inline constexpr Tag<float> kFloats;
 inline constexpr Tag<int32_t> kLabels;
 inline constexpr int64_t kWidth = kLanes<float>;
+
+// Older targets gain too little from it for the time that it takes to compile.
+inline constexpr bool kUnrollsFully = HWY_ARCH_ARM_A64 || HWY_MAX_BYTES >= 32;
 
 /// The fold of some taps. The compiler drops the label where a rule makes no use of it.
 struct Partial {
@@ -55,6 +59,12 @@ HWY_INLINE Floats add_where(hn::Mask<Tag<float>> mask, Floats sum, Floats term) 
   // AVX-512 masks any instruction for free; elsewhere a blend is dearer than an AND.
   if constexpr (HWY_TARGET == HWY_AVX3) return hn::IfThenElse(mask, hn::Add(sum, term), sum);
   return hn::Add(sum, hn::IfThenElseZero(mask, term));
+}
+
+/// Zero unless the divisor is a power of two, where a product is a much quicker quotient.
+HWY_INLINE float exact_reciprocal(float divisor) {
+  const auto bits = std::bit_cast<std::uint32_t>(divisor);
+  return (bits & 0x807FFFFFU) == 0 ? std::bit_cast<float>(0x7F000000U - bits) : 0;
 }
 
 // In scratch memory, labels lie in the same array as their values, a fixed distance on.
@@ -126,7 +136,9 @@ struct Short {
 
 template <class T, class Access>
 HWY_INLINE Floats get_values(Access access, const T* from) {
-  if constexpr (kIsHalf<T>) {
+  if constexpr (std::is_same_v<Access, Whole>) {
+    return load(from);
+  } else if constexpr (kIsHalf<T>) {
     return from_bits<T>(access.get(HalfBitsTag(), from));
   } else {
     return access.get(kFloats, from);
@@ -172,9 +184,11 @@ HWY_INLINE void put_indices(Access access, Labels labels, std::byte* to, int byt
   access.put(hn::PromoteTo(wide, hn::UpperHalf(half, labels)), wide, to, kWidth / 2);
 }
 
-/// Starts to fetch the memory `bytes` on from `at`, which need not exist.
-HWY_INLINE void fetch_ahead(const void* at, int64_t bytes) {
-  Lookahead::fetch(reinterpret_cast<std::uintptr_t>(at) + bytes);
+/// Starts to fetch `bytes` of memory from `ahead` bytes past `at`. It need not exist.
+HWY_INLINE void fetch_lines(const void* at, int64_t ahead, int64_t bytes = 1) {
+  for (int64_t line = 0; line < bytes; line += 64) {
+    Lookahead::fetch(reinterpret_cast<std::uintptr_t>(at) + ahead + line);
+  }
 }
 
 /// Calls `use(T{})` for the element type of float32 or a half-precision dtype.

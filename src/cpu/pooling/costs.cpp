@@ -1,0 +1,128 @@
+// The weights were fitted to the times of some 500 problems, on AVX2 and AVX-512 (Zen 5). The
+// kernel that they choose took 3% longer than the best, as a geometric mean.
+#include "cpu/pooling/costs.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cpu/kernels.hpp"
+#include "cpu/pooling/march.hpp"
+#include "cpu/route.hpp"
+
+namespace transom::cpu {
+namespace {
+
+using core::kDepth;
+using core::kHeight;
+using core::kWidth;
+using core::Problem;
+using core::Verdict;
+using simd::Rule;
+using std::int64_t;
+
+double real(int64_t count) { return static_cast<double>(count); }
+
+double vectors_in(double elements) { return std::ceil(elements / real(float_lanes())); }
+
+/// Gathers take at least two vectors at once, unless the run is shorter than one.
+double gathered_vectors(int64_t run) {
+  return run < float_lanes() ? 1 : std::max(vectors_in(real(run)), 2.0);
+}
+
+/// How much dearer a tap is than one of a sum.
+double tap_factor(const Problem& problem) {
+  const Rule rule = rule_of(problem);
+  return simd::has_labels(rule) ? 2.2 : rule == Rule::Max ? 1.2 : 1;
+}
+
+double taps_of(const Problem& problem, int first_axis, int last_axis) {
+  double taps = 1;
+  for (int axis = first_axis; axis <= last_axis; ++axis) taps *= shape_of(problem, axis).taps;
+  return taps;
+}
+
+double separable_cost(const Problem& given) {
+  const Route route = plan_route(with_simple_axes(given));
+  const Problem& problem = route.problem;
+  const double lanes = real(route.width);
+  const double sources = real(problem.source_elements());
+  const double results = real(problem.result_elements());
+  const auto transposes = [&](const Stage& stage) {
+    return route.transposes(stage, problem.inner);
+  };
+  double cost =
+      route.cost / lanes *
+      (0.2 * tap_factor(problem) + (std::ranges::any_of(route.stages, transposes) ? 0.14 : 0));
+  if (route.looks_ahead) cost += 0.3 * (sources + results) / lanes;
+  if (problem.inner != given.inner) cost += 1.1 * (sources + results) / lanes;  // Planes as lanes.
+  if (problem.has_indices() || route.divisor == 0) cost += 1.2 * results / lanes;
+  const double columns = real(problem.result_size(kWidth));
+  if (problem.axes[kWidth].in > kLongestStoredAxis) cost += 1.3 * columns;
+  const double pixels = results / real(problem.inner);
+  if (problem.inner >= route.width) return cost + 2 * pixels;
+  return cost + 2 * pixels / columns +
+         1.4 * sources / real(problem.source_size(kWidth) * problem.inner);
+}
+
+double scatter_cost(const Problem& problem) {
+  const bool sums_in_float = size_of(problem.dtype) == 2 && taps_of(problem, kDepth, kWidth) > 1;
+  const double outputs = real(problem.source_elements());
+  return outputs + outputs / real(problem.batch * problem.planes * problem.inner) +
+         (sums_in_float ? 2.6 : 0.4) * vectors_in(real(problem.result_elements()));
+}
+
+}  // namespace
+
+double pixelwise_cost(const Problem& problem, int64_t run) {
+  const double windows = real(problem.result_elements() / run);
+  const double vectors = windows * gathered_vectors(run);
+  const double taps = taps_of(problem, kDepth, kWidth);
+  return vectors * tap_factor(problem) * (0.2 * taps + 0.25) + windows * (0.2 * taps + 1.3);
+}
+
+double windowwise_cost(const Problem& problem, int64_t run) {
+  const double bundled = real(round_up(problem.planes, simd::kBundle)) / real(problem.planes);
+  const double windows = real(problem.result_elements()) * bundled;
+  const double runs = windows * std::max(taps_of(problem, kDepth, kWidth) / real(run), 1.0);
+  return 0.27 * runs + tap_factor(problem) * (0.26 * runs * vectors_in(real(run)) + 1.8 * windows);
+}
+
+double rowwise_cost(const Problem& given) {
+  const Problem problem = with_longest_rows(given);
+  const RowWork work = work_per_row(problem);
+  double sources = real(problem.batch * problem.planes);
+  for (const int axis : {kDepth, kHeight}) {
+    sources *= std::min(real(problem.source_size(axis)),
+                        shape_of(problem, axis).used(real(problem.result_size(axis))));
+  }
+  const int64_t run = work.gathered_run;
+  const double runs = real(problem.result_elements() / run);
+  const double vectors = runs * gathered_vectors(run);
+  const int group = rows_per_group(problem);
+  const double down = taps_of(problem, kDepth, kHeight);
+  const double taps =
+      group > 1 ? 3 + down / group * shape_of(problem, kHeight).step : down * work.gathered_taps;
+  double per_row = 0.5 * work.copied_vectors + 0.3 * work.folded_taps + 0.35 * work.picks;
+  // Copying less than a vector takes masks, or a detour through memory.
+  if (work.copied_vectors > 0 && problem.source_size(kWidth) * problem.inner < float_lanes())
+    per_row += 2.5;
+  return tap_factor(problem) * (sources * per_row + vectors * (0.2 * taps + 0.27)) + 0.9 * sources +
+         runs * (0.1 * taps + 2);
+}
+
+double fallback_cost(const Problem& problem) {
+  // These estimates are the ones that now and then fall far short.
+  constexpr double kCaution = 1.1;
+  return kCaution *
+         (rule_of(problem) == Rule::Match ? scatter_cost(problem) : separable_cost(problem));
+}
+
+Verdict prefer_if_cheapest(const Problem& problem, double cost) {
+  const auto can_run = [&] {
+    return rowwise_kernel().judge(problem).fit == Verdict::Fit::Preferred;
+  };
+  const bool loses = fallback_cost(problem) < cost || (rowwise_cost(problem) < cost && can_run());
+  return loses ? Verdict::capable("another kernel should be quicker") : Verdict::preferred();
+}
+
+}  // namespace transom::cpu

@@ -1,0 +1,25 @@
+// What each kernel would take over a pooling problem, which decides among those that can run it.
+// They are estimates for one core, in nanoseconds, and leave out the memory traffic that all share.
+#pragma once
+
+#include <cstdint>
+
+#include "core/backend.hpp"
+
+namespace transom::cpu {
+
+/// `run` is the elements of a pixel, and of the axes that were merged into it.
+double pixelwise_cost(const core::Problem& problem, std::int64_t run);
+
+/// `run` is the adjacent taps of a window.
+double windowwise_cost(const core::Problem& problem, std::int64_t run);
+
+double rowwise_cost(const core::Problem& problem);
+
+/// That of `scatter` for the gradient of max pooling, and otherwise of `separable`.
+double fallback_cost(const core::Problem& problem);
+
+/// Preferred unless `rowwise` or the fallback would run the problem at less than `cost`.
+core::Verdict prefer_if_cheapest(const core::Problem& problem, double cost);
+
+}  // namespace transom::cpu
