@@ -7,10 +7,12 @@
 
 namespace transom::cpu {
 
-/// Pooling of wide pixels in one pass, with channels in the lanes.
+/// Pooling in one pass, of wide pixels or of rows that are halved, and the simplest of its
+/// gradients.
 core::Kernel pixelwise_kernel();
 
-/// Pooling of planar data by wide windows, with their taps in the lanes.
+/// Pooling of planar data by wide windows, with their taps in the lanes, and its gradient as a
+/// fill.
 core::Kernel windowwise_kernel();
 
 /// Pooling and its gradients across each row and then down, with results in the lanes.

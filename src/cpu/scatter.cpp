@@ -135,10 +135,13 @@ class Scatter final : public core::Program {
     shrink(kPlane, kTileBytes, problem_.result.plane == 1 || problem_.indices.plane == 1 ? 32 : 1);
     // Outputs that straddle a cut are read twice.
     const Axis& axis = problem_.axes[band_axis_];
-    const int64_t step = std::clamp<int64_t>(axis.stride, 1, axis.in);
+    const int64_t step = std::clamp<int64_t>(std::max(axis.stride, axis.span()), 1, axis.in);
     shrink(dim_of(band_axis_), kTileBytes,
            overlaps(axis) ? 8 * std::min(axis.span(), axis.in) : step);
-    shrink(kChannel, kMostTileBytes, 32);
+    // Parts of pixels go through scratch memory, which pays only if the sums need it anyway.
+    const bool is_in_place =
+        sum_dtype_ == problem_.dtype && problem_.has_dense_rows(problem_.result);
+    if (!is_in_place) shrink(kChannel, kMostTileBytes, 32);
   }
 
   /// How far a window's tap is from its first, in the plane.

@@ -1,4 +1,5 @@
 // Seeded pooling and resize problems, forward and backward, against the reference.
+#include <array>
 #include <optional>
 
 #include "core/check.hpp"
@@ -30,10 +31,11 @@ Case draw(Random& random, Kind kind) {
 
 class Trial {
  public:
-  Trial(Kind kind, int seed)
+  /// Draws the problem too, unless one is given.
+  Trial(Kind kind, int seed, const std::optional<Case>& given = {})
       : random_(seed),
         is_max_(kind == Kind::MaxPool || kind == Kind::AdaptiveMaxPool),
-        case_(draw(random_, kind)),
+        case_(given ? *given : draw(random_, kind)),
         reference_(case_.op, case_.shape, case_.dtype),
         // Resizing may spread an infinity through a tap of zero weight, or may not.
         input_(random_.filled(random_.layout(case_.dtype, case_.shape, false),
@@ -111,6 +113,26 @@ class RandomWindows : public KernelTest {
       Trial(kind, seed).run();
     }
   }
+
+  /// Both kinds of pooling by one window, with drawn dtypes, layouts and values.
+  static void run_window(const Dims& shape, const Dims& kernel, const Dims& stride,
+                         const Dims& padding) {
+    const int rank = kernel.size();
+    for (int seed = 0; seed < rounds(8) && !HasFailure(); ++seed) {
+      SCOPED_TRACE(core::concat("seed ", seed));
+      Random random(seed);
+      const DType dtype = random.choose({DType::Float32, DType::Float16, DType::BFloat16});
+      MaxPool max{.rank = rank,
+                  .kernel_size = kernel,
+                  .stride = stride,
+                  .padding = Padding::symmetric(padding)};
+      max.indices = std::array{Indices::Flat, Indices::Offsets, Indices::None}[seed % 3];
+      Trial(Kind::MaxPool, seed, Case{max, dtype, shape}).run();
+      AvgPool mean{.rank = rank, .kernel_size = kernel, .stride = stride, .padding = max.padding};
+      mean.count_include_pad = seed % 2 == 0;
+      Trial(Kind::AvgPool, seed, Case{mean, dtype, shape}).run();
+    }
+  }
 };
 
 TEST_F(RandomWindows, MaxPool) { run(Kind::MaxPool, 600); }
@@ -119,6 +141,23 @@ TEST_F(RandomWindows, AdaptiveMaxPool) { run(Kind::AdaptiveMaxPool, 200); }
 TEST_F(RandomWindows, AdaptiveAvgPool) { run(Kind::AdaptiveAvgPool, 200); }
 TEST_F(RandomWindows, Nearest) { run(Kind::Nearest, 200); }
 TEST_F(RandomWindows, Filter) { run(Kind::Filter, 400); }
+
+// Paths that drawn problems seldom reach.
+TEST_F(RandomWindows, TallWindowsShareTheirFolds) {
+  run_window({1, 2, 150, 37}, {27, 2}, {1, 1}, {13, 1});
+}
+TEST_F(RandomWindows, LongWindowsAreFoldedInLevels) { run_window({1, 2, 1500}, {101}, {1}, {50}); }
+TEST_F(RandomWindows, LongRowsAreHalvedInPieces) {
+  run_window({1, 1, 2, 16502}, {2, 2}, {2, 2}, {0, 0});
+}
+TEST_F(RandomWindows, WindowsTileTheInput) {
+  run_window({2, 19, 4, 42}, {2, 2}, {2, 2}, {0, 0});
+  run_window({1, 70, 6, 20}, {3, 20}, {3, 20}, {0, 0});
+}
+TEST_F(RandomWindows, PixelsOfManyVectors) { run_window({1, 256, 5, 7}, {3, 3}, {2, 2}, {1, 1}); }
+TEST_F(RandomWindows, SheetsAreKeptBetweenSteps) {
+  run_window({1, 1, 14, 30, 40}, {3, 3, 2}, {1, 2, 1}, {1, 1, 0});
+}
 
 }  // namespace
 }  // namespace transom::test

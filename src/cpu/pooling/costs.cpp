@@ -84,7 +84,7 @@ double windowwise_cost(const Problem& problem, int64_t run) {
   const double bundled = real(round_up(problem.planes, simd::kBundle)) / real(problem.planes);
   const double windows = real(problem.result_elements()) * bundled;
   const double runs = windows * std::max(taps_of(problem, kDepth, kWidth) / real(run), 1.0);
-  return 0.27 * runs + tap_factor(problem) * (0.26 * runs * vectors_in(real(run)) + 1.8 * windows);
+  return 0.1 * runs + tap_factor(problem) * (0.26 * runs * vectors_in(real(run)) + 1.8 * windows);
 }
 
 double rowwise_cost(const Problem& given) {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
 #include <span>
+#include <utility>
 
 #include "cpu/scratch.hpp"
 
@@ -21,21 +21,6 @@ using simd::RowCursor;
 using simd::Rule;
 using std::int32_t;
 using std::int64_t;
-
-/// Bytes from a row to one that will be read soon, in the same place of its window.
-int64_t distance_ahead(const Problem& problem, const RowPlan& row) {
-  // Only one of the passes reads the source, so even the last-level cache would stall it.
-  if (!moves_more_than(problem, kCachedBytes / 4)) return 0;
-  if (problem.source_size(kHeight) == 1) return kFetchAheadBytes;
-  const core::Axis& axis = problem.axes[kHeight];
-  const int64_t period = problem.is_backward() ? 1 : axis.stride;
-  const int64_t element = size_of(problem.dtype);
-  const int64_t read = std::max<int64_t>(row.tables[0].sources, 1) * std::min(period, axis.taps);
-  // Rows are read in bundles, so the next bundle is the nearest that helps.
-  const int64_t periods = std::max(ceil_div(kFetchAheadBytes, read * element),
-                                   ceil_div<int64_t>(simd::kBundle, std::min(period, axis.taps)));
-  return periods * period * problem.source.axis[kHeight] * element;
-}
 
 /// Belongs to one thread.
 class Marcher {
@@ -313,47 +298,6 @@ class Marcher {
 };
 
 }  // namespace
-
-int rows_per_group(const Problem& problem) {
-  const core::Axis& depth = problem.axes[kDepth];
-  const core::Axis& axis = problem.axes[kHeight];
-  const Way way = choose_way(problem);
-  const bool only_down =
-      depth.copies() && rule_of(problem) != Rule::Match &&
-      (way <= Way::Pick || (way == Way::Shift && problem.axes[kWidth].taps == 1));
-  const bool is_regular = axis.sampling == core::Sampling::Sliding && axis.dilation == 1 &&
-                          (!problem.is_backward() || axis.stride == 1);
-  if (!only_down || !is_regular || problem.result_size(kWidth) * problem.inner < float_lanes())
-    return 1;
-  // Windows that overlap little are quicker to fold one by one.
-  const int64_t overlap = axis.taps / axis.stride;
-  return overlap >= 24 ? simd::kLargestGroup : overlap >= 8 ? 8 : 1;
-}
-
-MarchPlan::MarchPlan(const Problem& pooling, int64_t budget)
-    : problem(pooling),
-      rule(rule_of(problem)),
-      row(problem, budget / 6),
-      group(rows_per_group(problem)),
-      shelf(problem, row.line_pitch * (simd::has_labels(rule) ? 2 : 1), budget, group),
-      shapes({shelf.axes[kDepth].in_slots, shelf.axes[kHeight].in_slots, row.gathered},
-             {shelf.axes[kHeight].capacity * row.line_pitch, row.line_pitch, row.gathered_stride}),
-      copied_rows(round_up(budget / 2 / row.copy_pitch() + 1, simd::kBundle)),
-      ahead(distance_ahead(problem, row)) {
-  for (int64_t at = 0; at < std::ssize(copied_rows); ++at) {
-    copied_rows[at].source = at * row.copy_pitch();
-  }
-  const Sizes sizes = source_sizes(problem);
-  const Sizes strides = operands_of(problem, {}, 0).source.strides;
-  for (int dim = 0; dim < kDimCount; ++dim) {
-    (strides[dim] < 0 ? source_range.first : source_range.last) += (sizes[dim] - 1) * strides[dim];
-  }
-}
-
-int64_t MarchPlan::steps() const {
-  return problem.batch * ceil_div(problem.planes, shelf.planes) * std::ssize(row.strips) *
-         std::ssize(shelf.axes[kDepth].bands) * std::ssize(shelf.axes[kHeight].bands);
-}
 
 void march(const MarchPlan& plan, const Buffers& buffers, Range steps) {
   Marcher(plan, buffers).run(steps);

@@ -26,13 +26,14 @@ using std::int64_t;
 constexpr int64_t kTileCost = 1 << 16;
 // Elements of a pixel that a tile takes, which bounds the table of their origins.
 constexpr int64_t kWidestTile = 8192;
+// A gradient writes to all of a window in turn, and its pixels may fall in one set of the cache.
+constexpr int64_t kMostWrittenTaps = 16;
 
 /// Whether each row is halved, by windows that lie inside it.
 bool pools_pairs(const Problem& problem) {
   const core::Axis& axis = problem.axes[kWidth];
-  return problem.inner == 1 && problem.has_dense_rows() &&
-         axis.sampling == core::Sampling::Sliding && axis.taps == 2 && axis.stride == 2 &&
-         axis.dilation == 1 && axis.pad_before == 0 && 2 * axis.out <= axis.in;
+  return problem.inner == 1 && problem.has_dense_rows() && slides(axis) && axis.taps == 2 &&
+         axis.stride == 2 && axis.dilation == 1 && axis.pad_before == 0 && 2 * axis.out <= axis.in;
 }
 
 /// Rows that are only copied or halved are as good as wide pixels, and so are copied sheets.
@@ -73,9 +74,10 @@ class Pixelwise final : public core::Program {
  public:
   explicit Pixelwise(const Problem& problem)
       : problem_(problem),
-        stride_(pools_pairs(problem) ? 2 : 1),
-        sizes_(sizes_in_pixels(problem)),
-        shapes_(shapes_in_pixels(problem)),
+        forward_(forward_of(problem)),
+        stride_(pools_pairs(forward_) ? 2 : 1),
+        sizes_(sizes_in_pixels(forward_)),
+        shapes_(shapes_in_pixels(forward_)),
         ahead_(moves_more_than(problem, kCachedBytes) ? kFetchAheadBytes : 0) {
     const auto evened = [&](int dim, int64_t most) {
       return core::ceil_div(sizes_[dim], core::ceil_div(sizes_[dim], most));
@@ -93,7 +95,7 @@ class Pixelwise final : public core::Program {
 
   void run(const Buffers& buffers, const Context& context) const override {
     advise_huge_pages(problem_, buffers);
-    const int64_t cost = problem_.result_elements() * (problem_.window_taps() + 1);
+    const int64_t cost = forward_.result_elements() * (problem_.window_taps() + 1);
     const Tiling tiling(problem_.batch, sizes_, tile_, threads_for(context, cost));
     share(context, tiling.count(), cost, [&](int64_t first, int64_t last) {
       for (int64_t at = first; at < last; ++at) {
@@ -121,28 +123,31 @@ class Pixelwise final : public core::Program {
     const auto loop = [&](int axis) {
       const int dim = dim_of(axis);
       return simd::Gather::Loop{shapes_.reaches(axis).subspan(tile.first[dim], tile.size[dim]),
-                                problem_.result.axis[axis], problem_.indices.axis[axis]};
+                                forward_.result.axis[axis], problem_.indices.axis[axis]};
     };
-    simd::gather({
+    const Sizes input{tile.first[kPlane], 0, 0, 0, start};
+    const bool is_gradient = problem_.is_backward();
+    (is_gradient ? simd::spread : simd::gather)({
         .rule = rule_of(problem_),
         .dtype = problem_.dtype,
         .shapes = shapes_.lists(),
         .loops = {loop(0), loop(1), loop(2)},
         .base = {.label = origins_.empty() ? 0 : static_cast<std::int32_t>(start)},
         .planes = tile.size[kPlane],
-        .plane_steps = {problem_.source.plane, problem_.result.plane, problem_.indices.plane},
+        .plane_steps = {forward_.source.plane, forward_.result.plane, problem_.indices.plane},
         .run = end - tile.first[kChannel],
         .columns = {.origins = origins_.empty() ? nullptr : origins_.data()},
-        .source = operands.source.from({tile.first[kPlane], 0, 0, 0, start}).data,
+        .source = operands.source.from(is_gradient ? tile.first : input).data,
         .from = stride_ == 2 ? simd::From::Pairs : simd::From::Tensor,
         .ahead = ahead_,
-        .result = operands.result.from(tile.first).data,
+        .result = operands.result.from(is_gradient ? input : tile.first).data,
         .indices = operands.indices.from(tile.first).data,
         .index_bytes = size_of(problem_.index_dtype),
     });
   }
 
   Problem problem_;
+  Problem forward_;
   int64_t stride_;  // Source elements for each of a pixel of the result.
   Sizes sizes_;
   Sizes tile_{};
@@ -151,9 +156,12 @@ class Pixelwise final : public core::Program {
   int64_t ahead_;
 };
 
-Verdict judge(const Problem& problem) {
-  if (const auto verdict = decline_unless_float_pooling(problem)) return *verdict;
-  if (problem.is_backward()) return Verdict::declined("it is a gradient");
+Verdict judge(const Problem& given) {
+  if (const auto verdict = decline_unless_float_pooling(given)) return *verdict;
+  if (given.is_backward() && !windows_tile_input(given)) {
+    return Verdict::declined("some inputs have no reader, or several");
+  }
+  const Problem problem = forward_of(given);
   const bool is_dense = problem.source.inner == 1 && problem.result.inner == 1 &&
                         (!problem.has_indices() || problem.indices.inner == 1);
   const int64_t run = sizes_in_pixels(problem)[kChannel];
@@ -162,6 +170,11 @@ Verdict judge(const Problem& problem) {
   }
   if (!has_small_tables(problem, first_axis_in_pixel(problem)))
     return Verdict::declined("its tables would be too large");
+  if (given.is_backward()) {
+    return problem.window_taps() <= kMostWrittenTaps
+               ? Verdict::preferred()
+               : Verdict::capable("it would write to too many places at once");
+  }
   return prefer_if_cheapest(problem, pixelwise_cost(problem, run));
 }
 

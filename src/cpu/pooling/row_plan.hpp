@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/problem.hpp"
+#include "cpu/pooling/strips.hpp"
 #include "cpu/pooling/windows.hpp"
 #include "cpu/simd/across.hpp"
 
@@ -35,29 +36,6 @@ struct RowWork {
 
 RowWork work_per_row(const core::Problem& problem);
 
-/// The tables of some adjacent columns of the result. Counts are of elements.
-struct StripTables {
-  std::int64_t results = 0;
-  std::int64_t sources = 0;
-  std::int64_t before = 0;  // Padding.
-  std::int64_t after = 0;
-  float divisor = 1;  // Of all columns, if `divisors` is empty.
-  /// These three have an entry for each element of the pooling's output.
-  std::vector<float> divisors{};
-  std::vector<std::int32_t> origins{};
-  std::vector<std::int32_t> skipped{};
-  std::vector<simd::Pick> picks{};
-  std::vector<std::int32_t> pick_tables{};
-
-  [[nodiscard]] simd::Columns columns() const;
-};
-
-struct Strip {
-  std::int64_t result;  // Its first pixel.
-  std::int64_t source;
-  std::int64_t tables;  // Strips far from the ends of a sliding axis share theirs.
-};
-
 /// A long window is folded from shorter ones, so that its cost grows with its logarithm.
 struct Level {
   std::vector<simd::Tap> taps;  // Of the level below, or of the row.
@@ -65,7 +43,7 @@ struct Level {
 };
 
 /// Offsets and pitches count floats.
-struct RowPlan {
+struct RowPlan : Strips {
   /// `budget` is the floats of scratch memory that a strip's row should take.
   RowPlan(const core::Problem& problem, std::int64_t budget);
 
@@ -76,8 +54,6 @@ struct RowPlan {
   Way way;
   bool reads_in_place = false;  // Rather than from a copy in float32.
   int stride = 0;               // As in simd::Across.
-  std::vector<Strip> strips;
-  std::vector<StripTables> tables;
   std::vector<Level> levels;
   /// Those that give the line. They count from the row, past which the levels follow at its pitch.
   std::vector<simd::Tap> taps;

@@ -21,6 +21,7 @@ using std::int64_t;
 
 // The floats that a step adds to the shelf.
 constexpr std::array<int64_t, 3> kBudgets{6144, 512, 24576};
+constexpr int64_t kMostMatchedTaps = 512;
 constexpr int64_t kLongestRow = 1 << 16;
 constexpr int64_t kCachedShelfFloats = 1 << 18;
 constexpr int64_t kMostShelfBytes = 16 << 20;
@@ -59,17 +60,20 @@ Verdict judge(const Problem& given) {
   const Problem problem = with_longest_rows(given);
   const bool matches = rule_of(problem) == simd::Rule::Match;
   for (const Axis& axis : problem.axes) {
-    if (matches && (axis.dilation > 1 || axis.sampling != core::Sampling::Sliding)) {
+    if (matches && (axis.dilation > 1 || !slides(axis))) {
       return Verdict::declined("the taps that read an input are not evenly spaced");
     }
   }
+  if (matches && problem.window_taps() > kMostMatchedTaps) {
+    return Verdict::declined("it would compare each index with too many taps");
+  }
   const Axis& width = problem.axes[kWidth];
   const Way way = choose_way(problem);
-  const bool repeats = width.sampling == core::Sampling::Sliding && way != Way::Pixel;
+  const bool repeats = slides(width) && way != Way::Pixel;
   const int64_t tabled =
       repeats ? 8 * (width.span() + width.stride) : std::max(width.in, width.out);
   const int64_t row = std::min(tabled, std::max(width.in, width.out) + 2 * width.span());
-  const int gathered_axes = way == Way::Pixel || matches ? 3 : 2;
+  const int gathered_axes = way == Way::Pixel ? 3 : 2;
   if (row > (way == Way::Pixel ? 16 : 1) * kLongestRow / problem.inner ||
       !has_small_tables(problem, gathered_axes)) {
     return Verdict::declined("its tables would be too large");

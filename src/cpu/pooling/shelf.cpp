@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "cpu/route.hpp"
-
 namespace transom::cpu {
 namespace {
 
@@ -51,15 +49,15 @@ ShelfAxis::ShelfAxis(const Problem& problem, int axis_number)
          static_cast<std::int32_t>(is_output ? index_origin(problem, axis_number, position) : 0),
          is_output ? divisor_of(problem, axis_number, position) : 1});
   };
-  const bool slides = axis.sampling == core::Sampling::Sliding && !problem.is_backward();
-  if (slides && axis.stride >= axis.span()) {
+  const bool may_skip = slides(axis) && !problem.is_backward();
+  if (may_skip && axis.stride >= axis.span()) {
     for (Window& window : in_slots.windows) {
       for (int t = 0; t < window.count; ++t) add_slot(window.start + t * axis.dilation);
       window.start = std::ssize(slots) - window.count;
     }
     in_slots.step.offset = 1;
   } else {
-    const int64_t lattice = slides ? std::gcd(axis.stride, axis.dilation) : 1;
+    const int64_t lattice = may_skip ? std::gcd(axis.stride, axis.dilation) : 1;
     const int64_t first = in_slots.windows[0].start % lattice;
     for (int64_t at = first; at < problem.source_size(axis_number); at += lattice) add_slot(at);
     for (Window& window : in_slots.windows) window.start /= lattice;
@@ -97,12 +95,11 @@ ShelfPlan::ShelfPlan(const Problem& problem, int64_t line, int64_t budget, int g
   }
 
   const int64_t unit = std::lcm(group, simd::kBundle);
-  const AxisShape shape = shape_of(problem, kDepth);
   depth.cut(1);
   if (most_shared(depth) > 0 || depth.capacity * extent(height) <= room) {
     marching = kDepth;
     const int64_t sheets = std::max<int64_t>(room / extent(height), 1);
-    if (shape.step >= 1 || sheets > 1) depth.cut(results_within(depth, sheets));
+    depth.cut(results_within(depth, sheets));
     height.cut(evened(results_within(height, kBudgetsPerSheet * room), height.size(), unit));
   } else {
     height.cut(evened(results_within(height, room / depth.capacity), height.size(), unit));

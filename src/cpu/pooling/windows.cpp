@@ -1,6 +1,7 @@
 #include "cpu/pooling/windows.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "cpu/route.hpp"
 #include "cpu/simd/target.hpp"
@@ -20,8 +21,7 @@ bool is_flat(const Problem& problem) { return problem.index_form == Indices::Fla
 
 /// Where output o's window starts, padding included.
 int64_t origin_of(const Axis& axis, int64_t o) {
-  return axis.sampling == core::Sampling::Sliding ? o * axis.stride - axis.pad_before
-                                                  : core::window(axis, o).start;
+  return slides(axis) ? o * axis.stride - axis.pad_before : core::window(axis, o).start;
 }
 
 std::vector<int32_t> distinct_counts(const AxisWindows& axis) {
@@ -56,6 +56,20 @@ std::optional<Verdict> decline_unless_float_pooling(const Problem& problem) {
   }
   if (padded_plane >= 0x1p30) return Verdict::declined("positions are counted in 32 bits");
   return std::nullopt;
+}
+
+Problem forward_of(Problem problem) {
+  if (problem.is_backward()) std::swap(problem.source, problem.result);
+  problem.pass = core::Pass::Forward;
+  return problem;
+}
+
+bool windows_tile_input(const Problem& problem) {
+  return std::ranges::all_of(problem.axes, [](const Axis& axis) {
+    return axis.in % axis.out == 0 && axis.in / axis.out == axis.span() &&
+           axis.span() == axis.taps && axis.pad_before == 0 &&
+           (!slides(axis) || axis.out == 1 || axis.stride == axis.taps);
+  });
 }
 
 bool moves_more_than(const Problem& problem, int64_t bytes) {

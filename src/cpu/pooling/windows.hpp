@@ -16,10 +16,18 @@ namespace transom::cpu {
 /// The floats in a vector.
 std::int64_t float_lanes();
 
+inline bool slides(const core::Axis& axis) { return axis.sampling == core::Sampling::Sliding; }
+
 simd::Rule rule_of(const core::Problem& problem);
 
 /// Declines what none of the kernels in this folder can run.
 std::optional<core::Verdict> decline_unless_float_pooling(const core::Problem& problem);
+
+/// The problem that this is the gradient of, or else itself.
+core::Problem forward_of(core::Problem problem);
+
+/// Whether all windows are alike, and hold each input once between them.
+bool windows_tile_input(const core::Problem& problem);
 
 /// Tensors smaller than this come from the last-level cache, quickly enough for one pass.
 inline constexpr std::int64_t kCachedBytes = 8 << 20;

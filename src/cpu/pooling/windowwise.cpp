@@ -2,7 +2,6 @@
 #include <array>
 #include <cstdint>
 #include <memory>
-#include <utility>
 #include <vector>
 
 #include "core/check.hpp"
@@ -57,13 +56,6 @@ int64_t merged_elements(const Problem& problem, int merged) {
   return elements;
 }
 
-Problem forward_of(Problem problem) {
-  if (std::exchange(problem.pass, core::Pass::Forward) == core::Pass::Backward) {
-    std::swap(problem.source, problem.result);
-  }
-  return problem;
-}
-
 class Windowwise final : public core::Program {
  public:
   explicit Windowwise(const Problem& problem) : problem_(problem) {
@@ -96,7 +88,7 @@ class Windowwise final : public core::Program {
         const Sizes input{plane, 0, 0, 0, 0};
         const Sizes output{plane, 0, 0, patch, 0};
         const bool is_gradient = problem_.is_backward();
-        (is_gradient ? simd::spread : simd::along)({
+        (is_gradient ? simd::fill_patches : simd::along)({
             .rule = rule_of(problem_),
             .dtype = problem_.dtype,
             .patches = std::span(patches_).subspan(patch, std::min(tile_patches_, patches - patch)),
@@ -135,14 +127,9 @@ class Windowwise final : public core::Program {
     for (int64_t at = 0; at < patches_in(forward); ++at) {
       const std::array place{at / sizes[kX] / sizes[kY], at / sizes[kX] % sizes[kY],
                              at % sizes[kX]};
-      simd::Patch& patch = patches_.emplace_back();
-      for (int axis = 0; axis < 3; ++axis) {
-        const simd::Reach& reach = shapes_.reaches(axis)[place[axis]];
-        patch.offset += reach.offset;
-        patch.label += reach.label;
-        patch.shape += reach.shape;
-        patch.divisor *= reach.divisor;
-      }
+      simd::Reach reach;
+      for (int axis = 0; axis < 3; ++axis) reach = reach.plus(shapes_.reaches(axis)[place[axis]]);
+      simd::Patch& patch = patches_.emplace_back(simd::Patch{reach});
       const Window& run = axes[merged].windows[place[merged]];
       patch.rest = static_cast<int32_t>(run.count * unit % lanes);
       patch.whole = static_cast<int32_t>(run.count * unit - patch.rest);
@@ -164,13 +151,6 @@ bool has_dense_planes(const Problem& problem, const core::Strides& strides) {
   return strides.axis == std::array<int64_t, 3>{row * problem.axes[kHeight].out, row, 1};
 }
 
-/// Whether the axis's windows are alike, and hold each input once.
-bool is_tiled(const core::Axis& axis) {
-  const bool slides = axis.sampling == core::Sampling::Sliding;
-  return axis.out * axis.taps == axis.in && axis.pad_before == 0 &&
-         (!slides || axis.out == 1 || axis.stride == axis.taps);
-}
-
 Verdict judge(const Problem& given) {
   if (const auto verdict = decline_unless_float_pooling(given)) return *verdict;
   const Problem problem = forward_of(given);
@@ -190,8 +170,7 @@ Verdict judge(const Problem& given) {
   }
   if (given.is_backward()) {
     const bool spreads = problem.family == core::Family::Average &&
-                         unit * axis.taps >= float_lanes() &&
-                         std::ranges::all_of(problem.axes, is_tiled);
+                         unit * axis.taps >= float_lanes() && windows_tile_input(problem);
     return spreads ? Verdict::preferred()
                    : Verdict::declined("its gradient is not one value for each wide window");
   }

@@ -75,7 +75,9 @@ class Bundle {
         fold_adjacent(pick.source, taps_.first(common));
         unrolled<kRows>([&](int row) HWY_ATTR { folds_[row] = picked(folds_[row]); });
       } else {
-        folds_.fill({identity<kRule>(), hn::Zero(kLabels)});
+        unrolled<kRows>([&](int row) HWY_ATTR {
+          folds_[row] = {identity<kRule>(), hn::Zero(kLabels)};
+        });
       }
       for (int64_t t = common; t < std::ssize(taps_); ++t) {
         const auto counts = hn::RebindMask(

@@ -81,29 +81,35 @@ class Reduction {
                        int64_t slot, int64_t slots_apart) {
     const std::span<const Tap> runs = job_.shapes[patch.shape];
     const int64_t ahead = job_.ahead;
-    const auto fold_columns = [&](int64_t first, int64_t last) HWY_ATTR {
-      Folds folds;
-      folds.fill({identity<kRule>(), hn::Set(kLabels, first)});
-      for (const Tap& run : runs) {
-        for (int64_t t = first; t < last; t += kWidth) {
-          const int64_t offset = patch.offset + run.offset + t;
-          const Labels label = hn::Set(kLabels, run.label + t);
-          unrolled<kBundle>([&](int at) HWY_ATTR {
-            if (ahead != 0) fetch_lines(planes[at] + offset, ahead);
-            folds[at] = join<kRule>(folds[at], {load(planes[at] + offset), label});
-          });
-        }
-      }
-      return folds;
+    const auto start = [](Folds& folds, int64_t label) HWY_ATTR {
+      unrolled<kBundle>([&](int at) HWY_ATTR {
+        folds[at] = {identity<kRule>(), hn::Set(kLabels, label)};
+      });
+    };
+    const auto take = [&](Folds& folds, const Tap& run, int64_t t) HWY_ATTR {
+      const int64_t offset = patch.offset + run.offset + t;
+      const Labels label = hn::Set(kLabels, run.label + t);
+      if (ahead != 0)
+        unrolled<kBundle>([&](int at) HWY_ATTR { fetch_lines(planes[at] + offset, ahead); });
+      unrolled<kBundle>([&](int at) HWY_ATTR {
+        folds[at] = join<kRule>(folds[at], {load(planes[at] + offset), label});
+      });
     };
     Folds folds;
-    folds.fill({identity<kRule>(), hn::Zero(kLabels)});
-    if (patch.whole > 0) folds = fold_columns(0, patch.whole);
+    start(folds, 0);
+    if (patch.whole > 0) {
+      for (const Tap& run : runs) {
+        for (int64_t t = 0; t < patch.whole; t += kWidth) take(folds, run, t);
+      }
+    }
     if (patch.rest > 0) {
       const int64_t first = patch.whole - patch.rest_lane;
-      const Folds rest = fold_columns(first, first + 1);
-      const auto counts = hn::AndNot(hn::FirstN(kFloats, patch.rest_lane),
-                                     hn::FirstN(kFloats, patch.rest_lane + patch.rest));
+      Folds rest;
+      start(rest, first);
+      for (const Tap& run : runs) take(rest, run, first);
+      const Tag<std::uint32_t> d;
+      const auto lanes = hn::Sub(hn::Iota(d, 0), hn::Set(d, patch.rest_lane));
+      const auto counts = hn::RebindMask(kFloats, hn::Lt(lanes, hn::Set(d, patch.rest)));
       unrolled<kBundle>([&](int at) HWY_ATTR {
         folds[at] = choose(counts, merge<kRule>(folds[at], rest[at]), folds[at]);
       });
@@ -167,7 +173,7 @@ HWY_NOINLINE HWY_FLATTEN void along_as(const Along& job) {
 }
 
 template <class T>
-HWY_NOINLINE HWY_FLATTEN void spread_as(const Along& shared) {
+HWY_NOINLINE HWY_FLATTEN void fill_patches_as(const Along& shared) {
   const Along job = shared;  // Vector stores may alias anything, and would force reloads.
   for (int64_t plane = 0; plane < job.planes; ++plane) {
     const T* gradient = static_cast<const T*>(job.source) + plane * job.plane_steps.source;
@@ -187,8 +193,8 @@ HWY_NOINLINE HWY_FLATTEN void spread_as(const Along& shared) {
 
 }  // namespace
 
-void spread(const Along& job) {
-  dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR { spread_as<T>(job); });
+void fill_patches(const Along& job) {
+  dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR { fill_patches_as<T>(job); });
 }
 
 void along(const Along& job) {
@@ -203,5 +209,5 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 void transom::cpu::simd::along(const Along& job) { TRANSOM_DISPATCH(along)(job); }
-void transom::cpu::simd::spread(const Along& job) { TRANSOM_DISPATCH(spread)(job); }
+void transom::cpu::simd::fill_patches(const Along& job) { TRANSOM_DISPATCH(fill_patches)(job); }
 #endif

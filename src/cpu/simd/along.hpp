@@ -12,14 +12,11 @@
 namespace transom::cpu::simd {
 
 /// A window as runs of adjacent taps. Each run is some whole vectors, and some lanes of one more.
-struct Patch {
-  std::int64_t offset = 0;     // Of the first tap, in its plane.
-  std::int32_t label = 0;      // Likewise.
-  std::int32_t shape = 0;      // Which list says where its runs start.
+/// Its shape lists where the runs start.
+struct Patch : Reach {
   std::int32_t whole = 0;      // The taps of a run that are in whole vectors.
   std::int32_t rest = 0;       // The others.
   std::int32_t rest_lane = 0;  // Where those start in their vector, which ends inside the row.
-  float divisor = 1;
 };
 
 /// The results of a plane, one for each patch, are adjacent. So are their indices.
@@ -44,6 +41,6 @@ void along(const Along& job);
 
 /// The gradient of a Sum whose patches cover each plane once, with runs of at least a vector.
 /// Here the source has an element for each patch, and the job may be of any size.
-void spread(const Along& job);
+void fill_patches(const Along& job);
 
 }  // namespace transom::cpu::simd

@@ -11,12 +11,17 @@
 
 namespace transom::cpu::simd {
 
-/// One axis's share of a window. Over the axes, divisors multiply and the other fields add up.
+/// A window, or one axis's share of it.
 struct Reach {
   std::int64_t offset = 0;  // Of the first tap.
   std::int32_t shape = 0;   // Which list of taps it has.
   std::int32_t label = 0;   // Of the first tap.
   float divisor = 1;
+
+  [[nodiscard]] Reach plus(const Reach& other) const {
+    return {offset + other.offset, shape + other.shape, label + other.label,
+            divisor * other.divisor};
+  }
 };
 
 /// The next result is `source`, `result` and `indices` elements on.
@@ -69,6 +74,10 @@ struct Gather {
 };
 
 void gather(const Gather& job);
+
+/// The gradient of a gather from a tensor whose windows hold each input once. The job describes
+/// that gather, but its rule is Sum or Match, its source the outputs and its result the inputs.
+void spread(const Gather& job);
 
 inline constexpr int kLargestGroup = 16;
 

@@ -1,0 +1,50 @@
+// Cuts the width of a pooling problem into strips, and tables what varies from column to column.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/problem.hpp"
+#include "cpu/box.hpp"
+#include "cpu/simd/across.hpp"
+
+namespace transom::cpu {
+
+/// Whether all windows of a padded row are alike. Otherwise rows are not padded.
+bool has_regular_windows(const core::Problem& problem);
+
+/// The least and the most taps that a result has along the width.
+Range tap_counts(const core::Problem& problem);
+
+/// The tables of some adjacent columns of the result. Counts are of elements.
+struct StripTables {
+  std::int64_t results = 0;
+  std::int64_t sources = 0;
+  std::int64_t before = 0;  // Padding.
+  std::int64_t after = 0;
+  float divisor = 1;  // Of all columns, if `divisors` is empty.
+  /// These three have an entry for each element of the pooling's output.
+  std::vector<float> divisors{};
+  std::vector<std::int32_t> origins{};
+  std::vector<std::int32_t> skipped{};
+  std::vector<simd::Pick> picks{};
+  std::vector<std::int32_t> pick_tables{};
+
+  [[nodiscard]] simd::Columns columns() const;
+};
+
+struct Strip {
+  std::int64_t result;  // Its first pixel.
+  std::int64_t source;
+  std::int64_t tables;  // Strips far from the ends of a sliding axis share theirs.
+};
+
+struct Strips {
+  /// `budget` is about the elements of a strip. Its tables have picks only if `picks` asks.
+  Strips(const core::Problem& problem, std::int64_t budget, bool picks);
+
+  std::vector<Strip> strips;
+  std::vector<StripTables> tables;
+};
+
+}  // namespace transom::cpu

@@ -1,0 +1,154 @@
+// What the ways of gathering share: the walk over a job, and the writing of its results.
+#if defined(TRANSOM_CPU_SIMD_GATHER_INL_HPP) == defined(HWY_TARGET_TOGGLE)
+#ifdef TRANSOM_CPU_SIMD_GATHER_INL_HPP
+#undef TRANSOM_CPU_SIMD_GATHER_INL_HPP
+#else
+#define TRANSOM_CPU_SIMD_GATHER_INL_HPP
+#endif
+
+#include <algorithm>
+
+#include "cpu/simd/gather.hpp"
+#include "cpu/simd/rule-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace transom::cpu::simd::HWY_NAMESPACE {
+
+/// A window, and where its result goes.
+struct Target {
+  Reach window;
+  int64_t result;
+  int64_t index;
+
+  [[nodiscard]] HWY_INLINE Target plus(const Gather::Loop& loop, int64_t at) const {
+    return {window.plus(loop.reaches[at]), result + at * loop.result_step,
+            index + at * loop.index_step};
+  }
+};
+
+/// Calls `visit(target)` for every turn of all loops but the innermost.
+template <class Visit>
+HWY_INLINE void for_each_line(const Gather& job, const Visit& visit) {
+  const Steps steps = job.plane_steps;
+  Target plane{job.base, 0, 0};
+  for (int64_t left = job.planes; left > 0; --left) {
+    for (int64_t i = 0; i < std::ssize(job.loops[0].reaches); ++i) {
+      const Target sheet = plane.plus(job.loops[0], i);
+      for (int64_t j = 0; j < std::ssize(job.loops[1].reaches); ++j) {
+        visit(sheet.plus(job.loops[1], j));
+      }
+    }
+    plane.window.offset += steps.source;
+    plane.result += steps.result;
+    plane.index += steps.indices;
+  }
+}
+
+/// Covers a run with pieces of `kCount` vectors, which are folded together to hide their latency.
+/// The last piece steps back to end with the run, or the last vector of an only piece does.
+template <int kCount>
+class Pieces {
+ public:
+  explicit Pieces(int64_t run) : run_(run), last_vector_(std::min(run, kCount * kWidth) - kWidth) {}
+
+  /// Where a vector is in its piece.
+  HWY_INLINE int64_t operator[](int v) const {
+    return v == kCount - 1 && v > 0 ? last_vector_ : v * kWidth;
+  }
+  /// Single vectors are for runs that are shorter than one.
+  [[nodiscard]] HWY_INLINE auto access() const {
+    if constexpr (kCount == 1) {
+      return Short{run_};
+    } else {
+      return Whole();
+    }
+  }
+  template <class Visit>
+  HWY_INLINE void for_each(const Visit& visit) const {
+    const int64_t last = kCount == 1 ? 0 : run_ - kWidth - last_vector_;
+    for (int64_t at = 0;; at = std::min(at + kCount * kWidth, last)) {
+      visit(at);
+      if (at == last) break;
+    }
+  }
+
+ private:
+  int64_t run_;
+  int64_t last_vector_;
+};
+
+/// Calls `use(pieces)` with those that cover a run of a vector or more at the least cost.
+template <class Use>
+void dispatch_pieces(int64_t run, const Use& use) {
+  if constexpr (kUnrollsFully) {
+    const int64_t vectors = core::ceil_div(run, kWidth);
+    // A piece costs about two thirds of a vector more than its vectors do.
+    const auto cost = [&](int64_t count) {
+      return core::ceil_div(vectors, count) * (3 * count + 2);
+    };
+    if (vectors > 2 && cost(3) < cost(4)) return use(Pieces<3>(run));
+    if (vectors > 2) return use(Pieces<4>(run));
+  }
+  use(Pieces<2>(run));
+}
+
+/// Holds copies of the job's fields: vector stores may alias anything, and would force reloads.
+template <Rule kRule, class T>
+class Writer {
+ public:
+  explicit Writer(const Gather& job)
+      : result_(static_cast<T*>(job.result)),
+        indices_(job.indices),
+        index_bytes_(job.index_bytes),
+
+        columns_(job.columns) {}
+
+  template <int kCount>
+  HWY_INLINE void write(std::array<Partial, std::size_t{kCount}> folds, const Target& to,
+                        const Pieces<kCount>& pieces, int64_t piece) const {
+    const auto access = pieces.access();
+    const auto each = [&](const auto& step) HWY_ATTR {
+      unrolled<kCount>([&](int v) HWY_ATTR { step(folds[v], piece + pieces[v]); });
+    };
+    if constexpr (kRule == Rule::Sum) {
+      const Floats divisor = hn::Set(kFloats, to.window.divisor);
+      if (columns_.divisors != nullptr) {
+        each([&](Partial& fold, int64_t at) HWY_ATTR {
+          fold.value = hn::Div(fold.value, hn::Mul(divisor, load(columns_.divisors + at)));
+        });
+      } else if (const float factor = exact_reciprocal(to.window.divisor); factor != 0) {
+        each([&](Partial& fold, int64_t)
+                 HWY_ATTR { fold.value = hn::Mul(fold.value, hn::Set(kFloats, factor)); });
+      } else {
+        each([&](Partial& fold, int64_t) HWY_ATTR { fold.value = hn::Div(fold.value, divisor); });
+      }
+    }
+    each([&](Partial& fold, int64_t at)
+             HWY_ATTR { put_values<kRule>(access, fold.value, result_ + to.result + at); });
+    if constexpr (kRule == Rule::ArgMax) {
+      each([&](Partial& fold, int64_t at) HWY_ATTR {
+        put_indices(access, index_of(fold, to, at), indices_ + (to.index + at) * index_bytes_,
+                    index_bytes_);
+      });
+    }
+  }
+
+ private:
+  [[nodiscard]] HWY_INLINE Labels index_of(Partial fold, const Target& to, int64_t at) const {
+    Labels index = hn::Add(fold.label, hn::Set(kLabels, to.window.label));
+    if (columns_.origins != nullptr) index = hn::Add(index, load(columns_.origins + at));
+    if (columns_.skipped == nullptr) return index;
+    const auto all_tied = hn::RebindMask(kLabels, hn::Eq(fold.value, identity<kRule>()));
+    return hn::IfThenElse(all_tied, hn::Add(index, load(columns_.skipped + at)), index);
+  }
+
+  T* result_;
+  std::byte* indices_;
+  int index_bytes_;
+  Columns columns_;
+};
+
+}  // namespace transom::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
