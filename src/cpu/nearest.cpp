@@ -33,14 +33,20 @@ class Columns {
     const bool takes_pixels = problem.source.inner == 1 &&
                               (pixel >= kShuffleBytes || std::has_single_bit(std::uint64_t(pixel)));
     piece_bytes_ = takes_pixels ? pixel : element;
-    for (int64_t x = 0; x < tile.size[kX]; ++x) {
-      const int64_t column = core::nearest(problem.axes[kWidth], tile.first[kX] + x);
-      for (int64_t piece = 0; piece < pixel / piece_bytes_; ++piece) {
-        pieces_.push_back((column * problem.source.axis[kWidth] + piece * problem.source.inner) *
-                          element);
+    const int64_t per_pixel = pixel / piece_bytes_;
+    pieces_.resize(tile.size[kX] * per_pixel);
+    const core::Axis axis = problem.axes[kWidth];
+    const int64_t column_bytes = problem.source.axis[kWidth] * element;
+    for (int64_t piece = 0; piece < per_pixel; ++piece) {
+      const int64_t within = piece * problem.source.inner * element;
+      for (int64_t x = 0; x < size_[kX]; ++x) {
+        pieces_[x * per_pixel + piece] =
+            core::nearest(axis, first_[kX] + x) * column_bytes + within;
       }
     }
-    if (problem.has_dense_rows(problem.source) && pixel < kShuffleBytes) {
+    // Finding shuffles costs as much as picking a few rows without them.
+    const int64_t rows = problem.result_elements() / problem.axes[kWidth].out / problem.inner;
+    if (problem.has_dense_rows(problem.source) && pixel < kShuffleBytes && rows >= 8) {
       find_shuffles(problem.axes[kWidth].in * pixel);
     }
   }
@@ -118,16 +124,25 @@ class Nearest final : public core::Program {
  private:
   void fill(const Region& tile, const Columns& columns, const Operands& operands) const {
     std::array<simd::Picking::Row, kTileRows> rows;  // NOLINT(*-member-init): filled as it is used.
+    const Box source = operands.source.from({tile.first[kPlane], 0, 0, 0, 0});
+    const Box result = operands.result.from(tile.first);
     std::size_t count = 0;
-    const auto end = [&](int dim) { return tile.first[dim] + tile.size[dim]; };
-    for (int64_t plane = tile.first[kPlane]; plane < end(kPlane); ++plane) {
-      for (int64_t z = tile.first[kZ]; z < end(kZ); ++z) {
-        const Box sheet =
-            operands.source.from({plane, core::nearest(problem_.axes[0], z), 0, 0, 0});
-        for (int64_t y = tile.first[kY]; y < end(kY); ++y) {
-          rows[count++] = {sheet.from({0, 0, core::nearest(problem_.axes[1], y), 0, 0}).data,
-                           operands.result.from({plane, z, y, tile.first[kX], 0}).data};
-        }
+    for (int64_t z = 0; z < tile.size[kZ]; ++z) {
+      const int64_t sheet = core::nearest(problem_.axes[0], tile.first[kZ] + z);
+      for (int64_t y = 0; y < tile.size[kY]; ++y) {
+        const int64_t row = core::nearest(problem_.axes[1], tile.first[kY] + y);
+        rows[count++] = {source.from({0, sheet, row, 0, 0}).data,
+                         result.from({0, z, y, 0, 0}).data};
+      }
+    }
+    // The other planes have their rows in the same places.
+    const int64_t source_step = source.strides[kPlane] * size_of(source.dtype);
+    const int64_t result_step = result.strides[kPlane] * size_of(result.dtype);
+    const std::size_t per_plane = count;
+    for (int64_t plane = 1; plane < tile.size[kPlane]; ++plane) {
+      for (std::size_t at = 0; at < per_plane; ++at) {
+        rows[count++] = {rows[at].source + plane * source_step,
+                         rows[at].result + plane * result_step};
       }
     }
     columns.pick({rows.data(), count});
