@@ -24,6 +24,8 @@ constexpr std::array<int64_t, 3> kStripBudgets{256 << 10, 64 << 10, 1024 << 10};
 // Tables live as long as their plan is cached.
 constexpr double kMostTableBytes = 2 << 20;
 constexpr double kMostRingElements = 1 << 25;
+// Above this in one window of a row, cutting the channels into tiles was up to 1.4 times as fast.
+constexpr double kMostWindowElements = 4096;
 constexpr int64_t kLongestRow = 1 << 28;
 
 /// Planes of one row become the rows of one plane, so that they share the loads of the tables.
@@ -120,6 +122,9 @@ Verdict judge(const Problem& problem) {
   if (!problem.axes[kDepth].copies() && !problem.axes[kDepth].picks() &&
       terms_of(problem, kDepth) > 3) {
     return Verdict::capable("it would read each sheet several times");
+  }
+  if (terms_of(problem, kWidth) * static_cast<double>(problem.inner) > kMostWindowElements) {
+    return Verdict::capable("it keeps pixels whole, and a window of them is large");
   }
   return Verdict::preferred();
 }
