@@ -19,6 +19,8 @@ using std::int64_t;
 
 // Writing a level and starting on the next costs about as much as this many taps.
 constexpr int64_t kLevelCost = 2;
+// Longer windows are quicker in levels.
+constexpr int64_t kMostShiftedTaps = 9;
 
 /// A window as runs of taps whose lengths are powers of `radix`, up to the power `levels`.
 struct Split {
@@ -110,7 +112,7 @@ Way choose_way(const Problem& problem) {
   const Axis& axis = problem.axes[kWidth];
   const Rule rule = rule_of(problem);
   if (slides(axis) && axis.stride == 1) {
-    const bool only_across = problem.window_taps() == axis.taps && axis.taps < 10;
+    const bool only_across = problem.window_taps() == axis.taps && axis.taps <= kMostShiftedTaps;
     const bool shifts = rule != Rule::ArgMax && (axis.taps == 1 || only_across);
     return shifts || rule == Rule::Match ? Way::Shift : Way::Slide;
   }

@@ -22,9 +22,10 @@ using std::int64_t;
 // The floats that a step adds to the shelf.
 constexpr std::array<int64_t, 3> kBudgets{6144, 512, 24576};
 constexpr int64_t kMostMatchedTaps = 512;
-constexpr int64_t kLongestRow = 1 << 16;
+constexpr int64_t kLongestPickedRow = 1 << 16;
+constexpr int64_t kLongestRowOfPixels = 1 << 20;
 constexpr int64_t kCachedShelfFloats = 1 << 18;
-constexpr int64_t kMostShelfBytes = 16 << 20;
+constexpr int64_t kMostShelfFloats = 1 << 21;
 
 class Rowwise final : public core::Program {
  public:
@@ -51,6 +52,17 @@ class Rowwise final : public core::Program {
   MarchPlan plan_;
 };
 
+bool has_small_row_tables(const Problem& problem) {
+  const Axis& width = problem.axes[kWidth];
+  const int64_t row = std::max(width.in, width.out) + 2 * width.span();
+  if (choose_way(problem) == Way::Pixel) {
+    return row <= kLongestRowOfPixels / problem.inner && has_small_tables(problem, 3);
+  }
+  // The strips of a sliding axis share their tables, and need be only a few windows wide.
+  const int64_t tabled = slides(width) ? std::min(row, 8 * (width.span() + width.stride)) : row;
+  return tabled <= kLongestPickedRow / problem.inner && has_small_tables(problem, 2);
+}
+
 Verdict judge(const Problem& given) {
   if (const auto verdict = decline_unless_float_pooling(given)) return *verdict;
   if (!given.has_dense_rows(given.source) ||
@@ -67,22 +79,14 @@ Verdict judge(const Problem& given) {
   if (matches && problem.window_taps() > kMostMatchedTaps) {
     return Verdict::declined("it would compare each index with too many taps");
   }
-  const Axis& width = problem.axes[kWidth];
-  const Way way = choose_way(problem);
-  const bool repeats = slides(width) && way != Way::Pixel;
-  const int64_t tabled =
-      repeats ? 8 * (width.span() + width.stride) : std::max(width.in, width.out);
-  const int64_t row = std::min(tabled, std::max(width.in, width.out) + 2 * width.span());
-  const int gathered_axes = way == Way::Pixel ? 3 : 2;
-  if (row > (way == Way::Pixel ? 16 : 1) * kLongestRow / problem.inner ||
-      !has_small_tables(problem, gathered_axes)) {
+  if (!has_small_row_tables(problem)) {
     return Verdict::declined("its tables would be too large");
   }
   const MarchPlan plan(problem, kBudgets[0]);
-  if (plan.shelf.lines() * plan.row.line_pitch > kMostShelfBytes / 8) {
+  const int64_t shelf = plan.shelf.lines() * plan.row.line_pitch;
+  if (shelf > kMostShelfFloats)
     return Verdict::declined("one window needs too much scratch memory");
-  }
-  if (plan.shelf.lines() * plan.row.line_pitch > kCachedShelfFloats) {
+  if (shelf > kCachedShelfFloats) {
     return Verdict::capable("its lines would not stay in the cache");
   }
   return rowwise_cost(given) <= fallback_cost(given)

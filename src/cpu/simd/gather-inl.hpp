@@ -49,12 +49,11 @@ HWY_INLINE void for_each_line(const Gather& job, const Visit& visit) {
 template <int kCount>
 class Pieces {
  public:
-  explicit Pieces(int64_t run) : run_(run), last_vector_(std::min(run, kCount * kWidth) - kWidth) {}
+  explicit Pieces(int64_t run)
+      : run_(run), last_vector_(kCount == 1 ? 0 : std::min(run, kCount * kWidth) - kWidth) {}
 
   /// Where a vector is in its piece.
-  HWY_INLINE int64_t operator[](int v) const {
-    return v == kCount - 1 && v > 0 ? last_vector_ : v * kWidth;
-  }
+  HWY_INLINE int64_t operator[](int v) const { return v == kCount - 1 ? last_vector_ : v * kWidth; }
   /// Single vectors are for runs that are shorter than one.
   [[nodiscard]] HWY_INLINE auto access() const {
     if constexpr (kCount == 1) {
