@@ -83,7 +83,8 @@ Verdict judge(const Problem& given) {
     return Verdict::declined("its tables would be too large");
   }
   const MarchPlan plan(problem, kBudgets[0]);
-  const int64_t shelf = plan.shelf.lines() * plan.row.line_pitch;
+  const int64_t shelf =
+      plan.shelf.lines() * plan.row.line_pitch * (simd::has_labels(plan.rule) ? 2 : 1);
   if (shelf > kMostShelfFloats)
     return Verdict::declined("one window needs too much scratch memory");
   if (shelf > kCachedShelfFloats) {
