@@ -66,15 +66,18 @@ class Plane {
 
   TRANSOM_INLINE int channel_stride() const { return Config::kDense ? 1 : view_.inner; }
   TRANSOM_INLINE int column_stride() const {
-    return Config::kDense && Config::kPlanar ? 1 : view_.axis[kWidth];
+    return Config::kColumnStride != 0 ? Config::kColumnStride : view_.axis[kWidth];
   }
   TRANSOM_INLINE int row_stride() const { return view_.axis[kHeight]; }
 
-  /// The address a small constant number of columns to the right.
-  TRANSOM_INLINE T* right_of(T* address, int columns) const {
-    const bool adjacent = Config::kDense && Config::kPlanar;
-    return adjacent || columns == 0 ? address + columns
-                                    : advanced(address, column_stride(), columns);
+  /// The address a small constant number of slices, rows and columns away.
+  template <class Element>
+  TRANSOM_INLINE Element* beside(Element* address, int slices, int rows, int columns) const {
+    if (slices != 0) address = advanced(address, view_.axis[kDepth], slices);
+    if (rows != 0) address = advanced(address, row_stride(), rows);
+    const bool known = Config::kColumnStride != 0 || columns == 0;
+    return known ? address + columns * Config::kColumnStride
+                 : advanced(address, column_stride(), columns);
   }
 
   TRANSOM_INLINE T* at(int z, int y, int x) const {

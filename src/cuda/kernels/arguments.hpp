@@ -88,9 +88,13 @@ struct Items {
   Divisor along[3];
 };
 
+/// The overhang of an axis whose last tile cannot move back, and so is checked all over.
+inline constexpr int kRaggedEnd = 1 << 20;
+
 struct StripArguments {
   Shape shape;
   Items items;
+  int last_start[3];
 };
 
 struct SpreadArguments {

@@ -133,7 +133,7 @@ class Direct {
         const bool wanted = (tap == 0 && !Config::kBackward) || weight != 0;
         // Zero times this changes no sum, not even -0.
         const T unread = tap == 0 ? T{} : negative_zero<T>();
-        const auto pack = load_if<kLanes>(wanted, source_.right_of(first, tap), unread);
+        const auto pack = load_if<kLanes>(wanted, source_.beside(first, 0, 0, tap), unread);
         TRANSOM_UNROLL for (int lane = 0; lane < kLanes; ++lane) {
           const Weight value = widen(pack[lane]);
           if constexpr (kFixed) {

@@ -187,6 +187,24 @@ TRANSOM_INLINE void store(T* address, const Pack<T, N>& pack) {
   }
 }
 
+/// Two elements of up to 16 bits, from constant places, in the halves of a word.
+template <class T, int N>
+TRANSOM_INLINE unsigned pair_from(const Pack<T, N>& a, int low, const Pack<T, N>& b, int high) {
+  constexpr int kPerWord = Pack<T, N>::kPerWord;
+  const unsigned first = a.words[low / kPerWord];
+  const unsigned second = b.words[high / kPerWord];
+  const bool together = &a == &b && low / kPerWord == high / kPerWord;
+  low %= kPerWord;
+  high %= kPerWord;
+  if constexpr (sizeof(T) == 2) {
+    if (together && low == 0 && high == 1) return first;
+    return pick_bytes(first, second, 0x5410 + low * 0x22 + high * 0x2200);
+  } else {
+    if (together) return pick_bytes(first, 0, 0x4040 + low + high * 0x100);
+    return pick_bytes(first, second, 0x5410 + low + high * 0x100) & (N > 1 ? 0x00ff00ffU : ~0U);
+  }
+}
+
 /// The `value` of the thread `distance` lanes up the warp.
 template <class T>
 TRANSOM_INLINE T from_lane_above(const T& value, int distance) {
@@ -202,12 +220,16 @@ class Mean {
   TRANSOM_INLINE explicit Mean(Real<T> count)
       : count_(count), reciprocal_(rough_reciprocal(static_cast<float>(count))) {}
 
+  /// Within 1.5 units in the last place of a float.
+  TRANSOM_INLINE Real<T> roughly_of(Real<T> sum) const {
+    return kSame<T, double> ? sum / count_ : sum * reciprocal_;
+  }
+
   TRANSOM_INLINE Real<T> of(Real<T> sum) const {
-    if constexpr (kSame<T, double>) {
-      return sum / count_;
+    const Real<T> rough = roughly_of(sum);
+    if constexpr (kSame<T, double> || kIsShortFloat<T>) {
+      return rough;
     } else {
-      const float rough = sum * reciprocal_;
-      if constexpr (kIsShortFloat<T>) return rough;
       const float refined = fused(fused(-rough, count_, sum), reciprocal_, rough);
       return refined == refined ? refined : rough;  // Refining turns an infinity into NaN.
     }

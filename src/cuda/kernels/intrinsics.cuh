@@ -5,7 +5,7 @@
 
 // Defines a stub's entry point.
 #define TRANSOM_KERNEL(entry, Kernel, Arguments)                                                \
-  extern "C" __global__ void __launch_bounds__(Config::kThreads) entry(                         \
+  extern "C" __global__ void __launch_bounds__(Config::kThreads, Config::kMinBlocks) entry(                         \
       const __grid_constant__ Pointers pointers, const __grid_constant__ Arguments arguments) { \
     Kernel<Config>::run(pointers, arguments);                                                   \
   }
@@ -44,6 +44,18 @@ TRANSOM_INLINE T* advanced(T* address, int stride, int steps = 1) {
   return moved;
 }
 
+/// Hides where a value came from, so that the compiler neither shares nor repeats the work.
+TRANSOM_INLINE int settled(int number) {
+  asm volatile("{ .reg .b32 y; mov.b32 y, %%tid.y; xor.b32 %0, %0, y; }" : "+r"(number));  // Blocks have one row of threads.
+  return number;
+}
+template <class T>
+TRANSOM_INLINE T* settled(T* address) {
+  asm volatile("" : "+l"(address));
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
+
 /// Starts bringing aligned bytes into the L2. It reads nothing, so it may come before the wait.
 TRANSOM_INLINE void prefetch(const void* address, unsigned bytes) {
 #if __CUDA_ARCH__ >= 900
@@ -54,6 +66,22 @@ TRANSOM_INLINE void prefetch(const void* address, unsigned bytes) {
 /// Each hexadecimal digit of `selector` picks one of the eight bytes of `low` and `high`.
 TRANSOM_INLINE unsigned pick_bytes(unsigned low, unsigned high, unsigned selector) {
   return __byte_perm(low, high, selector);
+}
+
+/// The bits of `chosen` where the mask has ones. Left to the compiler, this is often three steps.
+TRANSOM_INLINE unsigned blend(unsigned mask, unsigned chosen, unsigned other) {
+  unsigned result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xca;" : "=r"(result) : "r"(mask), "r"(chosen), "r"(other));
+  return result;
+}
+
+/// Adds each share to its sum if that half of `pair` equals `number`, which is below 0x7c00.
+TRANSOM_INLINE void add_where_equal(unsigned pair, int number, float& low_sum, float low_share,
+                                    float& high_sum, float high_share) {
+  asm("{ .reg .pred low, high; setp.eq.f16x2 low|high, %2, %3;"
+      "  @low add.rn.f32 %0, %0, %4; @high add.rn.f32 %1, %1, %5; }"
+      : "+f"(low_sum), "+f"(high_sum)
+      : "r"(pair), "r"(number * 0x10001), "f"(low_share), "f"(high_share));
 }
 
 /// sum + the dot product of two int16 weights and the low or high two of four unsigned bytes.
@@ -130,6 +158,27 @@ TRANSOM_PAIR_OPERATION(pair_greater, "set.gt.u32")
 TRANSOM_PAIR_OPERATION(pair_at_least, "set.ge.u32")
 TRANSOM_PAIR_OPERATION(pair_unordered, "set.nan.u32")
 #undef TRANSOM_PAIR_OPERATION
+
+template <bool kBrain>
+TRANSOM_INLINE unsigned pair_fused(unsigned a, unsigned b, unsigned sum) {
+  if constexpr (kBrain) {
+    asm("fma.rn.bf16x2 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  } else {
+    asm("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  }
+  return sum;
+}
+
+/// The lesser int32, or in each half the lesser int16.
+template <bool kHalves>
+TRANSOM_INLINE unsigned least_integer(unsigned a, unsigned b) {
+  if constexpr (kHalves) {
+    asm("min.s16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  } else {
+    asm("min.s32 %0, %0, %1;" : "+r"(a) : "r"(b));
+  }
+  return a;
+}
 
 /// A warp's sums (16 x 8) += a (16 x 16) * b (16 x 8), in mma.m16n8k16's fragments.
 template <bool kBrain>

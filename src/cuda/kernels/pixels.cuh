@@ -139,8 +139,8 @@ class Pixels {
     const Table<int> columns = tables_.of(kWidth);
     const int row_stride = image_.row_stride;
     const int column_stride =
-        Config::kColumnStride != 0 ? Config::kColumnStride : image_.column_stride;
-    const Long channel_stride = Config::kColumnStride > 1 ? 1 : image_.channel_stride;
+        Config::kImageColumnStride != 0 ? Config::kImageColumnStride : image_.column_stride;
+    const Long channel_stride = Config::kImageColumnStride > 1 ? 1 : image_.channel_stride;
     const int items = ceil_div(height, kRows) * columns.size;
     for (int item = threadIdx.x; item < items; item += Config::kThreads) {
       int top = item;

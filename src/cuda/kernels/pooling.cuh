@@ -12,10 +12,6 @@ struct Pair {
   unsigned bits;
 };
 
-TRANSOM_INLINE unsigned blend(unsigned mask, unsigned chosen, unsigned other) {
-  return (chosen & mask) | (other & ~mask);
-}
-
 template <class V>
 TRANSOM_INLINE bool displaces(V later, V earlier) {
   return later > earlier || later != later;
@@ -52,12 +48,17 @@ TRANSOM_INLINE Winner<V> max_in_order(Winner<V> earlier, Winner<V> later) {
 }
 
 template <class T>
+TRANSOM_INLINE Winner<Pair<T>> blend(unsigned mask, Winner<Pair<T>> chosen, Winner<Pair<T>> other) {
+  return {{blend(mask, chosen.value.bits, other.value.bits)},
+          static_cast<int>(blend(mask, chosen.place, other.place))};
+}
+
+template <class T>
 TRANSOM_INLINE Winner<Pair<T>> max_in_order(Winner<Pair<T>> earlier, Winner<Pair<T>> later) {
   constexpr bool kBrain = Pair<T>::kBrain;
-  const unsigned wins = pair_greater<kBrain>(later.value.bits, earlier.value.bits) |
-                        pair_unordered<kBrain>(later.value.bits, later.value.bits);
-  return {{blend(wins, later.value.bits, earlier.value.bits)},
-          static_cast<int>(blend(wins, later.place, earlier.place))};
+  return blend(pair_greater<kBrain>(later.value.bits, earlier.value.bits) |
+                   pair_unordered<kBrain>(later.value.bits, later.value.bits),
+               later, earlier);
 }
 
 /// For winners met in any order, whose places rise in row-major order.

@@ -2,6 +2,7 @@
 // each tap once, and folds width, then height, then depth, all in registers.
 #pragma once
 
+#include "cuda/kernels/hasty_max.cuh"
 #include "cuda/kernels/slide.cuh"
 
 namespace transom::cuda {
@@ -16,12 +17,19 @@ class Strip {
 
   static constexpr bool kMax = Config::kReduction == Reduction::Max;
   static constexpr bool kIndexed = Config::kIndexForm != IndexForm::None;
+  static constexpr bool kFlat = Config::kIndexForm == IndexForm::Flat;
+  static constexpr bool kHasty = kMax && Config::kOverlaps && kCanHasten<T>;
   static constexpr int kLanes = Config::kLanes;
-  static constexpr bool kPaired = kMax && kHasPairs && kIsShortFloat<T> && kLanes > 1;
-  static constexpr int kPerValue = kPaired ? 2 : 1;
-  static constexpr int kValues = kLanes / kPerValue;
+  // A pair is two channels, or else two neighbouring outputs, or else half empty.
+  static constexpr bool kPaired = kMax && kHasPairs && kIsShortFloat<T> && !kFlat;
+  static constexpr bool kPairsOutputs = kPaired && Config::kPlanar && Width::kTile % 2 == 0;
+  static constexpr int kPerValue = kPaired && (kLanes > 1 || kPairsOutputs) ? 2 : 1;
+  static constexpr int kValues = ceil_div(kLanes, kPerValue);
+  static constexpr int kPerRow = Width::kTile * kLanes / kPerValue;
 
+  using Across = typename Width::template Every<kPairsOutputs ? 2 : 1>;
   using Value = Either<kPaired, Pair<T>, Either<kMax, Wide<T>, Real<T>>>;
+  // A winner's place is its flat index, or its tap's number.
   using Cell = Either<kIndexed, Winner<Value>, Value>;
 
   template <int N>
@@ -31,48 +39,33 @@ class Strip {
 
  public:
   TRANSOM_INLINE static void run(const Pointers& pointers, const StripArguments& arguments) {
-    const Shape& shape = arguments.shape;
     const int number = thread_number<Config>();
     if (number >= arguments.items.count) return;
-    const Item item = locate<Config>(arguments.items, number);
-    const int first[3] = {Depth::first_result(item.at[kDepth]),
-                          Height::first_result(item.at[kHeight]),
-                          Width::first_result(item.at[kWidth])};
-    const auto source = source_plane<Config>(pointers, shape, item.plane, item.pack * kLanes);
+    Strip thread(pointers, arguments.shape, locate_strip<Config>(arguments, number));
     wait_for_earlier_kernels();
-
-    constexpr int kPerRow = Width::kTile * kValues;
-    const auto cells =
-        slide<Depth, Height::kTaps * Width::kTaps, Height::kTile * kPerRow>([&](int slice) {
-          const int z = first[kDepth] * Depth::kStride - Depth::kPad + slice * Depth::kUnit;
-          const bool z_inside = !Config::kHasDepth || within(z, shape.axes[kDepth].in);
-          return slide<Height, Width::kTaps, kPerRow>([&](int row) {
-            const int y = first[kHeight] * Height::kStride - Height::kPad + row * Height::kUnit;
-            const bool inside = z_inside && within(y, shape.axes[kHeight].in);
-            return fold_row(source, z, y, first[kWidth], inside ? shape.axes[kWidth].in : 0);
-          });
-        });
-
-    TRANSOM_UNROLL for (int row = 0; row < Depth::kTile * Height::kTile; ++row) {
-      const int z = first[kDepth] + row / Height::kTile * Depth::kPitch;
-      const int y = first[kHeight] + row % Height::kTile * Height::kPitch;
-      const bool inside =
-          (!Config::kHasDepth || z < shape.axes[kDepth].out) && y < shape.axes[kHeight].out;
-      TRANSOM_UNROLL for (int column = 0; column < Width::kTile; column += Config::kStoreColumns) {
-        const int x = first[kWidth] + column * Width::kPitch;
-        if (inside && x < shape.axes[kWidth].out) {
-          write(pointers, shape, item, z, y, x, &cells.at[row * kPerRow + column * kValues]);
-        }
-      }
+    const auto cells = thread.fold_tile();
+    thread.write(cells.at);
+    if constexpr (kHasty) {
+      if (thread.watch_.saw_exception()) correct_tile(pointers, arguments);
     }
   }
 
  private:
+  TRANSOM_INLINE Strip(const Pointers& pointers, const Shape& shape, const Item& item)
+      : pointers_(pointers),
+        shape_(shape),
+        item_(item),
+        origin_{Depth::origin(item.at[kDepth]), Height::origin(item.at[kHeight]),
+                Width::origin(item.at[kWidth])},
+        source_(source_plane<Config>(pointers, shape, item.plane, item.pack * kLanes)) {}
+
   template <int N>
   TRANSOM_INLINE static Cells<N> fold(const Cells<N>& earlier, const Cells<N>& later) {
     Cells<N> folded;
     TRANSOM_UNROLL for (int i = 0; i < N; ++i) {
-      if constexpr (kMax) {
+      if constexpr (kHasty) {
+        folded.at[i] = hasty_max(earlier.at[i], later.at[i]);
+      } else if constexpr (kMax) {
         folded.at[i] = max_in_order(earlier.at[i], later.at[i]);
       } else {
         folded.at[i] = earlier.at[i] + later.at[i];
@@ -81,26 +74,55 @@ class Strip {
     return folded;
   }
 
+  /// Folds in halves. The compiler then finds the parts that neighbouring windows have in common,
+  /// and the order of a sum is the same for any tile.
+  template <int kTaps, int kGap, int N>
+  TRANSOM_INLINE static Cells<N> fold_window(const Cells<N>* taps) {
+    if constexpr (kTaps == 1) {
+      return taps[0];
+    } else {
+      constexpr int kHalf = kTaps > 16 ? 16 : kTaps > 8 ? 8 : kTaps > 4 ? 4 : kTaps > 2 ? 2 : 1;
+      return fold(fold_window<kHalf, kGap>(taps),
+                  fold_window<kTaps - kHalf, kGap>(taps + kHalf * kGap));
+    }
+  }
+
   template <int N>
   TRANSOM_INLINE static Cells<N> moved(Cells<N> cells, int places) {
     if constexpr (kIndexed) {
-      TRANSOM_UNROLL for (Cell& cell : cells.at) cell.place += places * (kPaired ? 0x10001 : 1);
+      TRANSOM_UNROLL for (Cell& cell : cells.at) cell.place += places;
     }
     return cells;
   }
 
-  /// Folds the windows of one axis over `fetch(point)`, and adds the winning tap x kRadix to each
-  /// place. Overlapping maxima share work as van Herk's do: a window is a suffix of one block of
-  /// taps and a prefix of the next. Sums do not, so that their order is the same for any tile.
-  template <class Axis, int kRadix, int N, class Fetch>
-  TRANSOM_INLINE static Cells<Axis::kTile * N> slide(Fetch fetch) {
+  /// What a lattice point adds to a place. Padding stands for the first real tap after it, which
+  /// gets the windows where nothing is higher.
+  template <class Axis, int kAxis, int kRadix>
+  TRANSOM_INLINE int place_of(int point) const {
+    const int skipped = Axis::taps_skipped(origin_[kAxis], point);
+    if constexpr (kFlat) {
+      const int position = origin_[kAxis] + point * Axis::kUnit + skipped * Axis::kDilation;
+      return kAxis == kWidth ? position : position * shape_.flat_step[kAxis];
+    }
+    const int second = kAxis == kWidth && kPairsOutputs
+                           ? Axis::taps_skipped(origin_[kAxis] + Width::kStride, point)
+                           : skipped;
+    return (in_both_halves(point / Axis::kGap) + skipped + (kPaired ? second << 16 : 0)) * kRadix;
+  }
+
+  TRANSOM_INLINE static int in_both_halves(int place) { return place * (kPaired ? 0x10001 : 1); }
+
+  /// Folds the windows of one axis over `fetch(point)`. At a stride of 1, maxima share work as van
+  /// Herk's do: a window is a suffix of one block of taps and a prefix of the next.
+  template <class Axis, int kAxis, int kRadix, int N, class Fetch>
+  TRANSOM_INLINE Cells<Axis::kTile * N> slide(Fetch fetch) const {
     constexpr int kTaps = Axis::kTaps;
     constexpr int kGap = Axis::kGap;
     constexpr bool kShares = kMax && Axis::kTile > 1 && kTaps > 2 && Axis::kHop == 1;
     Cells<N> points[Axis::kSpan];
     Cells<N> prefixes[Axis::kSpan];
     TRANSOM_UNROLL for (int p = 0; p < Axis::kSpan; ++p) {
-      points[p] = moved(fetch(p), p / kGap * kRadix);
+      points[p] = moved(fetch(p), place_of<Axis, kAxis, kRadix>(p));
       if constexpr (kShares) {
         prefixes[p] = p / kGap % kTaps == 0 ? points[p] : fold(prefixes[p - kGap], points[p]);
       }
@@ -115,41 +137,67 @@ class Strip {
     TRANSOM_UNROLL for (int o = 0; o < Axis::kTile; ++o) {
       const int p = o * Axis::kHop;
       Cells<N> result = points[p];
-      if constexpr (kShares) {
-        if (p / kGap % kTaps != 0) result = fold(result, prefixes[p + (kTaps - 1) * kGap]);
-      } else {
-        TRANSOM_UNROLL for (int t = 1; t < kTaps; ++t) result = fold(result, points[p + t * kGap]);
+      if constexpr (!kShares) {
+        result = fold_window<kTaps, kGap>(points + p);
+      } else if (p / kGap % kTaps != 0) {
+        result = fold(result, prefixes[p + (kTaps - 1) * kGap]);
       }
-      result = moved(result, -(p / kGap * kRadix));
+      if constexpr (!kFlat) result = moved(result, -in_both_halves(p / kGap * kRadix));
       TRANSOM_UNROLL for (int i = 0; i < N; ++i) results.at[o * N + i] = result.at[i];
     }
     return results;
   }
 
-  /// A `width` of zero stands for a row in the padding.
-  TRANSOM_INLINE static auto fold_row(const Plane<Config, const T>& source, int z, int y,
-                                      int first_output, int width) {
+  TRANSOM_INLINE auto fold_tile() {
+    const T* const corner = settled(source_.at(origin_[kDepth], origin_[kHeight], origin_[kWidth]));
+    constexpr int kPerSlice = Height::kTile * kPerRow;
+    return slide<Depth, kDepth, Height::kTaps * Width::kTaps, kPerSlice>([&](int slice) {
+      const int z = slice * Depth::kUnit;
+      return slide<Height, kHeight, Width::kTaps, kPerRow>([&](int row) {
+        const int y = row * Height::kUnit;
+        return fold_row(settled(source_.beside(corner, z, y, 0)),
+                        Depth::has_input(origin_[kDepth], z, shape_.axes[kDepth].in) &
+                            Height::has_input(origin_[kHeight], y, shape_.axes[kHeight].in));
+      });
+    });
+  }
+
+  TRANSOM_INLINE auto fold_row(const T* row, bool exists) {
     constexpr int kColumns = Config::kLoadColumns;
     constexpr int kStep = kColumns > 1 ? kColumns : Width::kUnit;
     constexpr int kLead = (kColumns - Width::kPad % kColumns) % kColumns;
     constexpr int kLoads = (kLead + (Width::kSpan - 1) * Width::kUnit) / kStep + 1;
-    const int x = first_output * Width::kStride - Width::kPad - kLead;
-    const T* const row = source.at(z, y, x);
     Pack<T, kColumns * kLanes> packs[kLoads];
     TRANSOM_UNROLL for (int i = 0; i < kLoads; ++i) {
+      const int x = i * kStep - kLead;
       packs[i] = load_if<kColumns * kLanes>(
-          within(x + i * kStep, width), source.right_of(row, i * kStep), kMax ? lowest<T>() : T{});
+          exists & Width::has_input(origin_[kWidth], x, shape_.axes[kWidth].in),
+          source_.beside(row, 0, 0, x), kMax ? lowest<T>() : T{});
+      if constexpr (kHasty) {
+        constexpr int kPerWord = lesser<int>(4 / sizeof(T), kColumns);
+        TRANSOM_UNROLL for (int word = 0; word < packs[i].kWords; ++word) {
+          const int column = x + (kColumns > 1 ? word * kPerWord : 0);
+          if (Width::reads(column) || Width::reads(column + kPerWord - 1)) {
+            watch_.look_at(packs[i].words[word]);
+          }
+        }
+      }
     }
-    return slide<Width, 1, kValues>([&](int point) {
-      const int column = kLead + point * Width::kUnit;
+    return slide<Across, kWidth, 1, kValues>([&](int point) {
+      const int column = kLead + point * Across::kUnit;
+      const auto& pack = packs[column / kStep];
       Cells<kValues> cells;
       TRANSOM_UNROLL for (int i = 0; i < kValues; ++i) {
         Value value;
-        if constexpr (kPaired) {
-          value = {packs[column / kStep].words[i]};
+        if constexpr (kPairsOutputs) {
+          const int next = column + Width::kStride;
+          value = {pair_from(pack, column % kStep, packs[next / kStep], next % kStep)};
+        } else if constexpr (kPaired) {
+          value = {pack.words[column % kStep / 2 + i] >> column % kStep % 2 * 16};
         } else {
-          value = widen(packs[column / kStep][column % kStep + i]);
+          value = widen(pack[column % kStep + i]);
         }
+        
         if constexpr (kIndexed) {
           cells.at[i] = {value, 0};
         } else {
@@ -168,65 +216,83 @@ class Strip {
     }
   }
 
-  /// Padding holds the lowest value and comes first, so it wins only a window where nothing is
-  /// higher, as tap 0. That window goes to its first real tap.
-  TRANSOM_INLINE static int first_real_tap(const Shape& shape, int z, int y, int x) {
-    if constexpr (Depth::kPad + Height::kPad + Width::kPad == 0) return 0;
-    const Box<int> box{{core::window(Depth::specialised(shape.axes[kDepth]), z),
-                        core::window(Height::specialised(shape.axes[kHeight]), y),
-                        core::window(Width::specialised(shape.axes[kWidth]), x)}};
-    constexpr bool kDilated = Depth::kDilation * Height::kDilation * Width::kDilation > 1;
-    if (kDilated && box.empty()) return -1;
-    const int slice = Config::kHasDepth ? box.along[kDepth].skipped : 0;
-    return (slice * Height::kTaps + box.along[kHeight].skipped) * Width::kTaps +
-           box.along[kWidth].skipped;
+  /// Element `at` of a row of cells' values or places, in the low bits of a word.
+  TRANSOM_INLINE static unsigned half_of(unsigned pair, int at) {
+    return pair >> at % kPerValue * 16;
   }
 
-  TRANSOM_INLINE static int flat_index(const Shape& shape, int z, int y, int x, int tap) {
-    const auto position = [](auto axis, int o, unsigned along) {
-      using Axis = decltype(axis);
-      return o * Axis::kStride - Axis::kPad + static_cast<int>(along) * Axis::kDilation;
-    };
-    const unsigned row = static_cast<unsigned>(tap) / Width::kTaps;
-    const unsigned slice = Config::kHasDepth ? row / Height::kTaps : 0;
-    const int index =
-        position(Depth{}, z, slice) * shape.flat_step[kDepth] +
-        position(Height{}, y, row - slice * Height::kTaps) * shape.flat_step[kHeight] +
-        position(Width{}, x, tap - row * Width::kTaps);
-    return tap < 0 ? -1 : index;
-  }
-
-  /// Stores kStoreColumns x kLanes results; one of the two is 1.
-  TRANSOM_INLINE static void write(const Pointers& pointers, const Shape& shape, const Item& item,
-                                   int z, int y, int x, const Cell* cells) {
+  TRANSOM_INLINE void write(const Cell* cells) const {
     constexpr int kCount = Config::kStoreColumns * kLanes;
-    Pack<T, kCount> values;
-    if constexpr (kPaired) {
-      TRANSOM_UNROLL for (int i = 0; i < kValues; ++i) values.words[i] = value_of(cells[i]).bits;
-    } else if constexpr (kMax) {
-      values = Pack<T, kCount>::of([&](int i) { return value_of(cells[i]); });
-    } else {
-      const float rows =
-          Depth::divisor(shape.axes[kDepth], z) * Height::divisor(shape.axes[kHeight], y);
-      values = Pack<T, kCount>::of([&](int i) {
-        const float count = rows * Width::divisor(shape.axes[kWidth], x + i / kLanes);
-        return mean_over<Config>(shape, count).of(cells[i]);
-      });
-    }
-    const int channel = item.pack * kLanes;
-    store(result_plane<Config>(pointers, shape, item.plane, channel).at(z, y, x), values);
+    const auto first_of = [](int slice, int row, int column) {
+      return ((slice * Height::kTile + row) * Width::kTile + column) * kLanes;
+    };
+    const auto cell = [&](int at) { return cells[at / kPerValue]; };
+    const int channel = item_.pack * kLanes;
+    const auto values = [&](int slice, int row, int column) {
+      const int first = first_of(slice, row, column);
+      if constexpr (kPaired) {
+        Pack<T, kCount> pack;
+        TRANSOM_UNROLL for (int i = 0; i < kCount; i += 2) {
+          pack.words[i / 2] = half_of(value_of(cell(first + i)).bits, first + i);
+        }
+        return pack;
+      } else if constexpr (kMax) {
+        return Pack<T, kCount>::of([&](int i) { return value_of(cell(first + i)); });
+      } else {
+        const auto& [depth, height, width] = shape_.axes;
+        const float rows = Depth::divisor(depth, item_.at[kDepth], slice) *
+                           Height::divisor(height, item_.at[kHeight], row);
+        return Pack<T, kCount>::of([&](int i) {
+          const float count = rows * Width::divisor(width, item_.at[kWidth], column + i / kLanes);
+          return mean_over<Config>(shape_, count).of(cell(first + i));
+        });
+      }
+    };
+    store_strip(result_plane<Config>(pointers_, shape_, item_.plane, channel), shape_, item_, values);
 
     if constexpr (kIndexed) {
-      const auto indices = Pack<Index, kCount>::of([&](int i) {
-        const int places = cells[i / kPerValue].place;
-        const int place = kPaired ? places >> (i % 2 * 16) & 0xffff : places;
-        const int column = x + i / kLanes;
-        const int tap = place != 0 ? place : first_real_tap(shape, z, y, column);
-        return Config::kIndexForm == IndexForm::Flat ? flat_index(shape, z, y, column, tap) : tap;
-      });
-      store(indices_plane<Config>(pointers, shape, item.plane, channel).at(z, y, x), indices);
+      const auto indices = [&](int slice, int row, int column) {
+        const int first = first_of(slice, row, column);
+        auto pack = Pack<Index, kCount>::of([&](int i) {
+          const int place = cell(first + i).place;
+          return kPaired ? static_cast<int>(half_of(place, first + i) & 0xffffU) : place;
+        });
+        if constexpr (kPerValue == 2 && sizeof(Index) == 1 && kCount > 1) {
+          TRANSOM_UNROLL for (int i = 0; i < kCount; i += 4) {
+            pack.words[i / 4] = pick_bytes(cell(first + i).place,
+                                           cell(first + lesser(i + 2, kCount - 1)).place, 0x6420);
+          }
+        }
+        return pack;
+      };
+      store_strip(indices_plane<Config>(pointers_, shape_, item_.plane, channel), shape_, item_, indices);
     }
   }
+
+  TRANSOM_INLINE static void correct_tile(const Pointers& pointers, const StripArguments& arguments) {
+    constexpr int kResults = Depth::kTile * Height::kTile * Width::kTile * kLanes;
+    const auto& [depth, height, width] = arguments.shape.axes;
+    // Located again, so that no register holds the position all through the usual path.
+    const Item item = locate_strip<Config>(arguments, settled(thread_number<Config>()));
+    _Pragma("unroll 1") for (unsigned i = 0; i < kResults; ++i) {
+      const unsigned line = i / (Width::kTile * kLanes);
+      const int at[3] = {item.at[kDepth] + int(line / Height::kTile) * Depth::kPitch,
+                         item.at[kHeight] + int(line % Height::kTile) * Height::kPitch,
+                         item.at[kWidth] + int(i / kLanes % Width::kTile)};
+      if (at[kDepth] >= depth.out || at[kHeight] >= height.out || at[kWidth] >= width.out) continue;
+      correct_max<Config>(pointers, arguments.shape, item.plane, item.pack * kLanes + i % kLanes, at,
+                          {{core::window(Depth::specialised(depth), at[kDepth]),
+                            core::window(Height::specialised(height), at[kHeight]),
+                            core::window(Width::specialised(width), at[kWidth])}});
+    }
+  }
+
+  const Pointers& pointers_;
+  const Shape& shape_;
+  const Item item_;
+  const int origin_[3];
+  const Plane<Config, const T> source_;
+  Watch<T, kIndexed> watch_;
 };
 
 }  // namespace transom::cuda

@@ -242,6 +242,7 @@ Stub Arrangement::stub(std::string_view file, std::string_view kernel, std::stri
       .constant("kIndexForm", concat("IndexForm{", static_cast<int>(index_form), "}"))
       .constant("kSampling", concat("Sampling{", static_cast<int>(kind), "}"))
       .constant("kPreciseAxes", axes[0].precise + 2 * axes[1].precise + 4 * axes[2].precise)
+      .constant("kColumnStride", has_dense_rows() && (resizes == 0 || inner <= 4) ? inner : 0)
       .flag("kBackward", is_backward())
       .flag("kBatched", batch > 1)
       .flag("kDilated", is_dilated(*this))

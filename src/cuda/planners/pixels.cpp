@@ -113,7 +113,7 @@ Schedule schedule_for(const Job& job, const TileShape& tile, const Hardware& har
   Stub stub = problem.stub("pixels.cuh", "Pixels", "PixelArguments", kThreads);
   stub.alias("Result", job.result_dtype)
       .constant("kChannels", problem.inner)
-      .constant("kColumnStride", job.known_column_stride())
+      .constant("kImageColumnStride", job.known_column_stride())
       .constant("kWordSteps", job.word_steps())
       .flag("kInterleaved", job.interleaved())
       .flag("kRagged", job.ragged)

@@ -12,11 +12,13 @@ constexpr Size kMostLoaded = 640;
 constexpr Size kMostAdditions = 1200;
 constexpr Size kMostSums = 64;
 
+constexpr int kThreads = 128;
+
 /// What one thread owns: outputs forward, and inputs backward.
 struct Strip {
   std::array<Size, 3> tile{1, 1, 1};
   int lanes = 1;
-  int threads = 128;
+  
 
   bool operator==(const Strip&) const = default;
   [[nodiscard]] Size results() const { return tile[0] * tile[1] * tile[2] * lanes; }
@@ -92,7 +94,9 @@ std::vector<Strip> other_strips(const Arrangement& problem) {
     std::vector<Size> found;
     for (Size tile = unit.tile[a];
          found.empty() || (tile <= most && tile < 2 * problem.result_size(a)); tile *= 2) {
-      found.push_back(tile);
+      const Size steps = ceil_div(problem.result_size(a), unit.tile[a]);
+      const bool packs = a == kWidth && problem.inner == 1;
+      found.push_back(packs || steps > 32 ? tile : even_share(steps, tile / unit.tile[a]) * unit.tile[a]);
     }
     return found;
   };
@@ -100,8 +104,8 @@ std::vector<Strip> other_strips(const Arrangement& problem) {
   std::vector<Strip> strips;
   for (const int lanes : {problem.lanes(), std::max(problem.lanes() / 2, 1)}) {
     for (const Size depth : sizes(kDepth, overlap(problem.axes[kDepth]) > 1 ? 4 : 1)) {
-      for (const Size height : sizes(kHeight, 8)) {
-        for (const Size width : sizes(kWidth, planar ? 32 / sum_bytes(problem) : 4)) {
+      for (const Size height : sizes(kHeight, 16)) {
+        for (const Size width : sizes(kWidth, planar ? 32 / sum_bytes(problem) : problem.lanes() == 1 ? 8 : 4)) {
           const Strip strip{{depth, height, width}, lanes};
           if (fits(problem, strip) && (strip.results() <= 32 || overlap(problem) > 4))
             strips.push_back(strip);
@@ -219,10 +223,19 @@ Verdict backward_preference(const Problem& problem) {
   return Verdict::preferred();
 }
 
-std::string slide_type(const Problem& problem, int a, Size tile) {
+/// Where the last tile along an axis starts, and how far it then reaches past the source's end.
+std::pair<Size, Size> last_tile(const Problem& problem, int a, Size tile, Size load_columns) {
   const Axis& axis = problem.axes[a];
-  return concat("Slide<", axis.taps, ", ", axis.stride, ", ", axis.dilation, ", ", axis.pad_before,
-                ", ", tile, ", ", pitch_of(problem, a, tile), ">");
+  const Size start = problem.result_size(a) - tile * pitch_of(problem, a, tile);
+  const Size source = problem.is_backward() ? start / axis.stride : start * axis.stride;
+  if (start < 0 || (problem.is_backward() && start % axis.stride != 0) ||
+      (a == kWidth && source % load_columns != 0)) {
+    return {0, kRaggedEnd};
+  }
+  const Size reach = problem.is_backward()
+                         ? (axis.in - 1 + axis.pad_before) / axis.stride + 1
+                         : (axis.out - 1) * axis.stride - axis.pad_before + axis.span();
+  return {start, std::max<Size>(reach - problem.source_size(a), 0)};
 }
 
 std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, int variant) {
@@ -232,24 +245,31 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
       pick_variant(default_strip(problem, hardware),
                    variant > 0 ? other_strips(problem) : std::vector<Strip>{}, variant);
   if (!strip) return std::nullopt;
-  const auto& [tile, lanes, threads] = *strip;
+  const auto& [tile, lanes] = *strip;
   const auto [load_columns, store_columns] = column_packs(problem, *strip);
 
   Stub stub = problem.is_backward()
-                  ? problem.stub("strip_gradient.cuh", "StripGradient", "StripArguments", threads)
-                  : problem.stub("strip.cuh", "Strip", "StripArguments", threads);
-  stub.alias("Depth", slide_type(problem, kDepth, tile[kDepth]))
-      .alias("Height", slide_type(problem, kHeight, tile[kHeight]))
-      .alias("Width", slide_type(problem, kWidth, tile[kWidth]))
-      .constant("kLanes", lanes)
+                  ? problem.stub("strip_gradient.cuh", "StripGradient", "StripArguments", kThreads)
+                  : problem.stub("strip.cuh", "Strip", "StripArguments", kThreads);
+  stub.constant("kLanes", lanes)
       .constant("kLoadColumns", load_columns)
-      .constant("kStoreColumns", store_columns);
+      .constant("kStoreColumns", store_columns)
+      .flag("kOverlaps", overlap(problem) > 1);
+  StripArguments arguments{problem.shape(), {}, {}};
   std::array<Size, 3> along{};
-  for (int a = 0; a < 3; ++a) along[a] = strips_along(problem, a, tile[a]);
-  const StripArguments arguments{problem.shape(), problem.items(along, lanes)};
-  return Schedule{{Launch(stub, arguments, ceil_div(arguments.items.count, threads))},
-                  concat(tile[0], "x", tile[1], "x", tile[2], "x", lanes, " per thread, ", threads,
-                         " threads")};
+  for (int a = 0; a < 3; ++a) {
+    const Axis& axis = problem.axes[a];
+    const auto [start, overhang] = last_tile(problem, a, tile[a], load_columns);
+    stub.alias(std::array{"Depth", "Height", "Width"}[a],
+               concat("Slide<", axis.taps, ", ", axis.stride, ", ", axis.dilation, ", ",
+                      axis.pad_before, ", ", tile[a], ", ", pitch_of(problem, a, tile[a]), ", ",
+                      overhang, ">"));
+    arguments.last_start[a] = static_cast<int>(start);
+    along[a] = strips_along(problem, a, tile[a]);
+  }
+  arguments.items = problem.items(along, lanes);
+  return Schedule{{Launch(stub, arguments, ceil_div(arguments.items.count, kThreads))},
+                  concat(tile[0], "x", tile[1], "x", tile[2], "x", lanes, " per thread")};
 }
 
 template <Pass kPass>
@@ -265,6 +285,9 @@ Verdict judge(const Problem& problem, const Hardware& hardware) {
   });
   if (long_axis || !fits(problem, smallest_strip(problem))) {
     return Verdict::declined("the window or its stride does not fit in registers");
+  }
+  if (std::ranges::any_of(problem.axes, [](const Axis& axis) { return axis.dilation > axis.in; })) {
+    return Verdict::declined("a window could step over the whole input");
   }
   return kPass == Pass::Forward ? forward_preference(problem, hardware)
                                 : backward_preference(problem);

@@ -22,11 +22,26 @@ T* advanced(T* address, int stride, int steps = 1) {
   return address + static_cast<long long>(stride) * steps;
 }
 
+template <class T>
+T settled(T value) {
+  return value;
+}
+
 inline unsigned pick_bytes(unsigned low, unsigned high, unsigned selector) {
   const unsigned long long all = static_cast<unsigned long long>(high) << 32 | low;
   unsigned picked = 0;
   for (int at = 0; at < 4; ++at) picked |= (all >> (selector >> at * 4 & 7) * 8 & 255) << at * 8;
   return picked;
+}
+
+inline unsigned blend(unsigned mask, unsigned chosen, unsigned other) {
+  return (chosen & mask) | (other & ~mask);
+}
+
+inline void add_where_equal(unsigned pair, int number, float& low_sum, float low_share,
+                            float& high_sum, float high_share) {
+  if (static_cast<int>(pair & 0xffffU) == number) low_sum += low_share;
+  if (static_cast<int>(pair >> 16) == number) high_sum += high_share;
 }
 
 template <bool kHigh>
@@ -72,6 +87,21 @@ template <bool kBrain>
 unsigned pair_max_or_nan(unsigned a, unsigned b) {
   return round_pair<kBrain>(max_or_nan(element_of<kBrain>(a, 0), element_of<kBrain>(b, 0)),
                             max_or_nan(element_of<kBrain>(a, 1), element_of<kBrain>(b, 1)));
+}
+
+template <bool kBrain>
+unsigned pair_fused(unsigned a, unsigned b, unsigned sum) {
+  const auto one = [&](int at) {
+    return element_of<kBrain>(a, at) * element_of<kBrain>(b, at) + element_of<kBrain>(sum, at);
+  };
+  return round_pair<kBrain>(one(0), one(1));
+}
+
+template <bool kHalves>
+unsigned least_integer(unsigned a, unsigned b) {
+  if (!kHalves) return static_cast<int>(a) < static_cast<int>(b) ? a : b;
+  const auto least = [](short x, short y) { return static_cast<unsigned short>(x < y ? x : y); };
+  return least(a, b) | static_cast<unsigned>(least(a >> 16, b >> 16)) << 16;
 }
 
 template <bool kBrain, class Test>
