@@ -27,10 +27,12 @@ TRANSOM_INLINE Real plain_weight(Sampling sampling, Real fraction, int tap) {
 
 template <class Real>
 TRANSOM_INLINE Real smoothing_kernel(Sampling sampling, Real distance) {
-  const Real x = greater(distance, -distance);
+  const Real x = magnitude(distance);
   if (sampling == Sampling::SmoothLinear) return greater(1 - x, Real(0));
   if (sampling == Sampling::SmoothCubic) {
-    return x < 1 ? cubic_near(x, Real(-0.5)) : x < 2 ? cubic_far(x, Real(-0.5)) : Real(0);
+    const Real near = cubic_near(x, Real(-0.5));
+ const Real far = cubic_far(lesser(x, Real(2)), Real(-0.5));
+ return x < 1 ? near : far;
   }
   if (x < Real(1e-8)) return 1;
   const Real angle = x * Real(3.141592653589793);
@@ -51,6 +53,7 @@ class Filter {
     centre_ = smoothing_centre<Real>(axis, o);
     shrink_ = 1 / greater(static_cast<Real>(axis.scale), Real(1));
     for (Index t = 0; t < window_.count; ++t) total_ += unnormalised(t);
+    reciprocal_ = total_ == 0 ? Real(0) : 1 / total_;
   }
 
   TRANSOM_INLINE const Window<Index>& window() const { return window_; }
@@ -58,7 +61,7 @@ class Filter {
   /// For t in [0, window().count). Taps beyond an edge are merged into the edge's.
   TRANSOM_INLINE Real weight(Index t) const {
     if (is_unit()) return 1;
-    if (axis_.smooths()) return total_ == 0 ? Real(0) : unnormalised(t) / total_;
+    if (axis_.smooths()) return normalised(unnormalised(t));
     Real sum = 0;
     for (int tap = 0; tap < 2 * axis_.radius(); ++tap) {
       const Index position = clamped<Index>(at_.cell + 1 - axis_.radius() + tap, 0, axis_.in - 1);
@@ -75,12 +78,19 @@ class Filter {
     return smoothing_kernel(axis_.sampling, distance * shrink_);
   }
 
+  /// Markstein's correction gives the rounded quotient, without a division for each tap.
+  TRANSOM_INLINE Real normalised(Real weight) const {
+    const Real rough = weight * reciprocal_;
+    return fused(fused(-rough, total_, weight), reciprocal_, rough);
+  }
+
   BasicAxis<Index> axis_;
   Window<Index> window_;
   Coordinate<Real, Index> at_{};
   Real centre_ = 0;
   Real shrink_ = 1;
   Real total_ = 0;
+  Real reciprocal_ = 0;
 };
 
 /// Calls `use(filter)` with the filter of output o, in the precision that its axis asks for.

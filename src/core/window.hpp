@@ -16,6 +16,8 @@ TRANSOM_INLINE float fused(float a, float b, float c) { return fmaf(a, b, c); }
 TRANSOM_INLINE double fused(double a, double b, double c) { return fma(a, b, c); }
 TRANSOM_INLINE float round_down(float x) { return floorf(x); }
 TRANSOM_INLINE double round_down(double x) { return floor(x); }
+TRANSOM_INLINE float magnitude(float x) { return fabsf(x); }
+TRANSOM_INLINE double magnitude(double x) { return fabs(x); }
 TRANSOM_INLINE float sin_pi(float x) { return sinpif(x); }
 TRANSOM_INLINE double sin_pi(double x) { return sinpi(x); }
 #else
@@ -23,6 +25,8 @@ TRANSOM_INLINE float fused(float a, float b, float c) { return __builtin_fmaf(a,
 TRANSOM_INLINE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
 TRANSOM_INLINE float round_down(float x) { return __builtin_floorf(x); }
 TRANSOM_INLINE double round_down(double x) { return __builtin_floor(x); }
+TRANSOM_INLINE float magnitude(float x) { return __builtin_fabsf(x); }
+TRANSOM_INLINE double magnitude(double x) { return __builtin_fabs(x); }
 TRANSOM_INLINE double sin_pi(double x) { return __builtin_sin(x * 3.141592653589793); }
 TRANSOM_INLINE float sin_pi(float x) { return static_cast<float>(sin_pi(static_cast<double>(x))); }
 #endif
@@ -154,9 +158,11 @@ TRANSOM_INLINE Window<Index> filter_window(const BasicAxis<Index>& axis, Index o
     first = static_cast<Index>(centre - reach + Real(0.5));
     last = static_cast<Index>(centre + reach + Real(0.5));
   } else {
-    const Index cell = coordinate<Real>(axis, o).cell;
-    first = cell + 1 - axis.radius();
-    last = cell + 1 + axis.radius();
+    const Coordinate<Real, Index> at = coordinate<Real>(axis, o);
+    first = at.cell + 1 - axis.radius();
+    last = at.cell + 1 + axis.radius();
+    // Outputs clamped to the first input give the second no weight, and it fewer readers.
+    if (axis.sampling == Sampling::Linear && at.cell == 0 && at.fraction == 0) last = 1;
   }
   first = clamped<Index>(first, 0, axis.in - 1);
   return {first, lesser(lesser(last, axis.in) - first, axis.taps), 0};

@@ -137,10 +137,10 @@ struct TableLayout {
 struct DirectArguments {
   Shape shape;
   Tiling tiling;
-  TableLayout tables;
   Divisor runs_per_row;
   Divisor marches;  // Per tile.
   int rows_per_march;
+  int planes_abreast;
 };
 
 struct SeparableArguments {
@@ -179,25 +179,29 @@ struct PixelSource {
   Long channel_stride;
   int row_stride;
   int column_stride;
-  BasicAxis<int> axes[3];
+  BasicAxis<int> axes[2];
   int top;
   int left;
+  Long low;  // The bytes from `data` that may be read.
+  Long high;
 };
 
 struct PixelArguments {
   PixelSource image;  // The first plane's, unless the workspace holds a list of images.
   Shape shape;
   Tiling tiling;
-  TableLayout tables;
   int height;  // Of the result.
   int width;
-  int span;  // The most source rows that a tile reads.
-  int pitch;
-  Divisor words_per_line;
   int stores_align;
   Long result_channel_stride;
-  double gain[4];
-  double offset[4];
+  double gain[4]{};
+  double offset[4]{};
+  Divisor groups_across{};  // Of 16 columns, per tile.
+  int band_words[2]{};
+  int column_band_at = 0;
+  int copies_at = 0;
+  int copy_bytes = 0;
+  int quad_words = 0;
 };
 
 struct Matrix {

@@ -1,8 +1,9 @@
 // Weighted windows of a few taps: plain resizing, and averages and gradients like it. A thread
-// keeps the weights of a run of result elements in registers, and marches down the rows.
+// keeps the weights of a run of result elements in registers, and marches down the rows of one
+// plane after another.
 #pragma once
 
-#include "cuda/kernels/weights.cuh"
+#include "cuda/kernels/stencil.cuh"
 
 namespace transom::cuda {
 
@@ -25,7 +26,10 @@ class Direct {
   static constexpr int kLanes = Config::kLanes;
   static constexpr int kPlaces = kRun / kLanes;
   static constexpr bool kSpaced = Config::kSpaced;
+  static constexpr int kStores = kSpaced ? kPlaces : 1;
 
+  
+  using Taps = Stencil<Config, greater(kSlices, greater(kRows, kTaps))>;
   using Value = Either<kPicks, T, Weight>;
   struct Line {
     Value at[kRun];
@@ -35,67 +39,65 @@ class Direct {
   TRANSOM_INLINE static void run(const Pointers& pointers, const DirectArguments& arguments) {
     const Shape& shape = arguments.shape;
     const Tile tile = block_tile<Config>(shape, arguments.tiling);
-    const Tables<Config> tables(arguments.tiling, arguments.tables);
-    tables.fill(shape.axes, tile.z, tile.top, tile.left, shape.divisor_override);
+    fill_table(arguments, tile);
     __syncthreads();
 
     // The planner gives a block no more runs than it has threads.
     int plane = threadIdx.x;
     const int run = arguments.runs_per_row.take(plane);
     const int top = arguments.marches.take(plane) * arguments.rows_per_march;
-    if (plane >= tile.planes || top >= tile.rows) return;
-    const Direct thread(pointers, arguments, tables, tile, plane, run);
+    if (plane >= arguments.planes_abreast || top >= tile.rows) return;
+    Direct thread(arguments, tile, run);
     if (!thread.exists_[0]) return;
+    const int first = 1 + top;
+ const int end = 1 + lesser(top + arguments.rows_per_march, tile.rows);
     wait_for_earlier_kernels();
-    const int bottom = lesser(top + arguments.rows_per_march, tile.rows);
-    if constexpr (Config::kSharesLines) {
-      thread.march_by_source(top, bottom);
-    } else {
-      thread.march_by_result(top, bottom);
+    _Pragma("unroll 1") for (; plane < tile.planes; plane += arguments.planes_abreast) {
+      thread.source_ =
+          settled(source_plane<Config>(pointers, shape, tile.plane + plane, tile.channel)
+                      .at(thread.depth_.position(0), 0, 0));
+      thread.result_ = result_plane<Config>(pointers, shape, tile.plane + plane, tile.channel)
+                                   .at(tile.z, tile.top + top, tile.left) + thread.results_[0];
+      if constexpr (Config::kSharesLines) {
+        thread.march_by_source(first, end);
+      } else {
+        thread.march_by_result(first, end);
+      }
     }
   }
 
  private:
-  TRANSOM_INLINE Direct(const Pointers& pointers, const DirectArguments& arguments,
-                        const Tables<Config>& tables, const Tile& tile, int plane, int run)
-      : shape_(arguments.shape),
-        source_(source_plane<Config>(pointers, shape_, tile.plane + plane, tile.channel)),
-        rows_(tables.of(kHeight)),
-        top_(tile.top) {
-    const auto result = result_plane<Config>(pointers, shape_, tile.plane + plane, tile.channel);
+  /// The tile's depth, then its rows, then its columns.
+  TRANSOM_INLINE static Taps* table() { return reinterpret_cast<Taps*>(shared_memory()); }
 
-    const Table<Weight> slices = tables.of(kDepth);
-    const Entry depth = Config::kHasDepth ? slices.entries[0] : Entry{0, 1};
-    TRANSOM_UNROLL for (int tap = 0; tap < kSlices; ++tap) {
-      slice_offsets_[tap] =
-          (position(depth, tap) - position(depth, 0)) * shape_.source.axis[kDepth];
-      if constexpr (!kPicks) slice_weights_[tap] = slices.weight(0, tap);
+  /// Entries past the result's edge repeat the last real one.
+  TRANSOM_INLINE static void fill_table(const DirectArguments& arguments, const Tile& tile) {
+    const int first_column = 1 + arguments.tiling.rows.value;
+    const int entries = first_column + arguments.tiling.columns.value;
+    _Pragma("unroll 1") for (int entry = threadIdx.x + (Config::kHasDepth ? 0 : 1); entry < entries;
+                             entry += Config::kThreads) {
+      const int a = entry >= first_column ? kWidth : entry > 0 ? kHeight : kDepth;
+      const int at = a == kWidth ? tile.left + entry - first_column : a == kHeight ? tile.top + entry - 1 : tile.z;
+      const BasicAxis<int> axis = specialised<Config>(arguments.shape.axes[a]);
+      const int position = lesser(at, result_size<Config>(axis) - 1);
+      table()[entry] = Taps::at(axis, position, a == kWidth ? arguments.shape.divisor_override : 1);
     }
-    const Table<Weight> columns = tables.of(kWidth);
+  }
+
+  TRANSOM_INLINE Direct(const DirectArguments& arguments, const Tile& tile, int run)
+      : shape_(arguments.shape) {
+    const auto source = source_plane<Config>({}, shape_, 0, 0);
+    const auto result = result_plane<Config>({}, shape_, 0, 0);
+    if constexpr (Config::kHasDepth) depth_ = *table();
     TRANSOM_UNROLL for (int place = 0; place < kPlaces; ++place) {
       int column = kSpaced ? run + place * arguments.runs_per_row.value : run * kRun + place;
       int channel = take_channel<Config>(arguments.tiling, column);
       exists_[place] = column < tile.columns && channel < tile.channels;
       if (kSpaced && !exists_[place]) column = channel = 0;
-      const Entry entry = columns.entries[column];
-      sources_[place] =
-          source_.at(position(depth, 0), 0, entry.start) + channel * source_.channel_stride();
-      results_[place] =
-          result.at(tile.z, tile.top, tile.left + column) + channel * result.channel_stride();
-      TRANSOM_UNROLL for (int tap = 0; tap < (kPicks ? 0 : kTaps); ++tap) {
-        weights_[place][tap] = columns.weight(column, tap);
-      }
-      if constexpr (kDivides) {
-        counts_[place] = divisor_of(shape_.axes[kDepth], tile.z, depth) *
-                         divisor_of(shape_.axes[kWidth], tile.left + column, entry);
-      }
+      columns_[place] = table()[1 + arguments.tiling.rows.value + column];
+      sources_[place] = columns_[place].start * source.column_stride() + channel * source.channel_stride();
+      results_[place] = column * result.column_stride() + channel * result.channel_stride();
     }
-  }
-
-  /// A valid position even for a tap beyond the entry's count, which in a gradient may be zero.
-  TRANSOM_INLINE static int position(const Entry& entry, int tap) {
-    if (!Config::kBackward && tap == 0) return entry.start;
-    return greater(entry.start + lesser(tap, entry.count - 1), 0);
   }
 
   /// Taps of zero weight are left out, so that an infinity beside a window stays out of it.
@@ -113,27 +115,28 @@ class Direct {
     return kFixed ? (1 << shape_.axes[axis].shift) / 2 : 0;
   }
 
-  TRANSOM_INLINE Weight finish_sum(Weight sum, int axis) const {
+  TRANSOM_INLINE Weight across(Weight sum) const {
     if constexpr (kFixed) {
-      sum >>= shape_.axes[axis].shift;
+      sum >>= shape_.axes[kWidth].shift;
       // A triangle's weights are positive, and so cannot overshoot.
-      if (specialised<Config>(shape_.axes[axis]).radius() > 1) sum = clamped(sum, 0, 255);
+      if (specialised<Config>(shape_.axes[kWidth]).radius() > 1) sum = clamped(sum, 0, 255);
     }
     return sum;
   }
 
   /// One place's taps along the width.
   TRANSOM_INLINE void filter_across(const T* first, int place, Value (&sums)[kLanes]) const {
+    const auto source = source_plane<Config>({}, shape_, 0, 0);
     TRANSOM_UNROLL for (int tap = 0; tap < kTaps; ++tap) {
       if constexpr (kPicks) {
         const Pack<T, kLanes> pack = load<kLanes>(first);
         TRANSOM_UNROLL for (int lane = 0; lane < kLanes; ++lane) sums[lane] = pack[lane];
       } else {
-        const Weight weight = weights_[place][tap];
+        const Weight weight = columns_[place].weights[tap];
         const bool wanted = (tap == 0 && !Config::kBackward) || weight != 0;
         // Zero times this changes no sum, not even -0.
-        const T unread = tap == 0 ? T{} : negative_zero<T>();
-        const auto pack = load_if<kLanes>(wanted, source_.beside(first, 0, 0, tap), unread);
+        const T unread = tap == 0 || Config::kBackward ? T{} : negative_zero<T>();
+        const auto pack = load_if<kLanes>(wanted, source.beside(first, 0, 0, tap), unread);
         TRANSOM_UNROLL for (int lane = 0; lane < kLanes; ++lane) {
           const Weight value = widen(pack[lane]);
           if constexpr (kFixed) {
@@ -150,18 +153,20 @@ class Direct {
   TRANSOM_INLINE Line line(int y) const {
     Line filtered{};
     TRANSOM_UNROLL for (int slice = 0; slice < kSlices; ++slice) {
-      const int row = slice_offsets_[slice] + y * shape_.source.axis[kHeight];
+      const int slices = slice > 0 ? depth_.position(slice) - depth_.position(0) : 0;
+      const T* const row = settled(
+          source_ + (slices * shape_.source.axis[kDepth] + y * shape_.source.axis[kHeight]));
       TRANSOM_UNROLL for (int place = 0; place < kPlaces; ++place) {
         Value sums[kLanes];
-        filter_across(advanced(sources_[place], row), place, sums);
+        filter_across(row + sources_[place], place, sums);
         TRANSOM_UNROLL for (int lane = 0; lane < kLanes; ++lane) {
           Value& value = filtered.at[place + lane];
           if constexpr (kPicks) {
             value = sums[lane];
           } else if constexpr (Config::kHasDepth) {
-            value = add(value, slice_weights_[slice], sums[lane], slice);
+            value = add(value, depth_.weights[slice], sums[lane], slice);
           } else {
-            value = finish_sum(sums[lane], kWidth);
+            value = across(sums[lane]);
           }
         }
       }
@@ -169,8 +174,8 @@ class Direct {
     return filtered;
   }
 
-  /// Result row `row` from its kRows lines.
-  TRANSOM_INLINE Line blend(const Line* lines, int row) const {
+  /// A result row from its kRows lines. Pixels are yet to be clamped.
+  TRANSOM_INLINE Line blend(const Line* lines, const Taps& row) const {
     if constexpr (kPicks) {
       return lines[0];
     } else {
@@ -178,79 +183,82 @@ class Direct {
       TRANSOM_UNROLL for (int at = 0; at < kRun; ++at) {
         Weight sum = start_sum(kHeight);
         TRANSOM_UNROLL for (int tap = 0; tap < kRows; ++tap) {
-          sum = add(sum, rows_.weight(row, tap), lines[tap].at[at], tap);
+          sum = add(sum, row.weights[tap], lines[tap].at[at], tap);
         }
+        if constexpr (kFixed) sum >>= shape_.axes[kHeight].shift;
         if constexpr (kDivides) {
-          const float rows = divisor_of(shape_.axes[kHeight], top_ + row, rows_.entries[row]);
-          sum = mean_over<Config>(shape_, rows * counts_[at / kLanes]).of(sum);
+          const float across = (Config::kHasDepth ? depth_.divisor() : 1) * columns_[at / kLanes].divisor();
+          sum = mean_over<Config>(shape_, row.divisor() * across).of(sum);
         }
-        blended.at[at] = finish_sum(sum, kHeight);
+        blended.at[at] = sum;
       }
       return blended;
     }
   }
 
-  TRANSOM_INLINE void write(const Line& line, int row) const {
-    const int offset = row * shape_.result.axis[kHeight];
-    if constexpr (kSpaced) {
-      TRANSOM_UNROLL for (int place = 0; place < kPlaces; ++place) {
-        if (exists_[place]) *advanced(results_[place], offset) = narrow<T>(line.at[place]);
+  /// Writes the next result row.
+  TRANSOM_INLINE void write(const Line& line) {
+    constexpr int kEach = kRun / kStores;
+ T* const row = settled(result_);
+    TRANSOM_UNROLL for (int place = 0; place < kStores; ++place) {
+      const auto value = [&](int at) { return line.at[place + at]; };
+      Pack<T, kEach> pack;
+      if constexpr (kFixed) {
+        pack = saturated<kEach>(value);
+      } else {
+        pack = Pack<T, kEach>::of(value);
       }
-    } else {
-      store(advanced(results_[0], offset), Pack<T, kRun>::of([&](int at) { return line.at[at]; }));
+      if (place == 0 || exists_[place]) store(place == 0 ? row : row + (results_[place] - results_[0]), pack);
     }
+    result_ = row + shape_.result.axis[kHeight];
   }
 
   /// Where neighbouring results share source rows: filters each of those once, kAtOnce at a time
   /// so that their loads overlap, and writes the results that they complete.
-  TRANSOM_INLINE void march_by_source(int row, int bottom) const {
+  TRANSOM_INLINE void march_by_source(int row, int end) {
     Line lines[kRows - 1 + kAtOnce] = {};
-    const int last_line = position(rows_.entries[bottom - 1], kRows - 1);
-    int start = rows_.entries[row].start;
-    _Pragma("unroll 1") for (int next = start; row < bottom; next += kAtOnce) {
+    const int last_line = table()[end - 1].position(kRows - 1);
+    Taps taps = table()[row];
+    _Pragma("unroll 1") for (int next = taps.start; row < end; next += kAtOnce) {
       TRANSOM_UNROLL for (int i = 0; i < kRows - 1 + kAtOnce; ++i) {
         lines[i] =
             i < kRows - 1 ? lines[i + kAtOnce] : line(lesser(next + i - (kRows - 1), last_line));
       }
       TRANSOM_UNROLL for (int i = 0; i < kAtOnce; ++i) {
-        _Pragma("unroll 1") while (row < bottom && start == next + i - (kRows - 1)) {
-          write(blend(&lines[i], row), row);
-          start = rows_.entries[++row].start;  // The columns' entries follow the last row's.
+        _Pragma("unroll 1") while (row < end && taps.start == next + i - (kRows - 1)) {
+          write(blend(&lines[i], taps));
+          taps = table()[++row];  // The columns' entries follow the last row's.
         }
       }
     }
   }
 
   /// Otherwise: makes kAtOnce results before it stores the first, so that their loads overlap.
-  TRANSOM_INLINE void march_by_result(int top, int bottom) const {
-    _Pragma("unroll 1") for (; top < bottom; top += kAtOnce) {
+  TRANSOM_INLINE void march_by_result(int row, int end) {
+    _Pragma("unroll 1") for (; row < end; row += kAtOnce) {
       Line results[kAtOnce];
       TRANSOM_UNROLL for (int i = 0; i < kAtOnce; ++i) {
-        const int row = lesser(top + i, bottom - 1);
+        const Taps taps = table()[lesser(row + i, end - 1)];
         Line lines[kRows];
         TRANSOM_UNROLL for (int tap = 0; tap < kRows; ++tap) {
-          lines[tap] = line(position(rows_.entries[row], tap));
+          lines[tap] = line(tap == 0 && !Config::kBackward ? taps.start : taps.position(tap));
         }
-        results[i] = blend(lines, row);
+        results[i] = blend(lines, taps);
       }
       TRANSOM_UNROLL for (int i = 0; i < kAtOnce; ++i) {
-        if (top + i < bottom) write(results[i], top + i);
+        if (i == 0 || row + i < end) write(results[i]);
       }
     }
   }
 
   const Shape& shape_;
-  const Plane<Config, const T> source_;
-  const Table<Weight> rows_;
-  const int top_;
-
-  int slice_offsets_[kSlices];
-  Weight slice_weights_[kSlices];
+  const T* source_;  // The plane's first slice that counts.
+  T* result_;        // The first place of the next row.
+  Taps depth_{};
+  Taps columns_[kPlaces];
   bool exists_[kPlaces];
-  const T* sources_[kPlaces];
-  T* results_[kPlaces];
-  Weight weights_[kPlaces][kTaps];
-  float counts_[kPlaces];
+  int sources_[kPlaces];
+  int results_[kPlaces];
 };
 
 }  // namespace transom::cuda

@@ -149,6 +149,17 @@ struct Pack {
   TRANSOM_INLINE static int shift(int at) { return at % kPerWord * 8 * sizeof(T); }
 };
 
+/// From the ints `value(0)` to `value(N - 1)`, each clamped to a byte.
+template <int N, class Value>
+TRANSOM_INLINE Pack<unsigned char, N> saturated(Value value) {
+  Pack<unsigned char, N> pack;
+  TRANSOM_UNROLL for (int at = 0; at < N; at += 4) {
+    const unsigned upper = N > 2 ? saturate_pair(value(at + 2), value(at + 3), 0) : 0;
+    pack.words[at / 4] = saturate_pair(value(at), N > 1 ? value(at + 1) : 0, upper);
+  }
+  return pack;
+}
+
 template <class T, int N>
 struct alignas(lesser(Pack<T, N>::kBytes, 16)) AlignedPack {
   Pack<T, N> pack;

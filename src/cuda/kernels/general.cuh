@@ -174,7 +174,7 @@ class General {
         share = mean_at<Config>(shape_, output).of(share);
       } else {
         TRANSOM_UNROLL for (int a = Config::kHasDepth ? kDepth : kHeight; a < 3; ++a) {
-          share *= transposed_weight<Real<T>>(axis(a), output[a], at_[a], false);
+          share *= transposed_weight<Config>(axis(a), output[a], at_[a], 1);
         }
       }
       sum += share;

@@ -68,6 +68,17 @@ TRANSOM_INLINE unsigned pick_bytes(unsigned low, unsigned high, unsigned selecto
   return __byte_perm(low, high, selector);
 }
 
+/// Two ints clamped to bytes, below the low half of `upper`.
+TRANSOM_INLINE unsigned saturate_pair(int low, int high, unsigned upper) {
+#if __CUDA_ARCH__ >= 750
+  unsigned bytes;
+  asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(high), "r"(low), "r"(upper));
+  return bytes;
+#else
+  return core::clamped(low, 0, 255) | core::clamped(high, 0, 255) << 8 | upper << 16;
+#endif
+}
+
 /// The bits of `chosen` where the mask has ones. Left to the compiler, this is often three steps.
 TRANSOM_INLINE unsigned blend(unsigned mask, unsigned chosen, unsigned other) {
   unsigned result;
@@ -82,17 +93,6 @@ TRANSOM_INLINE void add_where_equal(unsigned pair, int number, float& low_sum, f
       "  @low add.rn.f32 %0, %0, %4; @high add.rn.f32 %1, %1, %5; }"
       : "+f"(low_sum), "+f"(high_sum)
       : "r"(pair), "r"(number * 0x10001), "f"(low_share), "f"(high_share));
-}
-
-/// sum + the dot product of two int16 weights and the low or high two of four unsigned bytes.
-template <bool kHigh>
-TRANSOM_INLINE int add_byte_products(int sum, unsigned weights, unsigned bytes) {
-  if constexpr (kHigh) {
-    asm("dp2a.hi.s32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(weights), "r"(bytes));
-  } else {
-    asm("dp2a.lo.s32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(weights), "r"(bytes));
-  }
-  return sum;
 }
 
 TRANSOM_INLINE float rough_reciprocal(float x) {
@@ -195,6 +195,47 @@ TRANSOM_INLINE void multiply_tiles(float (&sums)[4], const unsigned (&a)[4],
     TRANSOM_MMA("f16");
   }
 #undef TRANSOM_MMA
+}
+
+/// The same in mma.m16n8k16's fragments of bytes. Those of `b` are unsigned.
+template <bool kSigned>
+TRANSOM_INLINE void multiply_byte_tiles(int (&sums)[4], const unsigned (&a)[2], unsigned b) {
+#if __CUDA_ARCH__ >= 800
+#define TRANSOM_MMA(type)                                              \
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.s32." type           \
+               ".u8.s32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" \
+               : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3]) \
+               : "r"(a[0]), "r"(a[1]), "r"(b))
+#else
+#define TRANSOM_MMA(type)                                              \
+  for (int half = 0; half < 2; ++half)                                 \
+  asm volatile("mma.sync.aligned.m8n8k16.row.col.s32." type ".u8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};" \
+               : "+r"(sums[2 * half]), "+r"(sums[2 * half + 1])        \
+               : "r"(a[half]), "r"(b))
+#endif
+  if constexpr (kSigned) {
+    TRANSOM_MMA("s8");
+  } else {
+    TRANSOM_MMA("u8");
+  }
+#undef TRANSOM_MMA
+}
+
+/// Starts copying 16 aligned bytes from global to shared memory.
+TRANSOM_INLINE void start_copy(void* to, const void* from) {
+#if __CUDA_ARCH__ >= 800
+  const auto address = static_cast<unsigned>(__cvta_generic_to_shared(to));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from));
+#else
+  *static_cast<uint4*>(to) = *static_cast<const uint4*>(from);
+#endif
+}
+
+/// Waits for the calling thread's own.
+TRANSOM_INLINE void wait_for_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
 }
 
 /// 16 aligned bytes that are read once, and so should not displace anything from the L1.

@@ -1,261 +1,276 @@
-// uint8 filtering with any number of taps, for interpolate and for preprocess. The width must go
-// first, and is rounded to bytes in shared memory; those are then filtered down, four at a time.
-// A block makes one tile of up to four channels, for each of its planes in turn.
+// uint8 filtering with any number of taps, for interpolate and for preprocess. A block copies its
+// source rows to shared memory as they lie, filters them across into bytes, and filters those
+// down. Both passes are products with a banded matrix, 16 x 16 pixels to a warp.
 #pragma once
 
-#include "cuda/kernels/general.cuh"
+#include "cuda/kernels/bands.cuh"
 
 namespace transom::cuda {
 
 template <class Config>
 class Pixels {
-  using Byte = unsigned char;
   using Result = typename Config::Result;
 
   static constexpr int kChannels = Config::kChannels;
-
-  static constexpr bool kAverages = Config::kReduction == Reduction::Average;
-  // A line of bytes is in the result's order: one channel's, or all channels' interleaved.
-  static constexpr int kPerPixel = Config::kInterleaved ? kChannels : 1;
+  static constexpr int kWarps = Config::kThreads / 32;
+  // Copied rows hold one channel, or all of them interleaved.
+  static constexpr int kPerPixel = Config::kInterleavedSource ? kChannels : 1;
   static constexpr int kSheets = kChannels / kPerPixel;
+
+  /// Four rows of two columns, after the first pass.
+  using Quad = Pack<unsigned, 2>;
 
  public:
   TRANSOM_INLINE static void run(const Pointers& pointers, const PixelArguments& arguments) {
-    const Shape& shape = arguments.shape;
-    const Tile tile = block_tile(shape, arguments.tiling, arguments.height, arguments.width);
     if constexpr (Config::kRagged) wait_for_earlier_kernels();
-    const PixelSource& image = Config::kRagged
-                                   ? static_cast<const PixelSource*>(pointers.workspace)[tile.plane]
-                                   : arguments.image;
-    const Pixels block(arguments, image, tile);
-    if constexpr (!Config::kTabled) {
-      block.filter_each(image.data, block.result_of(pointers, tile.plane));
-    } else {
-      block.tables_.fill(image.axes, 0, image.top + tile.top, image.left + tile.left, 0);
-      if constexpr (!Config::kRagged) wait_for_earlier_kernels();
-      for (int plane = tile.plane; plane < tile.plane + tile.planes; ++plane) {
+    const ImageTile<Config> images(pointers, arguments);
+    const Pixels block(arguments, images);
+    const Tile& tile = images.tile;
+    if constexpr (!Config::kRagged) wait_for_earlier_kernels();
+    _Pragma("unroll 1") for (int plane = tile.plane; plane < tile.plane + tile.planes; ++plane) {
+      const Byte* const source = images.source(plane);
+      _Pragma("unroll 1") for (int top = 0; top < block.height_; top += block.rows_at_once_) {
+        block.copy_rows(source, top);
+        if (plane == tile.plane && top == 0) block.fill_bands();
+        wait_for_copies();
         __syncthreads();
-        block.filter_across(Config::kRagged
-                                ? image.data
-                                : source_plane<Config>(pointers, shape, plane, 0).at(0, 0, 0));
+        block.filter_across(source, top);
         __syncthreads();
-        block.filter_down(block.result_of(pointers, plane));
       }
+      block.filter_down(plane);
     }
   }
 
  private:
-  TRANSOM_INLINE Pixels(const PixelArguments& arguments, const PixelSource& image, const Tile& tile)
+  TRANSOM_INLINE Pixels(const PixelArguments& arguments, const ImageTile<Config>& images)
       : arguments_(arguments),
-        image_(image),
-        tile_(tile),
-        shift_across_(image.axes[kWidth].shift),
-        tables_(arguments.tiling, arguments.tables) {}
-
-  TRANSOM_INLINE Result* result_of(const Pointers& pointers, int plane) const {
-    const Shape& shape = arguments_.shape;
-    return Plane<Config, Result>(pointers.result, shape, shape.result, plane, 0)
-        .at(0, tile_.top, tile_.left);
-  }
-
-  TRANSOM_INLINE Byte* line_at(int sheet, int row) const {
-    return tables_.template scratch<Byte>() + (sheet * arguments_.span + row) * arguments_.pitch;
-  }
-
-  TRANSOM_INLINE auto normalised(int pixel, int channel) const {
-    if constexpr (kSame<Result, Byte>) {
-      return pixel;
-    } else {
-      using Value = Real<Result>;
-      return fused(Value(pixel), Value(arguments_.gain[channel]),
-                   Value(arguments_.offset[channel]));
-    }
-  }
-
-  TRANSOM_INLINE static unsigned weight_pair(int first, int second) {
-    return pick_bytes(first, second, 0x5410);
-  }
-
-  /// Channel c of four interleaved pixels.
-  TRANSOM_INLINE static unsigned channel_of(const unsigned (&words)[kChannels], int c) {
-    const auto two_pixels = [&](int pixel) {
-      const int byte = pixel * kChannels + c;
-      const int word = byte / 4;
-      return pick_bytes(words[word], words[lesser(word + 1, kChannels - 1)],
-                        byte % 4 + (byte % 4 + kChannels) * 16);
+        images_(images),
+        image_(images.image),
+        tile_(images.tile),
+        down_(shared_memory(), arguments.band_words[0]),
+        across_(shared_memory() + arguments.column_band_at, arguments.band_words[1]) {
+    const auto reach = [&](int a, int first, int count, int& origin) {
+      origin = core::window(axis(a), first).start;
+      const Window<int> last = core::window(axis(a), first + count - 1);
+      return last.start + last.count - origin;
     };
-    return kChannels == 1 ? words[0] : pick_bytes(two_pixels(0), two_pixels(2), 0x5410);
+    height_ = reach(0, image_.top + tile_.top, tile_.rows, top_);
+    width_ = reach(1, image_.left + tile_.left, tile_.columns, left_);
+    // An odd number of 16-byte pieces, so that eight rows use all banks.
+    pieces_ = (width_ * kPerPixel + 30) / 16 | 1;
+    rows_at_once_ = arguments.copy_bytes / (pieces_ * 256 * kSheets) * 16;
+    rows_at_once_ = lesser(rows_at_once_, ceil_div(height_, 16) * 16);
   }
 
-  TRANSOM_INLINE void keep(int sum, int row, int column, int channel) const {
-    line_at(channel / kPerPixel, row)[column * kPerPixel + channel % kPerPixel] =
-        static_cast<Byte>(core::fixed_point_pixel(sum, shift_across_));
+  TRANSOM_INLINE BasicAxis<int> axis(int a) const { return specialised<Config>(image_.axes[a]); }
+
+  /// The line or output that a lane's g stands for in the first or second half of a product. In
+  /// this order a lane ends with four neighbours.
+  TRANSOM_INLINE static int neighbour(int g, int half) { return g / 2 * 4 + half * 2 + g % 2; }
+
+  TRANSOM_INLINE Byte* copied(int sheet, int slot) const {
+    return shared_memory() + arguments_.copies_at + (sheet * rows_at_once_ + slot) * pieces_ * 16;
   }
 
-  /// For rows of whole, aligned words. A window is read in kSteps steps of four pixels, from the
-  /// word where it starts. A thread stays with one column, so it packs its weights only once.
-  TRANSOM_INLINE void filter_words_across(const Byte* source, int height) const {
-    constexpr int kSteps = Config::kWordSteps;
-    constexpr int kRows = kChannels == 1 ? 4 : 2;
-    const Table<int> columns = tables_.of(kWidth);
-    const int groups = arguments_.tiling.columns.divide(Config::kThreads);
-    int group = threadIdx.x;
-    const int column = arguments_.tiling.columns.take(group);
-    if (column >= tile_.columns || group >= groups) return;
-    const Entry entry = columns.entries[column];
-    const int lead = entry.start % 4;
-    unsigned weights[2 * kSteps];
-    TRANSOM_UNROLL for (int pair = 0; pair < 2 * kSteps; ++pair) {
-      const auto weight = [&](int tap) {
-        return within(tap, entry.count) ? columns.weight(column, tap) : 0;
-      };
-      weights[pair] = weight_pair(weight(2 * pair - lead), weight(2 * pair + 1 - lead));
+  TRANSOM_INLINE unsigned* quad(int channel, int column, int word) const {
+    const int line = (column / 16 * kChannels + channel) * arguments_.quad_words + word;
+    return reinterpret_cast<unsigned*>(shared_memory() + arguments_.copies_at + arguments_.copy_bytes) + line * 16 +
+           threadIdx.x % 32 / 4 * 2;
+  }
+
+  TRANSOM_INLINE bool copies_whole_rows() const {
+    return image_.column_stride == kPerPixel && (kPerPixel == 1 || image_.channel_stride == 1);
+  }
+
+  /// From the image's first pixel to the first that the tile reads in a row.
+  TRANSOM_INLINE Long offset_of(int sheet, int row) const {
+    return sheet * image_.channel_stride +
+           ((top_ + row) * image_.row_stride + left_ * image_.column_stride);
+  }
+
+  TRANSOM_INLINE static int misalignment(const Byte* address) {
+    return static_cast<int>(reinterpret_cast<Long>(address)) & 15;
+  }
+
+  TRANSOM_INLINE void fill_bands() const {
+    constexpr int kParts = 2;
+    const int rows = ceil_div(tile_.rows, 16) * 16;
+    const int jobs = (rows + ceil_div(tile_.columns, 16) * 16) * kParts;
+    _Pragma("unroll 1") for (int job = threadIdx.x; job < jobs; job += Config::kThreads) {
+      const bool is_row = job / kParts < rows;
+      const int entry = job / kParts - (is_row ? 0 : rows);
+      const int o = is_row ? image_.top + tile_.top + lesser(entry, tile_.rows - 1)
+                           : image_.left + tile_.left + lesser(entry, tile_.columns - 1);
+      Band(is_row ? down_ : across_)
+          .fill(entry, axis(is_row ? 0 : 1), o, is_row ? top_ : left_, job % kParts, kParts);
     }
-    const Byte* const first = source + (entry.start - lead) * kChannels;
-    unsigned words[kRows][kSteps][kChannels] = {};  // Those past the window keep any value.
-    _Pragma("unroll 1") for (int top = group * kRows; top < height; top += groups * kRows) {
-      TRANSOM_UNROLL for (int i = 0; i < kRows; ++i) {
-        const Byte* const row = advanced(first, lesser(top + i, height - 1) * image_.row_stride);
-        TRANSOM_UNROLL for (int at = 0; at < kSteps * kChannels; ++at) {
-          if (at / kChannels * 4 < lead + entry.count) {
-            words[i][at / kChannels][at % kChannels] = load<4>(row + 4 * at).words[0];
+  }
+
+  TRANSOM_INLINE static int slot_of(int row) {
+    return (row & ~14) | (row & 12) / 2 | (row & 2) * 4;  // Undoes neighbour().
+  }
+
+  /// A row keeps its misalignment, since whole aligned pieces are copied.
+  TRANSOM_INLINE void copy_rows(const Byte* source, int top) const {
+    const int rows = lesser(rows_at_once_, height_ - top);
+    const int abreast = lesser<int>(pieces_, Config::kThreads);
+    const int step = Config::kThreads / abreast;
+    const int first_row = threadIdx.x / abreast;
+    if (first_row >= step) return;
+    const auto for_each_piece = [&](auto copy) {
+      _Pragma("unroll 1") for (int at = (threadIdx.x - first_row * abreast) * 16; at < pieces_ * 16;
+                               at += abreast * 16) {
+        _Pragma("unroll 1") for (int row = first_row; row < rows; row += step) {
+          TRANSOM_UNROLL for (int sheet = 0; sheet < kSheets; ++sheet) {
+            const Long start = offset_of(sheet, top + row);
+            const int first = at - misalignment(source + start);
+            if (first < width_ * kPerPixel) copy(copied(sheet, slot_of(row)) + at, start, first);
           }
         }
       }
-      TRANSOM_UNROLL for (int at = 0; at < kRows * kChannels; ++at) {
-        int sum = 0;
-        TRANSOM_UNROLL for (int step = 0; step < kSteps; ++step) {
-          const unsigned bytes = channel_of(words[at / kChannels][step], at % kChannels);
-          sum = add_byte_products<false>(sum, weights[2 * step], bytes);
-          sum = add_byte_products<true>(sum, weights[2 * step + 1], bytes);
-        }
-        keep(sum, lesser(top + at / kChannels, height - 1), column, at % kChannels);
-      }
+    };
+    const auto may_read = [&](Long from, int bytes) {
+      return copies_whole_rows() && from >= image_.low && from + bytes <= image_.high;
+    };
+    bool is_inside = true;
+    TRANSOM_UNROLL for (int corner = 0; corner < 4; ++corner) {
+      const Long start = offset_of(corner / 2 * (kSheets - 1), top + corner % 2 * (rows - 1));
+      is_inside &= may_read(start - 15, width_ * kPerPixel + 30);
     }
+    if (is_inside) {
+      for_each_piece([&](Byte* to, Long row, int first) { start_copy(to, source + row + first); });
+      return;
+    }
+    for_each_piece([&](Byte* to, Long row, int first) {
+      if (may_read(row + first, 16)) return start_copy(to, source + row + first);
+      const int end = lesser(first + 16, width_ * kPerPixel);
+      _Pragma("unroll 4") for (int at = greater(first, 0); at < end; ++at) {
+        to[at - first] = source[row + at / kPerPixel * image_.column_stride +
+                                at % kPerPixel * image_.channel_stride];
+      }
+    });
   }
 
-  TRANSOM_INLINE void filter_bytes_across(const Byte* source, int height) const {
-    constexpr int kRows = kChannels == 1 ? 8 : 4;
-    const Table<int> columns = tables_.of(kWidth);
-    const int row_stride = image_.row_stride;
-    const int column_stride =
-        Config::kImageColumnStride != 0 ? Config::kImageColumnStride : image_.column_stride;
-    const Long channel_stride = Config::kImageColumnStride > 1 ? 1 : image_.channel_stride;
-    const int items = ceil_div(height, kRows) * columns.size;
-    for (int item = threadIdx.x; item < items; item += Config::kThreads) {
-      int top = item;
-      const int column = arguments_.tiling.columns.take(top);
+  /// Channel c of four pixels.
+  TRANSOM_INLINE static unsigned channel_of(const unsigned (&words)[kPerPixel], int c) {
+    const auto two_pixels = [&](int pixel) {
+      const int byte = pixel * kPerPixel + c;
+      const int word = byte / 4;
+      return pick_bytes(words[word], words[lesser(word + 1, kPerPixel - 1)],
+                        byte % 4 + (byte % 4 + kPerPixel) * 16);
+    };
+    return kPerPixel == 1 ? words[0] : pick_bytes(two_pixels(0), two_pixels(2), 0x5410);
+  }
+
+  TRANSOM_INLINE void filter_across(const Byte* source, int top) const {
+    const int g = threadIdx.x % 32 / 4;
+    const int shift = image_.axes[1].shift;
+    const int rows = lesser(rows_at_once_, height_ - top);
+    _Pragma("unroll 1") for (int item = threadIdx.x / 32;; item += kWarps) {
+      int row = item;
+      const int column = arguments_.groups_across.take(row) * 16;
+      row *= 16;
+      if (row >= rows) return;
       if (column >= tile_.columns) continue;
-      const Entry entry = columns.entries[column];
-      const auto row = [&](int i) { return lesser(top * kRows + i, height - 1); };
-      const Byte* starts[kRows];
-      TRANSOM_UNROLL for (int i = 0; i < kRows; ++i) {
-        starts[i] = advanced(source, row(i) * row_stride + entry.start * column_stride);
+      const unsigned* lines[2][kSheets];
+      unsigned selectors[2][kSheets];
+      BandSums sums[2][kChannels];
+      TRANSOM_UNROLL for (int at = 0; at < 2 * kChannels; ++at) {
+        const int half = at % 2;
+        const int sheet = at / 2 / kPerPixel;
+        const int lead = misalignment(source + offset_of(sheet, top + row + neighbour(g, half)));
+        lines[half][sheet] =
+            reinterpret_cast<const unsigned*>(copied(sheet, row + half * 8 + g) + (lead & 12));
+        selectors[half][sheet] = (0x3210 + (lead & 3) * 0x1111) & 0x7777;
+        sums[half][at / 2] = BandSums(shift);
       }
-      int sums[kRows * kChannels] = {};
-      _Pragma("unroll 2") for (int tap = 0; tap < entry.count; ++tap) {
-        const int weight = columns.weight(column, tap);
-        TRANSOM_UNROLL for (int at = 0; at < kRows * kChannels; ++at) {
-          sums[at] += weight *
-                      starts[at / kChannels][tap * column_stride + at % kChannels * channel_stride];
+      across_.walk(column, {neighbour(g, 0), neighbour(g, 1)}, [&](int word, auto& low, auto& high) {
+        TRANSOM_UNROLL for (int at = 0; at < 2 * kSheets; ++at) {
+          const unsigned* const line = lines[at % 2][at / 2] + word * kPerPixel;
+          unsigned words[kPerPixel];
+          TRANSOM_UNROLL for (int i = 0; i < kPerPixel; ++i) {
+            words[i] = pick_bytes(line[i], line[i + 1], selectors[at % 2][at / 2]);
+          }
+          TRANSOM_UNROLL for (int c = 0; c < kPerPixel; ++c) {
+            sums[at % 2][at / 2 + c].add(low, high, channel_of(words, c));
+          }
         }
-      }
-      TRANSOM_UNROLL for (int at = 0; at < kRows * kChannels; ++at) {
-        keep(sums[at], row(at / kChannels), column, at % kChannels);
-      }
-    }
-  }
-
-  TRANSOM_INLINE void filter_across(const Byte* source) const {
-    const Range<int> rows = tables_.of(kHeight).reach(tile_.rows);
-    const Byte* const top = advanced(source, rows.first * image_.row_stride);
-    if constexpr (Config::kWordSteps > 0) {
-      filter_words_across(top, rows.last - rows.first);
-    } else {
-      filter_bytes_across(top, rows.last - rows.first);
-    }
-  }
-
-  TRANSOM_INLINE void filter_down(Result* result) const {
-    const Table<int> rows = tables_.of(kHeight);
-    const int shift = image_.axes[kHeight].shift;
-    const int length = tile_.columns * kPerPixel;
-    const int items = kSheets * rows.size * arguments_.words_per_line.value;
-    for (int item = threadIdx.x; item < items; item += Config::kThreads) {
-      int sheet = item;
-      const int element = arguments_.words_per_line.take(sheet) * 4;
-      const int row = arguments_.tiling.rows.take(sheet);
-      if (element >= length || row >= tile_.rows) continue;
-      const Entry entry = rows.entries[row];
-      const Byte* const top = line_at(sheet, entry.start - rows.entries[0].start) + element;
-      int sums[4] = {};
-      // Two rows a step. The table and the lines have room for a last one of weight zero.
-      _Pragma("unroll 2") for (int tap = 0; tap < entry.count; tap += 2) {
-        const unsigned weights = weight_pair(rows.weight(row, tap), rows.weight(row, tap + 1));
-        const unsigned upper = load<4, true>(top + tap * arguments_.pitch).words[0];
-        const unsigned lower = load<4, true>(top + (tap + 1) * arguments_.pitch).words[0];
-        TRANSOM_UNROLL for (int i = 0; i < 4; i += 2) {
-          const unsigned bytes = pick_bytes(upper, lower, 0x5140 + i * 0x1111);
-          sums[i] = add_byte_products<false>(sums[i], weights, bytes);
-          sums[i + 1] = add_byte_products<true>(sums[i + 1], weights, bytes);
-        }
-      }
-      const auto pack = Pack<Result, 4>::of([&](int i) {
-        return normalised(core::fixed_point_pixel(sums[i], shift),
-                          (kSheets > 1 ? sheet : 0) + (element + i) % kPerPixel);
       });
-      Result* const first = result + sheet * arguments_.result_channel_stride +
-                            (row * arguments_.shape.result.axis[kHeight] + element);
-      if (arguments_.stores_align) {
-        store(first, pack);
-      } else {
-        TRANSOM_UNROLL for (int i = 0; i < 4; ++i) {
-          if (element + i < length) first[i] = pack[i];
-        }
+      TRANSOM_UNROLL for (int c = 0; c < kChannels; ++c) {
+        store<true>(quad(c, column, (top + row) / 4 + threadIdx.x % 4), Quad::of([&](int output) {
+          return saturated<4>([&](int i) { return sums[i / 2][c].pixel(output * 2 + i % 2, shift); })
+              .words[0];
+        }));
       }
     }
   }
 
-  /// Without tables: for "area" and nearest, and for windows too long for shared memory.
-  TRANSOM_INLINE void filter_each(const Byte* source, Result* result) const {
-    const View& view = arguments_.shape.result;
-    const BasicAxis<int> rows = specialised<Config>(image_.axes[kHeight]);
-    const BasicAxis<int> columns = specialised<Config>(image_.axes[kWidth]);
-    for (int item = threadIdx.x; item < kChannels * tile_.rows * tile_.columns;
-         item += Config::kThreads) {
-      const int column = item % tile_.columns;
-      const int row = item / tile_.columns % tile_.rows;
-      const int channel = item / tile_.columns / tile_.rows;
-      const auto byte = [&](int y, int x) -> int {
-        return source[channel * image_.channel_stride + y * image_.row_stride +
-                      x * image_.column_stride];
-      };
-      const int oy = image_.top + tile_.top + row;
-      const int ox = image_.left + tile_.left + column;
-      int pixel = 0;
-      if constexpr (kAverages) {
-        const Window<int> down = core::window(rows, oy);
-        const Window<int> across = core::window(columns, ox);
-        Long sum = 0;
-        for (int y = 0; y < down.count; ++y) {
-          for (int x = 0; x < across.count; ++x) sum += byte(down.start + y, across.start + x);
+  TRANSOM_INLINE void filter_down(int plane) const {
+    const int g = threadIdx.x % 32 / 4;
+    const int shift = image_.axes[0].shift;
+    _Pragma("unroll 1") for (int item = threadIdx.x / 32;; item += kWarps) {
+      int row = item;
+      const int column = arguments_.groups_across.take(row) * 16;
+      row *= 16;
+      if (row >= tile_.rows) return;
+      if (column >= tile_.columns) continue;
+      BandSums sums[2][kChannels];
+      TRANSOM_UNROLL for (int at = 0; at < 2 * kChannels; ++at) sums[at % 2][at / 2] = BandSums(shift);
+      down_.walk(row, {g, g + 8}, [&](int word, auto& low, auto& high) {
+        TRANSOM_UNROLL for (int c = 0; c < kChannels; ++c) {
+          const Quad pixels = load<2, true>(quad(c, column, word));
+          TRANSOM_UNROLL for (int half = 0; half < 2; ++half) sums[half][c].add(low, high, pixels[half]);
         }
-        pixel = narrow<Byte>(Mean<Byte>(float(down.count) * float(across.count)).of(sum));
-      } else {
-        pixel = filter_along<Config, double>(rows, oy, [&](int y) {
-          return filter_along<Config, double>(columns, ox, [&](int x) { return byte(y, x); });
-        });
+      });
+      TRANSOM_UNROLL for (int output = 0; output < 2; ++output) {
+        write(plane, row + g + output * 8, column + threadIdx.x % 4 * 4,
+              [&](int i, int c) { return sums[i / 2][c].pixel(output * 2 + i % 2, shift); });
       }
-      result[channel * arguments_.result_channel_stride + row * view.axis[kHeight] +
-             column * kPerPixel] = narrow<Result>(normalised(pixel, channel));
+    }
+  }
+
+  /// Writes four neighbours, given `pixel(which, channel)`.
+  template <class Pixel>
+  TRANSOM_INLINE void write(int plane, int row, int column, Pixel pixel) const {
+    constexpr bool kInterleaved = Config::kInterleavedResult;
+    if (row >= tile_.rows || column >= tile_.columns) return;
+    const auto which = [](int at) { return kInterleaved ? at / kChannels : at % 4; };
+    Pack<Result, 4> packs[kChannels];
+    Result* places[kChannels];
+    TRANSOM_UNROLL for (int part = 0; part < kChannels; ++part) {
+      const auto channel = [&](int i) { return kInterleaved ? (part * 4 + i) % kChannels : part; };
+      const auto value = [&](int i) { return pixel(which(part * 4 + i), channel(i)); };
+      if constexpr (kSame<Result, Byte>) {
+        packs[part] = saturated<4>(value);
+      } else {
+        packs[part] = Pack<Result, 4>::of(
+            [&](int i) { return images_.normalised(clamped(value(i), 0, 255), channel(i)); });
+      }
+      places[part] = part == 0 ? settled(images_.result(plane, row, column, 0))
+                               : places[part - 1] + (kInterleaved ? 4 : arguments_.result_channel_stride);
+    }
+    if (arguments_.stores_align) {
+      TRANSOM_UNROLL for (int part = 0; part < kChannels; ++part) store(places[part], packs[part]);
+      return;
+    }
+    TRANSOM_UNROLL for (int at = 0; at < 4 * kChannels; ++at) {
+      if (column + which(at) < tile_.columns) places[at / 4][at % 4] = packs[at / 4][at % 4];
     }
   }
 
   const PixelArguments& arguments_;
+  const ImageTile<Config>& images_;
   const PixelSource& image_;
-  const Tile tile_;
-  const int shift_across_;
-  const Tables<Config> tables_;
+  const Tile& tile_;
+  const Band down_;
+  const Band across_;
+  // The source pixels that the tile reads.
+  int top_;
+  int left_;
+  int height_;
+  int width_;
+  int pieces_;  // Per copied row.
+  int rows_at_once_;
 };
 
 }  // namespace transom::cuda

@@ -21,13 +21,15 @@ TRANSOM_INLINE WeightOf<Config> as_weight(From weight, const BasicAxis<Index>& a
   }
 }
 
-/// The weight of input i in output o, which is among its readers.
-template <class Weight, class Index>
-TRANSOM_INLINE Weight transposed_weight(const BasicAxis<Index>& axis, Index o, Index i,
-                                        bool divisor_is_overridden) {
+/// The weight of input i in output o, which is among its readers. `divisor` is what an average
+/// divides by, if all its windows have the same.
+template <class Config, class Index>
+TRANSOM_INLINE WeightOf<Config> transposed_weight(const BasicAxis<Index>& axis, Index o, Index i,
+                                                  double divisor) {
+  using Weight = WeightOf<Config>;
   Weight weight = 1;
   if (axis.pools()) {
-    if (!divisor_is_overridden) weight /= static_cast<Weight>(core::divisor(axis, o));
+    weight /= Config::kOneDivisor ? Weight(divisor) : Weight(core::divisor(axis, o));
   } else if (!axis.picks()) {
     core::with_filter(axis, o, [&](const auto& filter) {
       weight = static_cast<Weight>(filter.weight(i - filter.window().start));
@@ -98,10 +100,8 @@ class Tables {
       if constexpr (Config::kBackward) {
         const Range<int> readers = core::readers(axis, position);
         put(readers.first, readers.last - readers.first, [&](int tap) {
-          const bool overridden = divisor_override != 0;
-          const auto weight =
-              transposed_weight<Weight>(axis, readers.first + tap, position, overridden);
-          return overridden && a == kWidth ? weight / Weight(divisor_override) : weight;
+          return transposed_weight<Config>(axis, readers.first + tap, position,
+                                           a == kWidth ? divisor_override : 1);
         });
       } else {
         core::with_filter(axis, position, [&](const auto& filter) {

@@ -18,6 +18,7 @@ struct March {
   int at_once = 1;
   int rows = 1;
   int runs_across = 32;  // The most in a tile.
+  int turns = 1;  // Planes, one after another.
 
   bool operator==(const March&) const = default;
 };
@@ -137,16 +138,24 @@ std::vector<March> other_marches(const Arrangement& problem, const Taps& taps) {
   const bool shares = lines_are_shared(problem, taps);
   std::vector<March> marches;
   for (const auto& [run, spaced] : runs) {
-    for (const int at_once : {1, 2, 4, 6}) {
-      if (run * at_once * taps[kWidth] > 64 || at_once == (shares ? 1 : 6)) continue;
+    for (const int at_once : {1, 2, 4}) {
+ if (run * at_once * taps[kWidth] > 64 || (at_once == 1 && shares)) continue;
       for (const int rows : {1, 2, 4, 8, 16, 32}) {
-        if (shares ? rows == 1 : rows < at_once || rows > 4 * at_once) continue;
-        for (const int across : {16, 32, 128})
-          marches.push_back({run, spaced, shares, at_once, rows, across});
+        if (shares ? rows < 4 : rows < at_once || rows > 4 * at_once) continue;
+        for (const int across : {32, 128}) {
+          for (const int turns : {1, 2, 4, 8}) {
+            if (turns == 1 || (turns * 2 <= problem.all_planes() && turns * rows * run <= 512))
+              marches.push_back({run, spaced, shares, at_once, rows, across, turns});
+          }
+        }
       }
     }
   }
   return marches;
+}
+
+Size stencil_bytes(const Problem& problem, const Taps& taps, const TileShape& tile) {
+  return (1 + tile.rows + tile.columns) * round_up(std::ranges::max(taps) * sum_bytes(problem) + 8, 16);
 }
 
 TileShape tile_for(const Arrangement& problem, const Taps& taps, const March& march, Size rows) {
@@ -161,7 +170,7 @@ TileShape tile_for(const Arrangement& problem, const Taps& taps, const March& ma
   tile.columns = even_share(groups, most_elements / (tile.chunk * least_columns)) * least_columns;
   tile.set_lines(problem, kThreads / ceil_div<Size>(tile.columns * tile.chunk, march.run) * rows,
                  rows);
-  while (table_bytes(tile, taps, sum_bytes(problem)) > kSharedBytes) {
+  while (stencil_bytes(problem, taps, tile) > kSharedBytes) {
     tile.shrink({1, rows, least_columns, tile.chunk});
   }
   return tile;
@@ -176,13 +185,15 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
                    variant > 0 ? other_marches(problem, taps) : std::vector<March>{}, variant);
   if (!march) return std::nullopt;
   const Size rows = even_share(problem.result_size(kHeight), march->rows);
-  const TileShape tile = tile_for(problem, taps, *march, rows);
+  TileShape tile = tile_for(problem, taps, *march, rows);
+ const Size abreast = tile.planes;
+ tile.planes = abreast * even_share(ceil_div(problem.all_planes(), abreast), march->turns);
   const DirectArguments arguments{problem.shape(),
                                   tiling_of(problem, tile),
-                                  table_layout(tile, taps, sum_bytes(problem), 1),
+                                  
                                   divisor_by(ceil_div<Size>(tile.columns * tile.chunk, march->run)),
                                   divisor_by(tile.rows / rows),
-                                  static_cast<int>(rows)};
+                                  static_cast<int>(rows), static_cast<int>(abreast)};
   Stub stub = problem.stub("direct.cuh", "Direct", "DirectArguments", kThreads);
   stub.constant("kSliceTaps", taps[kDepth])
       .constant("kRowTaps", taps[kHeight])
@@ -192,10 +203,10 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
       .constant("kAtOnce", march->at_once)
       .flag("kSpaced", march->spaced)
       .flag("kSharesLines", march->shares_lines);
-  return Schedule{{Launch(stub, arguments, block_count(problem, tile), arguments.tables.bytes)},
+  return Schedule{{Launch(stub, arguments, block_count(problem, tile), stencil_bytes(problem, taps, tile))},
                   concat(march->rows, "x", march->run, march->spaced ? " spaced" : "",
                          " per thread, ", march->at_once, march->shares_lines ? " lines" : " rows",
-                         " at once, ", march->runs_across, " across")};
+                         " at once, ", march->runs_across, " across, ", march->turns, " planes")};
 }
 
 }  // namespace

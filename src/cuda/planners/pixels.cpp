@@ -1,4 +1,4 @@
-// Plans kernels/pixels.cuh, for interpolate and for preprocess.
+// Plans kernels/pixels.cuh and kernels/images.cuh, for interpolate and for preprocess.
 #include <cstdlib>
 
 #include "cuda/planners/tiling.hpp"
@@ -6,7 +6,15 @@
 namespace transom::cuda {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kThreads = 128;
+constexpr int kFirstByteTensorCores = 75;
+
+struct Effort {
+  Size rows = 32;
+  Size columns = 32;
+  Size images = 1;  // One after another.
+  Size copy_bytes = 24 << 10;
+};
 
 /// A batch of images that all give results of one size.
 struct Job {
@@ -15,111 +23,143 @@ struct Job {
   bool ragged = false;
   DType result_dtype = DType::UInt8;
   Size result_channel_stride = 0;
-  std::array<Size, 3> taps{1, 1, 1};
 
-  [[nodiscard]] bool interleaved() const { return problem.inner > 1 && result_channel_stride == 1; }
-  [[nodiscard]] Size per_pixel() const { return interleaved() ? problem.inner : 1; }
-  [[nodiscard]] Size pitch(const TileShape& tile) const {
-    return round_up(tile.columns * per_pixel(), 4);
+  [[nodiscard]] bool has_interleaved_result() const {
+    return problem.inner > 1 && result_channel_stride == 1;
   }
-  [[nodiscard]] Size span(const TileShape& tile) const {
-    Size most = 0;
-    for (const core::Image& image : images)
-      most = std::max(most, input_span(image.rows, tile.rows));
-    return most + 1;  // Rows are filtered down in pairs.
+  [[nodiscard]] bool has_interleaved_source() const {
+    return problem.inner > 1 &&
+           2 * std::ranges::count(images, 1, &core::Image::channel_stride) > std::ssize(images);
   }
-  [[nodiscard]] std::array<Size, 3> table_taps() const {
-    return {1, round_up(taps[kHeight], 2), taps[kWidth]};
-  }
-  [[nodiscard]] Size bytes(const TileShape& tile) const {
-    return table_bytes(tile, table_taps(), 4) +
-           problem.inner / per_pixel() * span(tile) * pitch(tile);
-  }
-  /// The steps of four pixels that cover any window, or zero if rows must be read by the byte.
-  [[nodiscard]] int word_steps() const {
-    const Size pixels = taps[kWidth] + 3;
-    if (ragged || problem.source_row_pack() < 4 || problem.axes[kWidth].in % 4 != 0) return 0;
-    return pixels <= 16 ? 4 : pixels <= 20 ? 5 : 0;
-  }
-  /// The source's column stride if it is that of dense images, and otherwise zero.
-  [[nodiscard]] Size known_column_stride() const {
-    const auto all = [&](auto test) { return std::ranges::all_of(images, test); };
-    if (all([](const core::Image& image) { return image.column_stride == 1; })) return 1;
-    const bool packed = all([&](const core::Image& image) {
-      return image.column_stride == problem.inner && image.channel_stride == 1;
-    });
-    return packed ? problem.inner : 0;
+  template <class Measure>
+  [[nodiscard]] Size most(Measure measure) const {
+    Size found = 0;
+    for (const core::Image& image : images) found = std::max(found, measure(image));
+    return found;
   }
 };
 
-PixelSource source_of(const core::Image& image) {
-  return {image.data,
-          image.channel_stride,
-          static_cast<int>(image.row_stride),
-          static_cast<int>(image.column_stride),
-          {{}, converted<int>(image.rows), converted<int>(image.columns)},
-          static_cast<int>(image.top),
-          static_cast<int>(image.left)};
+/// A block's shared memory: the two bands, the copied rows, and the rows filtered across.
+struct Layout {
+  Layout(const Job& job, const TileShape& tile, Size wanted_copy_bytes) {
+    const Size channels = job.problem.inner;
+    const Size per_pixel = job.has_interleaved_source() ? channels : 1;
+    const Size height = job.most([&](const auto& image) { return input_span(image.rows, tile.rows); });
+    const Size width =
+        job.most([&](const auto& image) { return input_span(image.columns, tile.columns); });
+    // An even number of words keeps the entries of a warp's outputs in different banks.
+    band_words = {round_up(job.most([](const auto& image) { return image.rows.taps; }) + 3, 8) / 4,
+                  round_up(job.most([](const auto& image) { return image.columns.taps; }) + 3, 8) / 4};
+    row_band_bytes = round_up(tile.rows, 16) * (band_words[0] + 1) * 8;
+    copies_at = row_band_bytes + round_up(tile.columns, 16) * (band_words[1] + 1) * 8;
+    const Size sixteen_rows = ((width * per_pixel + 30) / 16 | 1) * 256 * channels / per_pixel;
+    quad_words = round_up(height, 16) / 4;
+    // A last step reads up to three words too many, at a weight of zero.
+    const Size others = copies_at + (ceil_div<Size>(tile.columns, 16) * channels * quad_words + 3) * 64;
+    const Size room = std::min(wanted_copy_bytes, (kSharedBytes - others) / 256 * 256);
+    copy_bytes = std::clamp(room, sixteen_rows, ceil_div<Size>(height, 16) * sixteen_rows);
+    bytes = others + copy_bytes;
+  }
+
+  std::array<Size, 2> band_words{};
+  Size row_band_bytes = 0;
+  Size copies_at = 0;
+  Size copy_bytes = 0;
+  Size quad_words = 0;
+  Size bytes = 0;
+};
+
+PixelSource source_of(const core::Image& image, Size channels) {
+  PixelSource source{image.data,
+                     image.channel_stride,
+                     static_cast<int>(image.row_stride),
+                     static_cast<int>(image.column_stride),
+                     {converted<int>(image.rows), converted<int>(image.columns)},
+                     static_cast<int>(image.top),
+                     static_cast<int>(image.left),
+                     0,
+                     1};
+  for (const Size reach : {(channels - 1) * image.channel_stride, (image.rows.in - 1) * image.row_stride,
+                           (image.columns.in - 1) * image.column_stride}) {
+    (reach < 0 ? source.low : source.high) += reach;
+  }
+  return source;
 }
 
-TileShape tile_of(const Job& job, Size rows, Size columns, Size planes) {
+/// Empty if not even four pixels' windows fit in shared memory.
+std::optional<TileShape> tile_of(const Job& job, const Effort& effort) {
   const Arrangement& problem = job.problem;
-  TileShape tile{job.ragged ? 1 : even_share(problem.all_planes(), planes),
-                 even_share(problem.result_size(kHeight), rows),
-                 round_up(even_share(problem.result_size(kWidth), columns), 4), problem.inner};
-  while (job.bytes(tile) > kSharedBytes && tile.shrink({tile.planes, 1, 4, tile.chunk})) {
+  const auto side = [&](int a, Size most) {
+    const Size size = problem.result_size(a);
+    return std::min(round_up(even_share(size, most), 16), round_up(size, 4));
+  };
+  TileShape tile{job.ragged ? 1 : even_share(problem.all_planes(), effort.images),
+                 side(kHeight, effort.rows), side(kWidth, effort.columns), problem.inner};
+  while (Layout(job, tile, effort.copy_bytes).bytes > kSharedBytes) {
+    if (tile.rows == 1 && tile.columns == 4) return std::nullopt;
+    const bool wide = tile.columns > 4 && tile.columns > tile.rows;
+    Size& longer = wide ? tile.columns : tile.rows;
+    longer = longer > 16 ? round_up(longer / 2, 16) : wide ? round_up(longer / 2, 4) : longer / 2;
   }
   return tile;
 }
 
-TileShape default_tile(const Job& job, const Hardware& hardware) {
-  const auto plenty = [&](const TileShape& tile) {
-    return block_count(job.problem, tile) >= hardware.multiprocessors * 3;
-  };
-  for (const auto& [rows, columns, planes] :
-       {std::array<Size, 3>{64, 64, 3}, {64, 32, 1}, {32, 32, 1}, {16, 32, 1}}) {
-    if (const TileShape tile = tile_of(job, rows, columns, planes); plenty(tile)) return tile;
+Effort default_effort(const Job& job, const Hardware& hardware) {
+  for (const Effort& effort : {Effort{32, 64, 4}, Effort{32, 64, 2}, Effort{32, 64}, Effort{32, 32}, Effort{16, 32}}) {
+    const auto tile = tile_of(job, effort);
+    if (tile && block_count(job.problem, *tile) >= Size{hardware.multiprocessors} * 12) return effort;
   }
-  return tile_of(job, 8, 32, 1);
+  return {16, 16};
 }
 
-Schedule schedule_for(const Job& job, const TileShape& tile, const Hardware& hardware,
-                      const core::ImageBatch* batch) {
+PixelArguments arguments_of(const Job& job, const TileShape& tile) {
   const Arrangement& problem = job.problem;
-  const bool tabled = problem.is_fixed_point() && job.bytes(tile) <= kSharedBytes;
   const core::Strides& result = problem.result;
-  const Size sheet_stride = job.interleaved() || problem.inner == 1 ? 0 : job.result_channel_stride;
-  const Size all_steps = problem.result_size(kWidth) * job.per_pixel() | result.batch |
-                         result.plane | result.axis[kHeight] | sheet_stride;
-  PixelArguments arguments{source_of(job.images.front()),
-                           problem.shape(),
-                           tiling_of(problem, tile),
-                           tabled ? table_layout(tile, job.table_taps(), 4,
-                                                 table_threads(problem, tile, hardware, kThreads))
-                                  : TableLayout{},
-                           static_cast<int>(problem.result_size(kHeight)),
-                           static_cast<int>(problem.result_size(kWidth)),
-                           static_cast<int>(job.span(tile)),
-                           static_cast<int>(job.pitch(tile)),
-                           divisor_by(job.pitch(tile) / 4),
-                           all_steps % 4 == 0 ? 1 : 0,
-                           job.result_channel_stride,
-                           {},
-                           {}};
-  if (batch != nullptr) {
-    std::ranges::copy(batch->gain, arguments.gain);
-    std::ranges::copy(batch->offset, arguments.offset);
-  }
-  Stub stub = problem.stub("pixels.cuh", "Pixels", "PixelArguments", kThreads);
+  const Size channel_step =
+      job.has_interleaved_result() || problem.inner == 1 ? 0 : job.result_channel_stride;
+  const Size all_steps =
+      problem.result_size(kWidth) | result.batch | result.plane | result.axis[kHeight] | channel_step;
+  return {.image = source_of(job.images.front(), problem.inner),
+          .shape = problem.shape(),
+          .tiling = tiling_of(problem, tile),
+          .height = static_cast<int>(problem.result_size(kHeight)),
+          .width = static_cast<int>(problem.result_size(kWidth)),
+          .stores_align = all_steps % 4 == 0 ? 1 : 0,
+          .result_channel_stride = job.result_channel_stride};
+}
+
+Schedule schedule_for(const Job& job, const TileShape& tile, const Effort& effort,
+                      PixelArguments arguments) {
+  const auto to = [](Size value) { return static_cast<int>(value); };
+  const Layout layout(job, tile, effort.copy_bytes);
+  arguments.groups_across = divisor_by(ceil_div<Size>(tile.columns, 16));
+  arguments.band_words[0] = to(layout.band_words[0]);
+  arguments.band_words[1] = to(layout.band_words[1]);
+  arguments.column_band_at = to(layout.row_band_bytes);
+  arguments.copies_at = to(layout.copies_at);
+  arguments.copy_bytes = to(layout.copy_bytes);
+  arguments.quad_words = to(layout.quad_words);
+  Stub stub = job.problem.stub("pixels.cuh", "Pixels", "PixelArguments", kThreads);
   stub.alias("Result", job.result_dtype)
-      .constant("kChannels", problem.inner)
-      .constant("kImageColumnStride", job.known_column_stride())
-      .constant("kWordSteps", job.word_steps())
-      .flag("kInterleaved", job.interleaved())
-      .flag("kRagged", job.ragged)
-      .flag("kTabled", tabled);
-  return {{Launch(stub, arguments, block_count(problem, tile), tabled ? job.bytes(tile) : 0)},
-          tile.label()};
+      .constant("kChannels", job.problem.inner)
+      .flag("kInterleavedSource", job.has_interleaved_source())
+      .flag("kInterleavedResult", job.has_interleaved_result())
+      .flag("kRagged", job.ragged);
+  return {{Launch(stub, arguments, block_count(job.problem, tile), layout.bytes)},
+          concat(tile.label(), ", copying ", layout.copy_bytes, " bytes at once")};
+}
+
+/// Three planes that share their weights are filtered as one image.
+Problem with_planes_as_channels(Problem problem) {
+  if (problem.inner > 1 || problem.planes % 3 != 0 || !problem.has_dense_rows(problem.result)) return problem;
+  const Problem planar = problem;
+  problem.inner = 3;
+  problem.planes /= 3;
+  for (core::Strides* strides : {&problem.source, &problem.result}) {
+    strides->inner = strides->plane;
+    strides->plane *= 3;
+  }
+  return problem.result.inner > 1 && fits_32_bits(problem) ? problem : planar;
 }
 
 core::Image image_of(const Problem& problem) {
@@ -132,42 +172,48 @@ core::Image image_of(const Problem& problem) {
 }
 
 Job job_of(const Problem& problem, const core::Image& image) {
-  return {Arrangement(problem), {&image, 1},          false,
-          DType::UInt8,         problem.result.inner, most_taps(problem)};
+  return {Arrangement(problem), {&image, 1}, false, DType::UInt8, problem.result.inner};
 }
 
-Verdict judge(const Problem& problem, const Hardware& /*hardware*/) {
-  if (!problem.is_fixed_point() || has_depth(problem) || problem.inner > core::kMaxImageChannels) {
+Verdict judge(const Problem& original, const Hardware& hardware) {
+  if (!original.is_fixed_point() || has_depth(original) || original.inner > core::kMaxImageChannels) {
     return Verdict::declined("it filters uint8 planes, and images of up to 4 channels");
   }
-  if (!fits_32_bits(problem)) return Verdict::declined(kTooLarge);
+  if (hardware.architecture < kFirstByteTensorCores) {
+    return Verdict::declined("it needs compute capability 7.5");
+  }
+  if (!fits_32_bits(original)) return Verdict::declined(kTooLarge);
+  const Problem problem = with_planes_as_channels(original);
   const core::Image image = image_of(problem);
   const Job job = job_of(problem, image);
-  if (problem.result.axis[kWidth] != job.per_pixel()) {
+  if (problem.result.axis[kWidth] != (job.has_interleaved_result() ? problem.inner : 1)) {
     return Verdict::declined("the result's rows are not dense");
   }
-  if (job.bytes({1, 1, 4, problem.inner}) > kSharedBytes) {
-    return Verdict::declined("one window does not fit in shared memory");
-  }
+  if (!tile_of(job, {})) return Verdict::declined("one window does not fit in shared memory");
   return Verdict::preferred();
 }
 
-std::optional<Schedule> plan(const Problem& problem, const Hardware& hardware, int variant) {
+std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, int variant) {
+  const Problem problem = with_planes_as_channels(original);
   const core::Image image = image_of(problem);
   const Job job = job_of(problem, image);
-  std::vector<TileShape> others;
-  for (const Size rows : {16, 32, 64}) {
-    for (const Size columns : {32, 64}) {
-      for (const Size planes : {1, 3}) others.push_back(tile_of(job, rows, columns, planes));
+  std::vector<Effort> others;
+  for (const auto& [rows, columns] : {std::pair{16, 16}, {16, 32}, {16, 64}, {32, 32}, {32, 64}, {16, 128}, {32, 128}, {64, 64}}) {
+    for (const Size images : {1, 4}) {
+      for (const Size kilobytes : {12, 24}) others.push_back({rows, columns, images, kilobytes << 10});
     }
   }
-  const auto tile = pick_variant(default_tile(job, hardware), others, variant);
-  if (!tile) return std::nullopt;
-  return schedule_for(job, *tile, hardware, nullptr);
+  const auto effort = pick_variant(default_effort(job, hardware), others, variant, [&](const Effort& tried) {
+    const auto tile = tile_of(job, tried);
+    return std::pair(*tile, Layout(job, *tile, tried.copy_bytes).copy_bytes);
+  });
+  if (!effort) return std::nullopt;
+  const TileShape tile = *tile_of(job, *effort);
+  return schedule_for(job, tile, *effort, arguments_of(job, tile));
 }
 
 void check_offsets_fit(const core::Image& image, std::size_t at) {
-  const Size reach = core::saturating_product(image.rows.in, std::abs(image.row_stride)) +
+  const Size reach = core::saturating_product(image.rows.in + 16, std::abs(image.row_stride)) +
                      core::saturating_product(image.columns.in, std::abs(image.column_stride));
   const auto products = [](const Axis& axis) {
     return core::saturating_product(axis.pools() ? axis.in + 1 : 2, std::max(axis.in, axis.out));
@@ -176,6 +222,24 @@ void check_offsets_fit(const core::Image& image, std::size_t at) {
     core::refuse("preprocess", "image ", at, " is too large for CUDA's 32-bit offsets, got size (",
                  image.rows.in, ", ", image.columns.in, ")");
   }
+}
+
+/// What the results of a ragged batch have in common.
+Problem problem_of(const core::ImageBatch& batch, bool interleaved) {
+  const Dims& shape = batch.output.spec.shape;
+  const Axis& model = batch.images.front().rows;
+  const Size per_pixel = interleaved ? shape[1] : 1;
+  Problem problem;
+  problem.family = model.pools() ? Family::Average : Family::Resize;
+  problem.dtype = DType::UInt8;
+  problem.planes = shape[0];
+  problem.inner = shape[1];
+  problem.axes.fill(
+      {.sampling = model.pools() ? Sampling::Adaptive : model.sampling, .precise = 1});
+  problem.axes[kHeight].out = shape[2];
+  problem.axes[kWidth].out = shape[3];
+  problem.result = {0, shape[1] * shape[2] * shape[3], {0, shape[3] * per_pixel, per_pixel}, 1};
+  return problem;
 }
 
 }  // namespace
@@ -188,30 +252,27 @@ ImageSchedule schedule_of(const core::ImageBatch& batch, const Hardware& hardwar
     core::refuse("preprocess", "one result must have fewer than 2^31 elements on CUDA, got ",
                  shape);
   }
-  const Axis& model = batch.images.front().rows;
-  const bool interleaved = shape[1] > 1 && strides[1] == 1;
-  const Size per_pixel = interleaved ? shape[1] : 1;
-  Problem problem;
-  problem.family = model.pools() ? Family::Average : Family::Resize;
-  problem.dtype = DType::UInt8;
-  problem.planes = shape[0];
-  problem.inner = shape[1];
-  problem.axes.fill(
-      {.sampling = model.pools() ? Sampling::Adaptive : model.sampling, .precise = 1});
-  problem.axes[kHeight].out = shape[2];
-  problem.axes[kWidth].out = shape[3];
-  problem.result = {0, shape[1] * shape[2] * shape[3], {0, shape[3] * per_pixel, per_pixel}, 1};
-
-  Job job{Arrangement(problem), batch.images, true, dtype, interleaved ? 1 : shape[2] * shape[3]};
   std::vector<PixelSource> sources;
   sources.reserve(batch.images.size());
   for (const core::Image& image : batch.images) {
     check_offsets_fit(image, sources.size());
-    sources.push_back(source_of(image));
-    job.taps[kHeight] = std::max(job.taps[kHeight], image.rows.taps);
-    job.taps[kWidth] = std::max(job.taps[kWidth], image.columns.taps);
+    sources.push_back(source_of(image, shape[1]));
   }
-  return {schedule_for(job, default_tile(job, hardware), hardware, &batch), std::move(sources)};
+  const bool interleaved = shape[1] > 1 && strides[1] == 1;
+  const Job job{Arrangement(problem_of(batch, interleaved)), batch.images, true, dtype,
+                interleaved ? 1 : shape[2] * shape[3]};
+  Effort effort = default_effort(job, hardware);
+  if (const char* x = std::getenv("TX")) std::sscanf(x, "%ld,%ld,%ld", &effort.rows, &effort.columns, &effort.copy_bytes);
+  const bool filters = job.problem.is_fixed_point() && hardware.architecture >= kFirstByteTensorCores;
+  const auto banded = filters ? tile_of(job, effort) : std::nullopt;
+  const TileShape tile = banded.value_or(TileShape{1, 8, 32, shape[1]});
+  PixelArguments arguments = arguments_of(job, tile);
+  std::ranges::copy(batch.gain, arguments.gain);
+  std::ranges::copy(batch.offset, arguments.offset);
+  if (banded) return {schedule_for(job, tile, effort, arguments), std::move(sources)};
+  Stub stub = job.problem.stub("images.cuh", "EachPixel", "PixelArguments", 256);
+  stub.alias("Result", dtype).flag("kRagged", true);
+  return {{{Launch(stub, arguments, block_count(job.problem, tile))}, tile.label()}, std::move(sources)};
 }
 
 }  // namespace transom::cuda

@@ -12,6 +12,8 @@
 #define __syncthreads emulator::synchronize_block
 
 #define memcpy __builtin_memcpy
+#define fabs __builtin_fabs
+#define fabsf __builtin_fabsf
 #define fma __builtin_fma
 #define fmaf __builtin_fmaf
 #define floor __builtin_floor

@@ -34,6 +34,10 @@ inline unsigned pick_bytes(unsigned low, unsigned high, unsigned selector) {
   return picked;
 }
 
+inline unsigned saturate_pair(int low, int high, unsigned upper) {
+  return core::clamped(low, 0, 255) | core::clamped(high, 0, 255) << 8 | upper << 16;
+}
+
 inline unsigned blend(unsigned mask, unsigned chosen, unsigned other) {
   return (chosen & mask) | (other & ~mask);
 }
@@ -42,15 +46,6 @@ inline void add_where_equal(unsigned pair, int number, float& low_sum, float low
                             float& high_sum, float high_share) {
   if (static_cast<int>(pair & 0xffffU) == number) low_sum += low_share;
   if (static_cast<int>(pair >> 16) == number) high_sum += high_share;
-}
-
-template <bool kHigh>
-int add_byte_products(int sum, unsigned weights, unsigned bytes) {
-  for (int at = 0; at < 2; ++at) {
-    sum += static_cast<short>(weights >> at * 16) *
-           static_cast<int>(bytes >> (kHigh * 2 + at) * 8 & 255);
-  }
-  return sum;
 }
 
 inline unsigned shuffle_down(unsigned word, int distance) {
@@ -139,6 +134,29 @@ void multiply_tiles(float (&sums)[4], const unsigned (&a)[4], const unsigned (&b
     }
   }
 }
+
+template <bool kSigned>
+void multiply_byte_tiles(int (&sums)[4], const unsigned (&a)[2], unsigned b) {
+  const unsigned mine[3] = {a[0], a[1], b};
+  unsigned all[32][3];
+  emulator::exchange_in_warp(mine, 3, all[0]);
+  const unsigned lane = threadIdx.x % 32;
+  for (int i = 0; i < 4; ++i) {
+    for (int k = 0; k < 16; ++k) {
+      const unsigned char weight = all[lane / 4 * 4 + k / 4][i / 2] >> k % 4 * 8;
+      const unsigned char pixel = all[(lane % 4 * 2 + i % 2) * 4 + k / 4][2] >> k % 4 * 8;
+      sums[i] += (kSigned ? static_cast<signed char>(weight) : weight) * pixel;
+    }
+  }
+}
+
+inline void start_copy(void* to, const void* from) {
+  const auto addresses = reinterpret_cast<unsigned long>(to) | reinterpret_cast<unsigned long>(from);
+  if (addresses % 16 != 0) __builtin_trap();
+  memcpy(to, from, 16);
+}
+
+inline void wait_for_copies() {}
 
 inline void load_once(const void* address, unsigned (&words)[4]) {
   if (reinterpret_cast<unsigned long>(address) % 16 != 0) __builtin_trap();

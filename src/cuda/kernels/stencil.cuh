@@ -1,0 +1,48 @@
+// The weights of one result position, for kernels that know the most taps at compile time.
+#pragma once
+
+#include "cuda/kernels/weights.cuh"
+
+namespace transom::cuda {
+
+/// A result depends on source positions [start, start + count). Later weights are zero.
+template <class Config, int kTaps>
+struct alignas(16) Stencil {
+  WeightOf<Config> weights[kTaps];
+  int start;
+  unsigned short count;
+  unsigned short counted;  // What an average divides by.
+
+  /// `divisor` is what an average's gradient divides by, if all windows have the same.
+  TRANSOM_INLINE static Stencil at(const BasicAxis<int>& axis, int position, double divisor) {
+    Stencil stencil{};
+    if constexpr (Config::kBackward) {
+      const Range<int> readers = core::readers(axis, position);
+      stencil.start = readers.first;
+      stencil.count = readers.last - readers.first;
+      TRANSOM_UNROLL for (int tap = 0; tap < kTaps; ++tap) {
+        const auto weight = transposed_weight<Config>(axis, readers.first + tap, position, divisor);
+        stencil.weights[tap] = tap < stencil.count ? weight : 0;
+      }
+    } else {
+      core::with_filter(axis, position, [&](const auto& filter) {
+        stencil.start = filter.window().start;
+        stencil.count = filter.window().count;
+        TRANSOM_UNROLL for (int tap = 0; tap < kTaps; ++tap) {
+          const auto weight = as_weight<Config>(filter.weight(tap), axis);
+          stencil.weights[tap] = tap < stencil.count ? weight : 0;
+        }
+      });
+      if constexpr (Config::kReduction == Reduction::Average) {
+        stencil.counted = axis.count_include_pad ? core::divisor(axis, position) : stencil.count;
+      }
+    }
+    return stencil;
+  }
+
+  /// A valid position even for a tap beyond the count, which in a gradient may be zero.
+  TRANSOM_INLINE int position(int tap) const { return greater(start + lesser(tap, count - 1), 0); }
+  TRANSOM_INLINE float divisor() const { return counted; }
+};
+
+}  // namespace transom::cuda

@@ -1,0 +1,191 @@
+#include "cuda/planners/strip_tile.hpp"
+
+#include <cmath>
+#include <numeric>
+
+namespace transom::cuda {
+namespace {
+
+constexpr Size kMostLoaded = 640;
+constexpr Size kMostAdditions = 1200;
+constexpr Size kMostSums = 64;
+
+constexpr double real(Size value) { return static_cast<double>(value); }
+
+/// The sides to try along an axis. A short axis is cut evenly, unless its columns move in packs.
+std::vector<Size> sides_along(const Arrangement& problem, int a, Size unit, Size most) {
+  const Size steps = ceil_div(problem.result_size(a), unit);
+  const bool even = steps <= 32 && (a != kWidth || problem.inner > 1);
+  std::vector<Size> sides{unit};
+  for (Size count = 2; count * unit <= most && count < 2 * steps; count *= 2) {
+    sides.push_back((even ? even_share(steps, count) : count) * unit);
+  }
+  return sides;
+}
+
+}  // namespace
+
+StripTile StripTile::smallest(const Arrangement& problem) {
+  std::array<Size, 3> sides{1, 1, 1};
+  for (int a = 0; problem.is_backward() && a < 3; ++a) sides[a] = problem.axes[a].stride;
+  return {problem, sides, 1};
+}
+
+std::vector<StripTile> StripTile::ranked(const Arrangement& problem, const Hardware& hardware) {
+  const auto [depth, height, width] = smallest(problem).sides_;
+  const Size widest = problem.inner == 1 ? 32 / sum_bytes(problem) : problem.lanes() == 1 ? 8 : 4;
+  const Size deepest = overlap(problem.axes[kDepth]) > 1 ? 4 : 1;
+  std::vector<std::pair<double, StripTile>> costs;
+  for (int lanes = problem.lanes(); lanes > 0 && (costs.empty() || lanes * 2 >= problem.lanes());
+       lanes /= 2) {
+    for (const Size slices : sides_along(problem, kDepth, depth, deepest)) {
+      for (const Size rows : sides_along(problem, kHeight, height, 16)) {
+        for (const Size columns : sides_along(problem, kWidth, width, widest)) {
+          const StripTile tile(problem, {slices, rows, columns}, lanes);
+          if (tile.fits()) costs.emplace_back(tile.microseconds(hardware), tile);
+        }
+      }
+    }
+  }
+  std::ranges::stable_sort(costs, {}, [](const auto& cost) { return cost.first; });
+  std::vector<StripTile> tiles;
+  tiles.reserve(costs.size());
+  for (const auto& [cost, tile] : costs) tiles.push_back(tile);
+  return tiles;
+}
+
+Size StripTile::pitch(int a) const {
+  const Axis& axis = problem_->axes[a];
+  if (a == kWidth || sides_[a] == 1 || problem_->is_backward()) return 1;
+  return axis.dilation / std::gcd(axis.stride, axis.dilation);
+}
+
+Size StripTile::tiles_along(int a) const {
+  return ceil_div(problem_->result_size(a), sides_[a] * pitch(a)) * pitch(a);
+}
+
+Size StripTile::threads() const {
+  return problem_->all_planes() * problem_->inner / lanes_ * tiles_along(kDepth) *
+         tiles_along(kHeight) * tiles_along(kWidth);
+}
+
+Size StripTile::points(int a) const {
+  const Axis& axis = problem_->axes[a];
+  if (problem_->is_backward()) return ceil_div(sides_[a] - 1 + axis.span(), axis.stride);
+  if (sides_[a] == 1) return axis.taps;
+  const Size hop = pitch(a) * axis.stride;
+  return ((sides_[a] - 1) * hop + axis.span() - 1) / std::gcd(hop, axis.dilation) + 1;
+}
+
+Size StripTile::advance() const {
+  const Size stride = problem_->axes[kWidth].stride;
+  return problem_->is_backward() ? sides_[kWidth] / stride : sides_[kWidth] * stride;
+}
+
+Size StripTile::load_columns() const {
+  const Size dilation = problem_->axes[kWidth].dilation;
+  const bool sparse = dilation > 4 || (dilation > 1 && sides_[kWidth] == 1);
+  return problem_->inner > 1 || sparse ? 1 : std::gcd<Size>(problem_->source_row_pack(), advance());
+}
+
+Size StripTile::store_columns() const {
+  return problem_->inner > 1 ? 1 : std::gcd<Size>(problem_->result_row_pack(), sides_[kWidth]);
+}
+
+int StripTile::block_threads(const Hardware& hardware) const {
+  // A GPU starts less than one block a nanosecond, which is too slow for blocks of a few kilobytes.
+  const Size bytes =
+      (problem_->source_elements() + problem_->result_elements()) * size_of(problem_->dtype);
+  return bytes < 64 * threads() && threads() > Size{hardware.multiprocessors} * 2048 ? 256 : 128;
+}
+
+bool StripTile::is_paired() const {
+  return problem_->family == Family::Max && !problem_->is_backward() &&
+         size_of(problem_->dtype) == 2 && problem_->index_form != Indices::Flat &&
+         (lanes_ > 1 || (problem_->inner == 1 && sides_[kWidth] % 2 == 0));
+}
+
+bool StripTile::fits() const {
+  Size loaded = lanes_;
+  for (int a = 0; a < 3; ++a) loaded = core::saturating_product(loaded, points(a));
+  const Size per_register = is_paired() ? 2 : 1;
+  return results() * sum_bytes(*problem_) <= kMostSums * 4 * per_register &&
+         loaded <= kMostLoaded * per_register &&
+         (!problem_->is_backward() || real(results()) * overlap(*problem_) <= kMostAdditions);
+}
+
+/// Weighted by their instructions.
+double StripTile::folds() const {
+  const auto& [depth, height, width] = problem_->axes;
+  if (problem_->is_backward()) {
+    return real(results()) * (problem_->family == Family::Max
+                                  ? 1.5 * overlap(*problem_)
+                                  : overlap(depth) + overlap(height) + overlap(width));
+  }
+  Size count = 0;
+  for (int a = 0; a < 3; ++a) {
+    const Axis& axis = problem_->axes[a];
+    Size along = sides_[a] * (axis.taps - 1);
+    if (axis.dilation == pitch(a) * axis.stride) {
+      along = std::min(along, points(a) + 2 * (sides_[a] - 1));
+    }
+    for (int other = 0; other < 3; ++other) {
+      if (other != a) along *= other < a ? points(other) : sides_[other];
+    }
+    count += along * lanes_;
+  }
+  return real(count) * (problem_->has_indices() ? 3 : 1) / (is_paired() ? 2 : 1);
+}
+
+/// A soft maximum over the resources that can bind. The constants are fitted to timings of many
+/// tiles on an H200.
+double StripTile::microseconds(const Hardware& hardware) const {
+  const Arrangement& problem = *problem_;
+  const Size element = size_of(problem.dtype);
+  const Size index = problem.has_indices() ? size_of(problem.index_dtype) : 0;
+  const Size rows = points(kDepth) * points(kHeight);
+  const Axis& width = problem.axes[kWidth];
+  const Size reach = problem.is_backward() ? points(kWidth) : advance() - width.stride + width.span();
+  const Size taps = problem.is_backward() ? reach : std::min(points(kWidth), sides_[kWidth] * width.taps);
+  const Size loads = rows * std::min(taps, ceil_div(reach - 1, load_columns()) + 1);
+  const Size stores = results() / lanes_ / store_columns();
+
+  double moves = 0;
+  double lines = 0;
+  double sectors = 0;
+  const auto count = [&](bool is_load, Size bytes) {
+    const Size run = (problem.inner > 1 ? problem.inner : is_load ? load_columns() : store_columns()) * bytes;
+    const Size step = (is_load ? advance() : sides_[kWidth]) * problem.inner * bytes;
+    // A thread's share of the aligned units that one instruction of its warp touches.
+    const auto touched = [&](Size unit) {
+      return real(lanes_ * std::min(step, run + unit - std::gcd(run, unit))) /
+             real(problem.inner * unit);
+    };
+    moves += real(is_load ? loads : stores);
+    lines += real(is_load ? loads : stores) * touched(128);
+    sectors += is_load ? 0.66 * real(rows * advance() * lanes_ * bytes) / 32
+                       : 1.04 * real(stores) * (touched(32) + 0.03);
+  };
+  count(true, element);
+  count(false, element);
+  if (index > 0) count(problem.is_backward(), index);
+
+  const double instructions =
+      30 + 4.8 * moves + 1.5 * folds() + 8 * real(rows) + 9.6 * real(results());
+  const double registers = 23 + 0.5 * real(rows * taps * lanes_ * element) / 4 + 1 * real(results());
+  const double each = real(threads()) / hardware.multiprocessors;
+  const double bytes = real(problem.source_elements() + problem.result_elements()) * real(element) +
+                       real(problem.is_backward() ? problem.source_elements() : problem.result_elements()) * real(index);
+  const std::array bounds{
+      bytes / hardware.multiprocessors / 31800,                    // Memory.
+      each * instructions / 250000,                                // Issue.
+      each * (0.74 * lines + 0.84 * moves / 32) / 1980,               // L1.
+      each * sectors / 1420,                                       // L2.
+      real(threads()) / block_threads(hardware) / 830,             // Starting blocks.
+      each * 0.94 * std::clamp(registers, 32.0, 255.0) / 65536};    // Latency.
+  double sum = 0;
+  for (const double bound : bounds) sum += std::pow(bound, 6);
+  return std::pow(sum, 1.0 / 6) + 0.0031 * instructions;
+}
+
+}  // namespace transom::cuda
