@@ -52,7 +52,11 @@ class Filter {
     }
     centre_ = smoothing_centre<Real>(axis, o);
     shrink_ = 1 / greater(static_cast<Real>(axis.scale), Real(1));
-    for (Index t = 0; t < window_.count; ++t) total_ += unnormalised(t);
+    for (Index t = 0; t < window_.count; ++t) {
+      const Real weight = unnormalised(t);
+      total_ += weight;
+      peak_ = greater(peak_, weight);
+    }
     reciprocal_ = total_ == 0 ? Real(0) : 1 / total_;
   }
 
@@ -69,6 +73,9 @@ class Filter {
     }
     return sum;
   }
+
+ /// For an antialiased axis.
+  TRANSOM_INLINE Real largest_weight() const { return normalised(peak_); }
 
  private:
   TRANSOM_INLINE bool is_unit() const { return axis_.pools() || axis_.picks() || axis_.copies(); }
@@ -90,6 +97,7 @@ class Filter {
   Real centre_ = 0;
   Real shrink_ = 1;
   Real total_ = 0;
+  Real peak_ = 0;
   Real reciprocal_ = 0;
 };
 

@@ -178,6 +178,12 @@ TRANSOM_INLINE int chunk_size(const Tiling& tiling) {
   return Config::kPlanar ? 1 : tiling.chunk.value;
 }
 
+/// An axis's factor of the divisor of output o's average, whose window holds `count` inputs.
+template <class Index>
+TRANSOM_INLINE Index divisor_of(const BasicAxis<Index>& axis, Index o, Index count) {
+  return axis.count_include_pad ? core::divisor(axis, o) : count;
+}
+
 /// An average's divisor, given the product of its axes' factors. Where all windows have one
 /// divisor, the planner passes it as the override, and the work on `count` compiles away.
 template <class Config, class Index>

@@ -106,11 +106,9 @@ struct SpreadArguments {
 struct TeamArguments {
   Shape shape;
   Items items;
-  Divisor loads_per_row;
-  Divisor rows_per_slice;
-  int loads;  // Per window.
-  int loads_per_split;
   Divisor splits;
+  int split_axis;
+  int taps_per_split;
 };
 
 /// A block's share of the result: some planes, one depth, a rectangle and a chunk of channels.

@@ -96,7 +96,7 @@ class General {
       const Box<Long> box = box_of<Config>(shape_, at_);
       Either<kIsFloat<T>, Real<T>, Long> sum = 0;
       for_each_tap(box, [&](const Position& taps) { sum += widen(source(box, taps)); });
-      *result_ = narrow<T>(mean_at<Config>(shape_, at_).of(sum));
+      *result_ = narrow<T>(mean_of<Config>(shape_, at_, box).of(sum));
     } else if constexpr (Config::kReduction == Reduction::Pick) {
       *result_ = source(box_of<Config>(shape_, at_), {0, 0, 0});
     } else {
@@ -171,7 +171,7 @@ class General {
         const bool found = find_winner(output, winner);
         if (!found || winner[0] != at_[0] || winner[1] != at_[1] || winner[2] != at_[2]) return;
       } else if constexpr (Config::kReduction == Reduction::Average) {
-        share = mean_at<Config>(shape_, output).of(share);
+        share = mean_of<Config>(shape_, output, box_of<Config>(shape_, output)).of(share);
       } else {
         TRANSOM_UNROLL for (int a = Config::kHasDepth ? kDepth : kHeight; a < 3; ++a) {
           share *= transposed_weight<Config>(axis(a), output[a], at_[a], 1);

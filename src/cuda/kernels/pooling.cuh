@@ -104,13 +104,12 @@ TRANSOM_INLINE Index index_of(const BasicShape<Index>& shape, const Box<Index>& 
   return box.empty() ? -1 : index;
 }
 
-/// The divisor of the average at output `at`.
+/// The divisor of the average at output `at`, whose windows are `box`.
 template <class Config, class Index>
-TRANSOM_INLINE auto mean_at(const BasicShape<Index>& shape, const Index (&at)[3]) {
-  using T = typename Config::Element;
-  Real<T> count = 1;
+TRANSOM_INLINE auto mean_of(const BasicShape<Index>& shape, const Index (&at)[3], const Box<Index>& box) {
+  Real<typename Config::Element> count = 1;
   TRANSOM_UNROLL for (int a = Config::kHasDepth ? kDepth : kHeight; a < 3; ++a) {
-    count *= static_cast<Real<T>>(core::divisor(specialised<Config>(shape.axes[a]), at[a]));
+    count *= divisor_of(shape.axes[a], at[a], box.along[a].count);
   }
   return mean_over<Config>(shape, count);
 }

@@ -34,7 +34,7 @@ struct alignas(16) Stencil {
         }
       });
       if constexpr (Config::kReduction == Reduction::Average) {
-        stencil.counted = axis.count_include_pad ? core::divisor(axis, position) : stencil.count;
+        stencil.counted = divisor_of<int>(axis, position, stencil.count);
       }
     }
     return stencil;

@@ -27,6 +27,7 @@ class Sweep {
   // indices do without, since the only ties that differ are zeros, which first_zero() settles.
   static constexpr bool kPlaced =
       kMax && (Config::kIndexForm != IndexForm::None || kSame<T, double>);
+  static constexpr int kChunk = Config::kChunk;
   static constexpr int kRunDown = Config::Down::kLength;
   static constexpr int kRunAcross = Config::Across::kLength;
 
@@ -137,14 +138,21 @@ class Sweep {
     }
   }
 
+  /// Whether the run from output o reads only these positions, and so needs no bounds checks.
+  template <class Run>
+  TRANSOM_INLINE static bool is_inside(const BasicAxis<int>& axis, int o, Range<int> positions) {
+    const int origin = o * Run::kStride - axis.pad_before;
+    const int end = origin + (Run::kLength - 1) * Run::kStride + Run::kTaps;
+    return Run::kLength == 1 || (origin >= positions.first && end <= positions.last);
+  }
+
   TRANSOM_INLINE static void fold_down(const Pointers& pointers, const SweepArguments& arguments,
                                        const Tile& tile, Range<int> columns) {
     const Shape& shape = arguments.shape;
     const int height = shape.axes[kHeight].in;
-    const int chunk = chunk_size<Config>(arguments.tiling);
     const Range<int> slices =
         Config::kHasDepth ? source_range<Config>(shape.axes[kDepth], tile.z) : Range<int>{0, 1};
-    const int items = tile.planes * arguments.runs_down.value * arguments.span.value * chunk;
+    const int items = tile.planes * arguments.runs_down.value * arguments.span.value * kChunk;
     for (int item = threadIdx.x; item < items; item += Config::kThreads) {
       int plane = item;
       const int channel = take_channel<Config>(arguments.tiling, plane);
@@ -155,17 +163,22 @@ class Sweep {
       const auto source =
           source_plane<Config>(pointers, shape, tile.plane + plane, tile.channel + channel);
       Cell* const lines =
-          line_at(arguments, plane * arguments.tiling.rows.value + top, x * chunk + channel);
+          line_at(arguments, plane * arguments.tiling.rows.value + top, x * kChunk + channel);
       for (int z = slices.first; z < slices.last; ++z) {
         Cell cells[kRunDown];
-        fold_run<typename Config::Down, true>(
-            shape.axes[kHeight], tile.top + top, cells, [&](int from, int steps, bool wanted) {
-              const int y = from + steps;
-              const T* const address =
-                  advanced(source.at(z, from, columns.first + x), source.row_stride(), steps);
-              const auto pack = load_if<1>(wanted && within(y, height), address, padding());
-              return cell_of(widen(pack[0]), (z * height + y) * (1 << kColumnBits) + x);
-            });
+        const auto fold_column = [&](auto has_row) {
+          fold_run<typename Config::Down, true>(
+              shape.axes[kHeight], tile.top + top, cells, [&](int from, int steps, bool wanted) {
+                const T* const address = source.beside(source.at(z, from, columns.first + x), 0, steps, 0);
+                const auto pack = load_if<1>(wanted && has_row(from + steps), address, padding());
+                return cell_of(widen(pack[0]), (z * height + from + steps) * (1 << kColumnBits) + x);
+              });
+        };
+        if (is_inside<typename Config::Down>(shape.axes[kHeight], tile.top + top, {0, height})) {
+          fold_column([](int /*y*/) { return true; });
+        } else {
+          fold_column([&](int y) { return within(y, height); });
+        }
         TRANSOM_UNROLL for (int i = 0; i < kRunDown; ++i) {
           Cell& cell = lines[i * arguments.pitch];
           cell = z == slices.first ? cells[i] : fold<true>(cell, cells[i]);
@@ -177,7 +190,6 @@ class Sweep {
   /// Each thread has at most one run, so the results can replace the lines that they came from.
   TRANSOM_INLINE static void fold_across(const SweepArguments& arguments, const Tile& tile,
                                          Range<int> columns) {
-    const int chunk = chunk_size<Config>(arguments.tiling);
     int run = threadIdx.x;
     const int channel = take_channel<Config>(arguments.tiling, run);
     Cell* const line = line_at(arguments, arguments.lines.take(run), channel);
@@ -189,12 +201,12 @@ class Sweep {
           [&](int from, int steps, bool wanted) {
             const int x = from - columns.first + steps;
             const bool inside = wanted && within(x, columns.last - columns.first);
-            return inside ? line[x * chunk] : cell_of(widen(padding()), 0);
+            return inside ? line[x * kChunk] : cell_of(widen(padding()), 0);
           });
     }
     __syncthreads();
     if (left >= tile.columns) return;
-    TRANSOM_UNROLL for (int i = 0; i < kRunAcross; ++i) line[(left + i) * chunk] = cells[i];
+    TRANSOM_UNROLL for (int i = 0; i < kRunAcross; ++i) line[(left + i) * kChunk] = cells[i];
   }
 
   /// The first zero in a window whose maximum is zero.
@@ -215,10 +227,9 @@ class Sweep {
   TRANSOM_INLINE static void write(const Pointers& pointers, const SweepArguments& arguments,
                                    const Tile& tile, int first_column) {
     const Shape& shape = arguments.shape;
-    const int chunk = chunk_size<Config>(arguments.tiling);
     // A thread stores a column of one run, to share the work of addressing it.
     const int items =
-        tile.planes * arguments.runs_down.value * arguments.tiling.columns.value * chunk;
+        tile.planes * arguments.runs_down.value * arguments.tiling.columns.value * kChunk;
     for (int item = threadIdx.x; item < items; item += Config::kThreads) {
       int plane = item;
       const int channel = take_channel<Config>(arguments.tiling, plane);
@@ -226,49 +237,49 @@ class Sweep {
       const int top = arguments.runs_down.take(plane) * kRunDown;
       if (column >= tile.columns || channel >= tile.channels) continue;
       const Cell* const lines =
-          line_at(arguments, plane * arguments.tiling.rows.value + top, column * chunk + channel);
+          line_at(arguments, plane * arguments.tiling.rows.value + top, column * kChunk + channel);
       const int rows = lesser(kRunDown, tile.rows - top);
-      _Pragma("unroll 4") for (int i = 0; i < rows; ++i) {
-        write_one(pointers, shape, tile.plane + plane, tile.channel + channel,
-                  {tile.z, tile.top + top + i, tile.left + column}, lines[i * arguments.pitch],
-                  first_column);
+      int at[3] = {tile.z, tile.top + top, tile.left + column};
+      plane += tile.plane;
+      T* result = result_plane<Config>(pointers, shape, plane, tile.channel + channel).at(at[0], at[1], at[2]);
+      auto* index = indices_plane<Config>(pointers, shape, plane, tile.channel + channel).at(at[0], at[1], at[2]);
+      Box<int> box = box_of<Config>(shape, at);
+      _Pragma("unroll 2") for (int i = 0; i < rows; ++i, ++at[kHeight]) {
+        const Cell cell = lines[i * arguments.pitch];
+        box.along[kHeight] = core::window(specialised<Config>(shape.axes[kHeight]), at[kHeight]);
+        Value value;
+        if constexpr (kPlaced) {
+          value = cell.value;
+        } else if constexpr (!kMax) {
+          value = mean_of<Config>(shape, at, box).of(cell);
+        } else {
+          value = cell;
+          // The max instruction prefers +0, so a -0 is right already.
+          if (kIsFloat<T> && bit_cast<Bits<sizeof value>>(value) == 0) {
+            value = first_zero(source_plane<Config>(pointers, shape, plane, tile.channel + channel), box);
+          }
+        }
+        *settled(result) = narrow<T>(value);
+        result += shape.result.axis[kHeight];
+        if constexpr (Config::kIndexForm != IndexForm::None) {
+          *settled(index) = index_of_winner(shape, box, cell, first_column);
+          index += shape.indices.axis[kHeight];
+        }
       }
     }
   }
 
-  TRANSOM_INLINE static void write_one(const Pointers& pointers, const Shape& shape, int plane,
-                                       int channel, const int (&at)[3], Cell cell,
-                                       int first_column) {
-    Value value;
-    if constexpr (kPlaced) {
-      value = cell.value;
-    } else if constexpr (!kMax) {
-      value = mean_at<Config>(shape, at).of(cell);
-    } else {
-      value = cell;
-      // The max instruction prefers +0, so a -0 is right already.
-      if (kIsFloat<T> && bit_cast<Bits<sizeof value>>(value) == 0) {
-        value = first_zero(source_plane<Config>(pointers, shape, plane, channel),
-                           box_of<Config>(shape, at));
-      }
+  TRANSOM_INLINE static Index index_of_winner(const Shape& shape, const Box<int>& box, Cell cell,
+                                              int first_column) {
+    int taps[3] = {};
+    if (cell.value != widen(lowest<T>())) {  // Otherwise the padding may have won.
+      const int row = cell.place >> kColumnBits;
+      const int z = Config::kHasDepth ? row / shape.axes[kHeight].in : 0;
+      taps[kDepth] = z - box.along[kDepth].start;
+      taps[kHeight] = row - z * shape.axes[kHeight].in - box.along[kHeight].start;
+      taps[kWidth] = first_column + (cell.place & ((1 << kColumnBits) - 1)) - box.along[kWidth].start;
     }
-    *result_plane<Config>(pointers, shape, plane, channel).at(at[0], at[1], at[2]) =
-        narrow<T>(value);
-
-    if constexpr (Config::kIndexForm != IndexForm::None) {
-      const Box<int> box = box_of<Config>(shape, at);
-      int taps[3] = {};
-      if (value != widen(lowest<T>())) {  // Otherwise the padding may have won.
-        const int row = cell.place >> kColumnBits;
-        const int z = Config::kHasDepth ? row / shape.axes[kHeight].in : 0;
-        taps[kDepth] = z - box.along[kDepth].start;
-        taps[kHeight] = row - z * shape.axes[kHeight].in - box.along[kHeight].start;
-        taps[kWidth] =
-            first_column + (cell.place & ((1 << kColumnBits) - 1)) - box.along[kWidth].start;
-      }
-      *indices_plane<Config>(pointers, shape, plane, channel).at(at[0], at[1], at[2]) =
-          static_cast<Index>(index_of<Config>(shape, box, taps));
-    }
+    return static_cast<Index>(index_of<Config>(shape, box, taps));
   }
 };
 

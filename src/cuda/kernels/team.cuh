@@ -15,11 +15,16 @@ class Team {
   static constexpr bool kMax = Config::kReduction == Reduction::Max;
   static constexpr int kLanes = Config::kLanes;
   static constexpr int kColumns = Config::kLoadColumns;
-  static constexpr int kMembers = Config::kMembers;
+  // A team is a rectangle, and so are the loads that a member has in flight.
+ static constexpr int kAcross = Config::kMembersAcross;
+ static constexpr int kDown = Config::kMembersDown;
+ static constexpr int kMembers = kAcross * kDown;
+ static constexpr int kLoadsAcross = Config::kLoadsAcross;
+ static constexpr int kLoadsDown = Config::kLoadsDown;
   // Teams for neighbouring packs of channels are interleaved, so that a warp's loads coalesce.
   static constexpr int kAbreast = Config::kAbreast;
   static constexpr int kGroup = kMembers * kAbreast;
-  static constexpr int kInFlight = Config::kInFlight;
+  
 
   // A winner's place is its tap's number, counted from the window's first real tap.
   using Cell = Either<kMax, Winner<Wide<T>>, Real<T>>;
@@ -37,7 +42,7 @@ class Team {
         (block * (Config::kThreads / kGroup) + thread / kGroup) * kAbreast + thread % kAbreast;
     const bool exists = number < arguments.items.count;
     const Item item = locate<Config>(arguments.items, exists ? number : 0);
-    const Box<int> box = box_of<Config>(arguments.shape, item.at);
+    const Box<int> box = box_at(arguments, item);
     Cells* const parts = static_cast<Cells*>(pointers.workspace) + number * arguments.splits.value;
     wait_for_earlier_kernels();
 
@@ -79,42 +84,76 @@ class Team {
     }
   }
 
+  /// As box_of(), but dividing by multiplication.
+  TRANSOM_INLINE static Box<int> box_at(const TeamArguments& arguments, const Item& item) {
+    Box<int> box{{{0, 1, 0}, {}, {}}};
+    TRANSOM_UNROLL for (int a = Config::kHasDepth ? kDepth : kHeight; a < 3; ++a) {
+      BasicAxis<int> axis = specialised<Config>(arguments.shape.axes[a]);
+      if (axis.sampling == Sampling::Sliding) {
+        box.along[a] = core::window(axis, item.at[a]);
+      } else {
+        const Divisor& outputs = arguments.items.along[a];
+        const int start = outputs.divide(item.at[a] * axis.in);
+        box.along[a] = {start, outputs.divide((item.at[a] + 1) * axis.in - 1) + 1 - start, 0};
+      }
+    }
+    return box;
+  }
+
+  /// A member meets its taps in row-major order, since its loads span one row or whole rows.
   TRANSOM_INLINE static void scan(Cells& cells, const Plane<Config, const T>& source,
                                   const TeamArguments& arguments, const Box<int>& box, int split,
                                   int member) {
     const auto& axes = arguments.shape.axes;
-    const int begin = split * arguments.loads_per_split;
-    const int end = lesser(begin + arguments.loads_per_split, arguments.loads);
-    for (int first = begin + member; first < end; first += kInFlight * kMembers) {
-      Pack<T, kColumns * kLanes> packs[kInFlight];
-      TRANSOM_UNROLL for (int i = 0; i < kInFlight; ++i) {
-        int taps[3] = {0, 0, first + i * kMembers};
-        bool inside = taps[kWidth] < end;
-        if constexpr (Config::kTallWindows) {
-          taps[kHeight] = taps[kWidth];
-          taps[kWidth] = arguments.loads_per_row.take(taps[kHeight]);
-          if constexpr (Config::kHasDepth) {
-            taps[kDepth] = taps[kHeight];
-            taps[kHeight] = arguments.rows_per_slice.take(taps[kDepth]);
-          }
-        }
-        taps[kWidth] *= kColumns;
-        TRANSOM_UNROLL for (int a = 0; a < 3; ++a) {
-          inside &= taps[a] < box.along[a].count;
-          taps[a] = box.along[a].start + taps[a] * specialised<Config>(axes[a]).dilation;
-        }
-        packs[i] = load_if<kColumns * kLanes>(
-            inside, source.at(taps[kDepth], taps[kHeight], taps[kWidth]), kMax ? lowest<T>() : T{});
+    Range<int> taps[3];
+    TRANSOM_UNROLL for (int a = 0; a < 3; ++a) {
+      taps[a] = {0, box.along[a].count};
+      if (Config::kWritesParts && a == arguments.split_axis) {
+        taps[a].first = split * arguments.taps_per_split;
+        taps[a].last = lesser(taps[a].first + arguments.taps_per_split, taps[a].last);
       }
-      TRANSOM_UNROLL for (int i = 0; i < kInFlight; ++i) {
-        TRANSOM_UNROLL for (int at = 0; at < kColumns * kLanes; ++at) {
-          Cell& cell = cells.at[at % kLanes];
-          if constexpr (kMax) {
-            const int place = (first + i * kMembers) * kColumns + at / kLanes;
-            cell = max_in_order(cell, Cell{widen(packs[i][at]), place});
-          } else {
-            cell += widen(packs[i][at]);
-          }
+    }
+    const auto position = [&](int a, int tap) {
+      return box.along[a].start + tap * specialised<Config>(axes[a]).dilation;
+    };
+    _Pragma("unroll 1") for (int z = taps[kDepth].first; z < taps[kDepth].last; ++z) {
+      _Pragma("unroll 1") for (int y = taps[kHeight].first + member / kAcross; y < taps[kHeight].last;
+                               y += kDown * kLoadsDown) {
+        _Pragma("unroll 1") for (int x = taps[kWidth].first + member % kAcross * kColumns;
+                                 x < taps[kWidth].last; x += kAcross * kColumns * kLoadsAcross) {
+          take(cells, source, axes, source.at(position(kDepth, z), position(kHeight, y), position(kWidth, x)),
+               taps[kHeight].last - y, taps[kWidth].last - x,
+               (z * axes[kHeight].taps + y) * axes[kWidth].taps + x);
+          if constexpr (Config::kWholeRows) break;
+        }
+      }
+    }
+  }
+
+  /// Folds one batch of loads, from tap number `place`, with `rows` x `columns` taps left.
+  TRANSOM_INLINE static void take(Cells& cells, const Plane<Config, const T>& source,
+                                  const BasicAxis<int> (&axes)[3], const T* corner, int rows,
+                                  int columns, int place) {
+    constexpr int kStep = kAcross * kColumns;
+    Pack<T, kColumns * kLanes> packs[kLoadsDown][kLoadsAcross];
+    TRANSOM_UNROLL for (int j = 0; j < kLoadsDown; ++j) {
+      const T* const row = settled(source.beside(corner, 0, j * kDown * Config::kRowDilation, 0));
+      TRANSOM_UNROLL for (int i = 0; i < kLoadsAcross; ++i) {
+        packs[j][i] = load_if<kColumns * kLanes>(
+            (j == 0 || j * kDown < rows) & (i == 0 || i * kStep < columns),
+            source.beside(row, 0, 0, i * kStep * Config::kColumnDilation), kMax ? lowest<T>() : T{});
+      }
+    }
+    TRANSOM_UNROLL for (int load = 0; load < kLoadsDown * kLoadsAcross; ++load) {
+      const int j = load / kLoadsAcross;
+      const int i = load % kLoadsAcross;
+      TRANSOM_UNROLL for (int at = 0; at < kColumns * kLanes; ++at) {
+        Cell& cell = cells.at[at % kLanes];
+        if constexpr (kMax) {
+          const int tap = place + j * kDown * axes[kWidth].taps + i * kStep + at / kLanes;
+          cell = max_in_order(cell, Cell{widen(packs[j][i][at]), tap});
+        } else {
+          cell += widen(packs[j][i][at]);
         }
       }
     }
@@ -147,7 +186,7 @@ class Team {
     if constexpr (kMax) {
       put(result, Pack<T, kLanes>::of([&](int lane) { return cells.at[lane].value; }));
     } else {
-      const Mean<T> mean = mean_at<Config>(shape, item.at);
+      const Mean<T> mean = mean_of<Config>(shape, item.at, box);
       put(result, Pack<T, kLanes>::of([&](int lane) { return mean.of(cells.at[lane]); }));
     }
     if constexpr (Config::kIndexForm != IndexForm::None) {

@@ -128,10 +128,4 @@ class Tables {
   const TableLayout& layout_;
 };
 
-/// A forward average's factor of the divisor, from its table entry.
-TRANSOM_INLINE float divisor_of(BasicAxis<int> axis, int o, const Entry& entry) {
-  const int count = axis.count_include_pad ? core::divisor(axis, o) : entry.count;
-  return static_cast<float>(count);
-}
-
 }  // namespace transom::cuda

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -34,6 +35,10 @@ inline constexpr Size kMostResults = Size{3} << 29;
 inline constexpr std::string_view kTooLarge = "a plane needs 64-bit offsets";
 
 constexpr Size round_up(Size value, Size multiple) { return ceil_div(value, multiple) * multiple; }
+
+constexpr Size power_of_two_above(Size value) {
+  return static_cast<Size>(std::bit_ceil(static_cast<std::uint64_t>(value)));
+}
 
 /// The size of the parts when `total` is cut evenly into as few as have at most `most` each.
 constexpr Size even_share(Size total, Size most) {

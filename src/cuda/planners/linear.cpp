@@ -1,6 +1,4 @@
 // Plans the two kernels of kernels/linear.cuh.
-#include <bit>
-
 #include "cuda/planners/arrangement.hpp"
 
 namespace transom::cuda {
@@ -17,7 +15,7 @@ struct Effort {
 };
 
 Size power_of_two_in(Size value, Size low, Size high) {
-  return static_cast<Size>(std::bit_ceil(static_cast<std::uint64_t>(std::clamp(value, low, high))));
+  return power_of_two_above(std::clamp(value, low, high));
 }
 
 /// Whether the matrix's rows load 16 bytes at a time.

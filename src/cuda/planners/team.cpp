@@ -1,5 +1,5 @@
 // Plans kernels/team.cuh.
-#include <bit>
+
 #include <numeric>
 
 #include "cuda/planners/arrangement.hpp"
@@ -9,15 +9,13 @@ namespace {
 
 constexpr Size kMostThreads = 512;
 
-Size power_of_two_above(Size value) {
-  return static_cast<Size>(std::bit_ceil(static_cast<std::uint64_t>(value)));
-}
-
+/// Threads that share a window, as a rectangle.
 struct Team {
-  Size members = 1;
-  Size in_flight = 1;
+  Size across = 1;
+  Size down = 1;
 
   bool operator==(const Team&) const = default;
+  [[nodiscard]] Size members() const { return across * down; }
 };
 
 /// The columns of a window that load as one pack.
@@ -33,6 +31,9 @@ Verdict judge(const Problem& problem, const Hardware& hardware) {
     return Verdict::declined("it runs forward pooling");
   }
   if (!fits_32_bits(problem)) return Verdict::declined(kTooLarge);
+  if (problem.axes[kHeight].dilation > 1024 || problem.axes[kWidth].dilation > 1024) {
+    return Verdict::declined("the dilation is too long for its offsets");
+  }
   const Size taps = problem.window_taps();
   const bool few_outputs = has_few_outputs(problem, hardware);
   if (taps < 32) return Verdict::capable("the windows are too small to share");
@@ -45,6 +46,16 @@ Verdict judge(const Problem& problem, const Hardware& hardware) {
   }
   if (overlap(problem) > (few_outputs ? 64 : 4)) return Verdict::capable("the windows overlap");
   return Verdict::preferred();
+}
+
+/// About `members` threads. Planar ones go along the row first, so that their loads coalesce.
+Team team_of(const Arrangement& problem, Size members) {
+  const Size row = problem.axes[kWidth].taps / load_columns(problem);
+  const Size rows = power_of_two_above(problem.axes[kHeight].taps + 1) / 2;
+  // A row that is a little longer than the team would leave most of it idle on the second load.
+  const Size useful = power_of_two_above(ceil_div<Size>(row, row > 8 ? 4 : 1));
+  const Size down = std::min(members / std::min(members, useful), rows);
+  return {std::min(members / down, power_of_two_above(row)), down};
 }
 
 std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, int variant) {
@@ -62,57 +73,58 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
   const Size wanted = Size{hardware.multiprocessors} * 1024;
   const Size most = std::min(kMostThreads / abreast, power_of_two_above(ceil_div<Size>(loads, 16)));
   const Size least =
-      problem.inner > 1 ? 1 : std::clamp<Size>(loads / 12, std::clamp<Size>(loads / 2, 1, 8), 32);
-  const auto team_of = [&](Size members) {
-    return Team{members, std::min<Size>(power_of_two_above(ceil_div(loads, members)), 8)};
-  };
-  const Team standard = team_of(
-      power_of_two_above(std::max(std::min(ceil_div<Size>(wanted, items.count), most), least)));
-  std::vector<Team> others{{standard.members, std::min<Size>(standard.in_flight, 4)}};
-  // The number of members decides the order of a sum.
-  for (Size members = 1; problem.family == Family::Max && members <= loads; members *= 2) {
-    if (members * abreast <= kMostThreads && members * 4 >= standard.members &&
-        members <= standard.members * 4) {
-      others.push_back(team_of(members));
-    }
+      problem.inner > 1 ? 1 : std::clamp<Size>(loads / (columns > 1 ? 12 : 32), std::clamp<Size>(loads / 2, 1, columns > 1 ? 8 : 4), 32);
+  const Size members =
+      power_of_two_above(std::max(std::min(ceil_div<Size>(wanted, items.count), most), least));
+  std::vector<Team> others;
+  // The team's shape decides the order of a sum.
+  for (Size other = std::max<Size>(members / 8, 1); (problem.family == Family::Max || std::getenv("ALLV")) && other <= members * 4; other *= 2) {
+    if (other * abreast <= kMostThreads) others.push_back(team_of(problem, other));
   }
-  const auto team = pick_variant(standard, others, variant);
+  const auto team = pick_variant(team_of(problem, members), others, variant);
   if (!team) return std::nullopt;
 
+  const Size in_flight = size_of(problem.dtype) * columns * lanes <= 4 ? 16 : 8;
+  const std::array<Size, 3> steps{1, team->down, team->across * columns};
+  std::array<Size, 3> turns{};
+  for (int a = 0; a < 3; ++a) turns[a] = ceil_div(problem.axes[a].taps, steps[a]);
+  const auto batch = [](Size count, Size most) { return count > 3 * most ? most : even_share(count, most); };
+ const Size loads_across = batch(turns[kWidth], in_flight);
+  const bool whole_rows = loads_across == turns[kWidth];
+  const Size loads_down = whole_rows ? batch(turns[kHeight], in_flight / loads_across) : 1;
+
+  const auto split_axis = static_cast<int>(std::ranges::max_element(turns) - turns.begin());
   const Size splits = std::max<Size>(
-      std::min(wanted / (items.count * team->members), loads / (team->members * 32)), 1);
-  const Size loads_per_split = round_up(ceil_div(loads, splits), team->members);
-  const TeamArguments arguments{problem.shape(),
-                                items,
-                                divisor_by(width.taps / columns),
-                                divisor_by(height.taps),
-                                static_cast<int>(loads),
-                                static_cast<int>(loads_per_split),
-                                divisor_by(ceil_div(loads, loads_per_split))};
+      std::min(wanted / (items.count * team->members()), loads / (team->members() * 32)), 1);
+  const Size turns_per_split = ceil_div(turns[split_axis], splits);
+  const TeamArguments arguments{problem.shape(), items,
+                                divisor_by(ceil_div(turns[split_axis], turns_per_split)), split_axis,
+                                static_cast<int>(turns_per_split * steps[split_axis])};
   const Size parts = arguments.splits.value;
   const Size cell_bytes =
       Size{sum_bytes(problem)} * lanes * (problem.family == Family::Max ? 2 : 1);
-  const auto launch = [&](Size members, bool writes_parts, bool reads_parts) {
-    const Size threads = std::max<Size>(members * abreast, 128);
+  const auto launch = [&](const Team& shape, bool writes_parts, bool reads_parts) {
+    const Size group = shape.members() * abreast;
+    const Size threads = std::max<Size>(group, 128);
     Stub stub = problem.stub("team.cuh", "Team", "TeamArguments", static_cast<int>(threads));
     stub.constant("kLanes", lanes)
         .constant("kLoadColumns", columns)
-        .constant("kMembers", members)
+        .constant("kMembersAcross", shape.across).constant("kMembersDown", shape.down)
         .constant("kAbreast", abreast)
-        .constant("kInFlight", team->in_flight)
+        .constant("kLoadsAcross", loads_across).constant("kLoadsDown", loads_down).constant("kRowDilation", loads_down > 1 ? height.dilation : 1).constant("kColumnDilation", loads_across > 1 ? width.dilation : 1).flag("kWholeRows", whole_rows)
         .flag("kTallWindows", problem.axes[0].taps * problem.axes[1].taps > 1)
         .flag("kWritesParts", writes_parts)
         .flag("kReadsParts", reads_parts);
     return Launch(stub, arguments,
-                  ceil_div<Size>(items.count, threads / members) * (writes_parts ? parts : 1),
-                  members * abreast > 32 ? threads / 32 * abreast * cell_bytes : 0);
+                  ceil_div<Size>(items.count, threads / shape.members()) * (writes_parts ? parts : 1),
+                  group > 32 ? threads / 32 * abreast * cell_bytes : 0);
   };
 
   Schedule schedule{
-      {launch(team->members, parts > 1, false)},
-      concat(team->members, " threads per window, ", team->in_flight, " loads at once")};
+      {launch(*team, parts > 1, false)},
+      concat(team->down, "x", team->across, " threads per window")};
   if (parts > 1) {
-    schedule.launches.push_back(launch(std::min<Size>(32, kMostThreads / abreast), false, true));
+    schedule.launches.push_back(launch({std::min<Size>(32, kMostThreads / abreast), 1}, false, true));
     schedule.workspace_bytes = items.count * parts * cell_bytes;
   }
   return schedule;
