@@ -9,7 +9,7 @@ namespace transom::cuda {
 Stub::Stub(std::string_view file, std::string_view kernel, std::string_view arguments, int threads)
     : file_(file), kernel_(kernel), arguments_(arguments), threads_(threads) {
   constant("kThreads", threads);
-  constant("kMinBlocks", kernel.starts_with("Strip") || std::getenv("MINB") ? 1 : 0);
+  constant("kMinBlocks", kernel.starts_with("Strip") ? 1 : kernel == "Pixels" ? 4 : std::getenv("MINB") ? std::atoi(std::getenv("MINB")) : 0);
 }
 
 Stub& Stub::constant(std::string_view name, std::string_view value) {

@@ -199,7 +199,7 @@ struct PixelArguments {
   int column_band_at = 0;
   int copies_at = 0;
   int copy_bytes = 0;
-  int quad_words = 0;
+  int filtered_words = 0;
 };
 
 struct Matrix {

@@ -6,33 +6,14 @@
 
 namespace transom::cuda {
 
-/// The sums of 16 outputs by 8 lines. A lane has outputs g and g + 8 of lines 2q and 2q + 1, where
-/// g is lane / 4 and q is lane % 4.
-class BandSums {
- public:
-  BandSums() = default;
-  TRANSOM_INLINE explicit BandSums(int shift) {
-    TRANSOM_UNROLL for (int i = 0; i < 4; ++i) low_[i] = (1 << shift) / 2, high_[i] = 0;
-  }
-
-  /// `pixels` are positions 4q to 4q + 3 of line g.
-  TRANSOM_INLINE void add(const unsigned (&low)[2], const unsigned (&high)[2], unsigned pixels) {
-    multiply_byte_tiles<false>(low_, low, pixels);
-    multiply_byte_tiles<true>(high_, high, pixels);
-  }
-
-  /// Not yet clamped.
-  TRANSOM_INLINE int pixel(int i, int shift) const { return (high_[i] * 256 + low_[i]) >> shift; }
-
- private:
-  int low_[4];
-  int high_[4];
-};
-
 /// The weights of a tile's outputs along one axis, in shared memory. Source positions are counted
 /// in words of four, from the tile's first.
 class Band {
  public:
+  struct Weights {
+ unsigned low[2];
+ unsigned high[2];
+ };
   /// An output's entry is its first and last word, `words` words of low bytes, and as many of high.
   TRANSOM_INLINE Band(Byte* memory, int words)
       : entries_(reinterpret_cast<unsigned*>(memory)), words_(words) {}
@@ -62,7 +43,7 @@ class Band {
   }
 
   /// Takes the 16 outputs from `first` through their source, four words a step, and calls
-  /// `step(word, low, high)` with this lane's word and the weights of outputs `mine` on it.
+  /// `step(word, weights)` with this lane's word and the weights of outputs `mine` on it.
   template <class Step>
   TRANSOM_INLINE void walk(int first, const int (&mine)[2], Step step) const {
     const unsigned* const entries[2] = {entry(first + mine[0]), entry(first + mine[1])};
@@ -71,13 +52,14 @@ class Band {
     int base = entry(first)[0];
     _Pragma("unroll 1") do {
       const int word = base + threadIdx.x % 4;
-      unsigned low[2] = {};
-      unsigned high[2] = {};
+      Weights weights{};
       TRANSOM_UNROLL for (int i = 0; i < 2; ++i) {
         const int at = word - starts[i];
-        if (within(at, words_)) low[i] = entries[i][2 + at], high[i] = entries[i][2 + words_ + at];
+        if (!within(at, words_)) continue;
+ weights.low[i] = entries[i][2 + at];
+ weights.high[i] = entries[i][2 + words_ + at];
       }
-      step(word, low, high);
+      step(word, weights);
       base += 4;
     } while (base <= last);
   }
@@ -87,6 +69,32 @@ class Band {
 
   unsigned* entries_;
   int words_;
+};
+
+/// The sums of 16 outputs by 8 lines, in each channel. A lane has outputs g and g + 8 of lines 2q
+/// and 2q + 1, where g is lane / 4 and q is lane % 4.
+template <int kChannels>
+class BandSums {
+ public:
+  TRANSOM_INLINE explicit BandSums(int shift) : shift_(shift) {
+    TRANSOM_UNROLL for (int at = 0; at < 4 * kChannels; ++at) low_[at / 4][at % 4] = (1 << shift) / 2;
+  }
+
+  /// `pixels` are positions 4q to 4q + 3 of line g.
+  TRANSOM_INLINE void add(int channel, const Band::Weights& weights, unsigned pixels) {
+    multiply_byte_tiles<false>(low_[channel], weights.low, pixels);
+    multiply_byte_tiles<true>(high_[channel], weights.high, pixels);
+  }
+
+  /// Not yet clamped.
+  TRANSOM_INLINE int pixel(int channel, int output, int line) const {
+    return (high_[channel][output * 2 + line] * 256 + low_[channel][output * 2 + line]) >> shift_;
+  }
+
+ private:
+  int shift_;
+  int low_[kChannels][4];
+  int high_[kChannels][4] = {};
 };
 
 }  // namespace transom::cuda

@@ -46,23 +46,24 @@ class Direct {
     int plane = threadIdx.x;
     const int run = arguments.runs_per_row.take(plane);
     const int top = arguments.marches.take(plane) * arguments.rows_per_march;
-    if (plane >= arguments.planes_abreast || top >= tile.rows) return;
+    if (plane >= lesser(arguments.planes_abreast, tile.planes) || top >= tile.rows) return;
     Direct thread(arguments, tile, run);
     if (!thread.exists_[0]) return;
     const int first = 1 + top;
  const int end = 1 + lesser(top + arguments.rows_per_march, tile.rows);
-    wait_for_earlier_kernels();
-    _Pragma("unroll 1") for (; plane < tile.planes; plane += arguments.planes_abreast) {
-      thread.source_ =
-          settled(source_plane<Config>(pointers, shape, tile.plane + plane, tile.channel)
-                      .at(thread.depth_.position(0), 0, 0));
-      thread.result_ = result_plane<Config>(pointers, shape, tile.plane + plane, tile.channel)
-                                   .at(tile.z, tile.top + top, tile.left) + thread.results_[0];
+    thread.enter(pointers, tile, plane, top);
+ if constexpr (Config::kPrefetches) thread.prefetch_rows(arguments, tile, run, first, end);
+ wait_for_earlier_kernels();
+    _Pragma("unroll 1") while (true) {
       if constexpr (Config::kSharesLines) {
         thread.march_by_source(first, end);
       } else {
         thread.march_by_result(first, end);
       }
+      plane += arguments.planes_abreast;
+      if (plane >= tile.planes) return;
+ thread.enter(pointers, tile, plane, top);
+ if constexpr (Config::kPrefetches) thread.prefetch_rows(arguments, tile, run, first, end);
     }
   }
 
@@ -98,6 +99,32 @@ class Direct {
       sources_[place] = columns_[place].start * source.column_stride() + channel * source.channel_stride();
       results_[place] = column * result.column_stride() + channel * result.channel_stride();
     }
+  }
+
+  TRANSOM_INLINE void enter(const Pointers& pointers, const Tile& tile, int plane, int top) {
+    plane += tile.plane;
+    source_ = settled(source_plane<Config>(pointers, shape_, plane, tile.channel).at(depth_.position(0), 0, 0));
+    result_ = settled(result_plane<Config>(pointers, shape_, plane, tile.channel).at(tile.z, tile.top + top, tile.left) + results_[0]);
+  }
+
+  /// Asks the L2 for a whole march at once. The threads that march abreast take a row each.
+  TRANSOM_INLINE void prefetch_rows(const DirectArguments& arguments, const Tile& tile, int run, int first, int end) const {
+    constexpr int kLine = 128 / sizeof(T);
+    const int stride = source_plane<Config>({}, shape_, 0, 0).column_stride();
+    const Taps* const columns = table() + 1 + arguments.tiling.rows.value;
+    const int left = columns[0].position(0) * stride;
+    const int right = columns[tile.columns - 1].position(kTaps - 1) * stride + tile.channels - 1;
+    const int last = table()[end - 1].position(kRows - 1);
+    _Pragma("unroll 1") for (int y = table()[first].start + run; y <= last; y += arguments.runs_per_row.value) {
+      _Pragma("unroll 1") for (int x = left; x < right + kLine; x += kLine) {
+        TRANSOM_UNROLL for (int slice = 0; slice < kSlices; ++slice) prefetch_line(row_at(slice, y) + lesser(x, right));
+      }
+    }
+  }
+
+  TRANSOM_INLINE const T* row_at(int slice, int y) const {
+    const int slices = slice > 0 ? depth_.position(slice) - depth_.position(0) : 0;
+    return source_ + (slices * shape_.source.axis[kDepth] + y * shape_.source.axis[kHeight]);
   }
 
   /// Taps of zero weight are left out, so that an infinity beside a window stays out of it.
@@ -153,9 +180,7 @@ class Direct {
   TRANSOM_INLINE Line line(int y) const {
     Line filtered{};
     TRANSOM_UNROLL for (int slice = 0; slice < kSlices; ++slice) {
-      const int slices = slice > 0 ? depth_.position(slice) - depth_.position(0) : 0;
-      const T* const row = settled(
-          source_ + (slices * shape_.source.axis[kDepth] + y * shape_.source.axis[kHeight]));
+      const T* const row = settled(row_at(slice, y));
       TRANSOM_UNROLL for (int place = 0; place < kPlaces; ++place) {
         Value sums[kLanes];
         filter_across(row + sources_[place], place, sums);

@@ -216,11 +216,11 @@ TRANSOM_INLINE unsigned pair_from(const Pack<T, N>& a, int low, const Pack<T, N>
   }
 }
 
-/// The `value` of the thread `distance` lanes up the warp.
+/// The `value` of the lane whose number differs in the bit `distance`.
 template <class T>
-TRANSOM_INLINE T from_lane_above(const T& value, int distance) {
+TRANSOM_INLINE T from_lane_across(const T& value, int distance) {
   auto words = bit_cast<Pack<unsigned, sizeof(T) / 4>>(value);
-  TRANSOM_UNROLL for (unsigned& word : words.words) word = shuffle_down(word, distance);
+  TRANSOM_UNROLL for (unsigned& word : words.words) word = shuffle_across(word, distance);
   return bit_cast<T>(words);
 }
 

@@ -29,8 +29,8 @@ TRANSOM_INLINE void wait_for_earlier_kernels() {
 #endif
 }
 
-TRANSOM_INLINE unsigned shuffle_down(unsigned word, int distance) {
-  return __shfl_down_sync(0xffffffffU, word, distance);
+TRANSOM_INLINE unsigned shuffle_across(unsigned word, int distance) {
+  return __shfl_xor_sync(0xffffffffU, word, distance);
 }
 
 /// A global `address` + `stride` x `steps`, where `steps` is a small constant. This is one
@@ -61,6 +61,10 @@ TRANSOM_INLINE void prefetch(const void* address, unsigned bytes) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
 #endif
+}
+
+TRANSOM_INLINE void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 /// Each hexadecimal digit of `selector` picks one of the eight bytes of `low` and `high`.
@@ -231,7 +235,24 @@ TRANSOM_INLINE void start_copy(void* to, const void* from) {
 #endif
 }
 
-/// Waits for the calling thread's own.
+/// The same for bytes that will not be read again; or for zeros, unless they are `wanted`.
+TRANSOM_INLINE void start_last_copy(void* to, const void* from, bool wanted) {
+  const auto address = static_cast<unsigned>(__cvta_generic_to_shared(to));
+  unsigned long long policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(address),
+               "l"(from), "r"(wanted ? 16 : 0), "l"(policy) : "memory");
+}
+
+TRANSOM_INLINE void end_copy_group() { asm volatile("cp.async.commit_group;"); }
+
+/// Waits for all but the calling thread's latest groups.
+template <int kLatest>
+TRANSOM_INLINE void wait_for_copy_groups() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kLatest) : "memory");
+}
+
+/// Waits for all of the calling thread's copies.
 TRANSOM_INLINE void wait_for_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_all;" ::: "memory");

@@ -1,6 +1,6 @@
 // uint8 filtering with any number of taps, for interpolate and for preprocess. A block copies its
 // source rows to shared memory as they lie, filters them across into bytes, and filters those
-// down. Both passes are products with a banded matrix, 16 x 16 pixels to a warp.
+// down. Both passes are products with a banded matrix, 16 x 8 pixels to a warp.
 #pragma once
 
 #include "cuda/kernels/bands.cuh"
@@ -17,8 +17,6 @@ class Pixels {
   static constexpr int kPerPixel = Config::kInterleavedSource ? kChannels : 1;
   static constexpr int kSheets = kChannels / kPerPixel;
 
-  /// Four rows of two columns, after the first pass.
-  using Quad = Pack<unsigned, 2>;
 
  public:
   TRANSOM_INLINE static void run(const Pointers& pointers, const PixelArguments& arguments) {
@@ -58,24 +56,22 @@ class Pixels {
     width_ = reach(1, image_.left + tile_.left, tile_.columns, left_);
     // An odd number of 16-byte pieces, so that eight rows use all banks.
     pieces_ = (width_ * kPerPixel + 30) / 16 | 1;
-    rows_at_once_ = arguments.copy_bytes / (pieces_ * 256 * kSheets) * 16;
-    rows_at_once_ = lesser(rows_at_once_, ceil_div(height_, 16) * 16);
+    rows_at_once_ = arguments.copy_bytes / (pieces_ * 128 * kSheets) * 8;
+    rows_at_once_ = lesser(rows_at_once_, ceil_div(height_, 8) * 8);
   }
 
   TRANSOM_INLINE BasicAxis<int> axis(int a) const { return specialised<Config>(image_.axes[a]); }
 
-  /// The line or output that a lane's g stands for in the first or second half of a product. In
-  /// this order a lane ends with four neighbours.
-  TRANSOM_INLINE static int neighbour(int g, int half) { return g / 2 * 4 + half * 2 + g % 2; }
-
-  TRANSOM_INLINE Byte* copied(int sheet, int slot) const {
-    return shared_memory() + arguments_.copies_at + (sheet * rows_at_once_ + slot) * pieces_ * 16;
+  TRANSOM_INLINE Byte* copied(int sheet, int row) const {
+    return shared_memory() + arguments_.copies_at + (sheet * rows_at_once_ + row) * pieces_ * 16;
   }
 
-  TRANSOM_INLINE unsigned* quad(int channel, int column, int word) const {
-    const int line = (column / 16 * kChannels + channel) * arguments_.quad_words + word;
-    return reinterpret_cast<unsigned*>(shared_memory() + arguments_.copies_at + arguments_.copy_bytes) + line * 16 +
-           threadIdx.x % 32 / 4 * 2;
+  /// After the first pass, a word holds four rows of one column. A lane has one column in each half
+  /// of a group of 16.
+  TRANSOM_INLINE unsigned* filtered(int column, int half, int word) const {
+    const int line = (column / 8 + half) * arguments_.filtered_words + word;
+    return reinterpret_cast<unsigned*>(shared_memory() + arguments_.copies_at + arguments_.copy_bytes) +
+           line * 8 * kChannels + threadIdx.x % 32 / 4 * kChannels;
   }
 
   TRANSOM_INLINE bool copies_whole_rows() const {
@@ -106,10 +102,6 @@ class Pixels {
     }
   }
 
-  TRANSOM_INLINE static int slot_of(int row) {
-    return (row & ~14) | (row & 12) / 2 | (row & 2) * 4;  // Undoes neighbour().
-  }
-
   /// A row keeps its misalignment, since whole aligned pieces are copied.
   TRANSOM_INLINE void copy_rows(const Byte* source, int top) const {
     const int rows = lesser(rows_at_once_, height_ - top);
@@ -124,7 +116,7 @@ class Pixels {
           TRANSOM_UNROLL for (int sheet = 0; sheet < kSheets; ++sheet) {
             const Long start = offset_of(sheet, top + row);
             const int first = at - misalignment(source + start);
-            if (first < width_ * kPerPixel) copy(copied(sheet, slot_of(row)) + at, start, first);
+            if (first < width_ * kPerPixel) copy(copied(sheet, row) + at, start, first);
           }
         }
       }
@@ -144,7 +136,7 @@ class Pixels {
     for_each_piece([&](Byte* to, Long row, int first) {
       if (may_read(row + first, 16)) return start_copy(to, source + row + first);
       const int end = lesser(first + 16, width_ * kPerPixel);
-      _Pragma("unroll 4") for (int at = greater(first, 0); at < end; ++at) {
+      _Pragma("unroll 1") for (int at = greater(first, 0); at < end; ++at) {
         to[at - first] = source[row + at / kPerPixel * image_.column_stride +
                                 at % kPerPixel * image_.channel_stride];
       }
@@ -162,76 +154,75 @@ class Pixels {
     return kPerPixel == 1 ? words[0] : pick_bytes(two_pixels(0), two_pixels(2), 0x5410);
   }
 
-  TRANSOM_INLINE void filter_across(const Byte* source, int top) const {
-    const int g = threadIdx.x % 32 / 4;
-    const int shift = image_.axes[1].shift;
-    const int rows = lesser(rows_at_once_, height_ - top);
+  /// Calls `work(row, column)` for the calling warp's share of the tile's groups of 16 columns,
+  /// every `step` of `rows` rows.
+  template <class Work>
+  TRANSOM_INLINE void for_each_group(int rows, int step, Work work) const {
     _Pragma("unroll 1") for (int item = threadIdx.x / 32;; item += kWarps) {
       int row = item;
       const int column = arguments_.groups_across.take(row) * 16;
-      row *= 16;
-      if (row >= rows) return;
-      if (column >= tile_.columns) continue;
-      const unsigned* lines[2][kSheets];
-      unsigned selectors[2][kSheets];
-      BandSums sums[2][kChannels];
-      TRANSOM_UNROLL for (int at = 0; at < 2 * kChannels; ++at) {
-        const int half = at % 2;
-        const int sheet = at / 2 / kPerPixel;
-        const int lead = misalignment(source + offset_of(sheet, top + row + neighbour(g, half)));
-        lines[half][sheet] =
-            reinterpret_cast<const unsigned*>(copied(sheet, row + half * 8 + g) + (lead & 12));
-        selectors[half][sheet] = (0x3210 + (lead & 3) * 0x1111) & 0x7777;
-        sums[half][at / 2] = BandSums(shift);
+      if (row * step >= rows) return;
+      if (column < tile_.columns) work(row * step, column);
+    }
+  }
+
+  TRANSOM_INLINE void filter_across(const Byte* source, int top) const {
+    const int g = threadIdx.x % 32 / 4;
+    const int shift = image_.axes[1].shift;
+    for_each_group(lesser(rows_at_once_, height_ - top), 8, [&](int row, int column) {
+      const unsigned* lines[kSheets];
+      unsigned selectors[kSheets];
+      TRANSOM_UNROLL for (int sheet = 0; sheet < kSheets; ++sheet) {
+        const int lead = misalignment(source + offset_of(sheet, top + row + g));
+        lines[sheet] = reinterpret_cast<const unsigned*>(copied(sheet, row + g) + (lead & 12));
+        selectors[sheet] = (0x3210 + (lead & 3) * 0x1111) & 0x7777;
       }
-      across_.walk(column, {neighbour(g, 0), neighbour(g, 1)}, [&](int word, auto& low, auto& high) {
-        TRANSOM_UNROLL for (int at = 0; at < 2 * kSheets; ++at) {
-          const unsigned* const line = lines[at % 2][at / 2] + word * kPerPixel;
+      BandSums<kChannels> sums(shift);
+      // In this order of columns, a lane ends the second pass with four neighbours.
+      const int mine = g / 2 * 4 + g % 2;
+      across_.walk(column, {mine, mine + 2}, [&](int word, const Band::Weights& weights) {
+        TRANSOM_UNROLL for (int sheet = 0; sheet < kSheets; ++sheet) {
+          const unsigned* const line = lines[sheet] + word * kPerPixel;
           unsigned words[kPerPixel];
           TRANSOM_UNROLL for (int i = 0; i < kPerPixel; ++i) {
-            words[i] = pick_bytes(line[i], line[i + 1], selectors[at % 2][at / 2]);
+            words[i] = pick_bytes(line[i], line[i + 1], selectors[sheet]);
           }
-          TRANSOM_UNROLL for (int c = 0; c < kPerPixel; ++c) {
-            sums[at % 2][at / 2 + c].add(low, high, channel_of(words, c));
-          }
+          TRANSOM_UNROLL for (int c = 0; c < kPerPixel; ++c) sums.add(sheet + c, weights, channel_of(words, c));
         }
       });
-      TRANSOM_UNROLL for (int c = 0; c < kChannels; ++c) {
-        store<true>(quad(c, column, (top + row) / 4 + threadIdx.x % 4), Quad::of([&](int output) {
-          return saturated<4>([&](int i) { return sums[i / 2][c].pixel(output * 2 + i % 2, shift); })
-              .words[0];
-        }));
+      const int pair = (top + row) / 2 + threadIdx.x % 4;
+      TRANSOM_UNROLL for (int half = 0; half < 2; ++half) {
+        auto* const pairs = reinterpret_cast<unsigned short*>(filtered(column, half, pair / 2)) + pair % 2;
+        TRANSOM_UNROLL for (int c = 0; c < kChannels; ++c) {
+          pairs[2 * c] = saturate_pair(sums.pixel(c, half, 0), sums.pixel(c, half, 1), 0);
+        }
       }
-    }
+    });
   }
 
   TRANSOM_INLINE void filter_down(int plane) const {
     const int g = threadIdx.x % 32 / 4;
-    const int shift = image_.axes[0].shift;
-    _Pragma("unroll 1") for (int item = threadIdx.x / 32;; item += kWarps) {
-      int row = item;
-      const int column = arguments_.groups_across.take(row) * 16;
-      row *= 16;
-      if (row >= tile_.rows) return;
-      if (column >= tile_.columns) continue;
-      BandSums sums[2][kChannels];
-      TRANSOM_UNROLL for (int at = 0; at < 2 * kChannels; ++at) sums[at % 2][at / 2] = BandSums(shift);
-      down_.walk(row, {g, g + 8}, [&](int word, auto& low, auto& high) {
-        TRANSOM_UNROLL for (int c = 0; c < kChannels; ++c) {
-          const Quad pixels = load<2, true>(quad(c, column, word));
-          TRANSOM_UNROLL for (int half = 0; half < 2; ++half) sums[half][c].add(low, high, pixels[half]);
+    for_each_group(tile_.rows, 16, [&](int row, int column) {
+      unsigned pixels[2][kChannels] = {};
+      _Pragma("unroll 1") for (int half = 1; half >= 0; --half) {
+        BandSums<kChannels> sums(image_.axes[0].shift);
+        down_.walk(row, {g, g + 8}, [&](int word, const Band::Weights& weights) {
+          const unsigned* const words = filtered(column, half, word);
+          TRANSOM_UNROLL for (int c = 0; c < kChannels; ++c) sums.add(c, weights, words[c]);
+        });
+        TRANSOM_UNROLL for (int at = 0; at < 2 * kChannels; ++at) {
+          unsigned& four = pixels[at % 2][at / 2];
+          four = saturate_pair(sums.pixel(at / 2, at % 2, 0), sums.pixel(at / 2, at % 2, 1), four);
         }
-      });
-      TRANSOM_UNROLL for (int output = 0; output < 2; ++output) {
-        write(plane, row + g + output * 8, column + threadIdx.x % 4 * 4,
-              [&](int i, int c) { return sums[i / 2][c].pixel(output * 2 + i % 2, shift); });
       }
-    }
+      TRANSOM_UNROLL for (int output = 0; output < 2; ++output) {
+        write(plane, row + g + output * 8, column + threadIdx.x % 4 * 4, pixels[output]);
+      }
+    });
   }
 
-  /// Writes four neighbours, given `pixel(which, channel)`.
-  template <class Pixel>
-  TRANSOM_INLINE void write(int plane, int row, int column, Pixel pixel) const {
+  /// Writes four neighbours, given a word of each channel.
+  TRANSOM_INLINE void write(int plane, int row, int column, const unsigned (&pixels)[kChannels]) const {
     constexpr bool kInterleaved = Config::kInterleavedResult;
     if (row >= tile_.rows || column >= tile_.columns) return;
     const auto which = [](int at) { return kInterleaved ? at / kChannels : at % 4; };
@@ -239,12 +230,13 @@ class Pixels {
     Result* places[kChannels];
     TRANSOM_UNROLL for (int part = 0; part < kChannels; ++part) {
       const auto channel = [&](int i) { return kInterleaved ? (part * 4 + i) % kChannels : part; };
-      const auto value = [&](int i) { return pixel(which(part * 4 + i), channel(i)); };
-      if constexpr (kSame<Result, Byte>) {
-        packs[part] = saturated<4>(value);
+      const auto value = [&](int i) { return Pack<Byte, 4>{{pixels[channel(i)]}}[which(part * 4 + i)]; };
+      if constexpr (!kSame<Result, Byte>) {
+        packs[part] = Pack<Result, 4>::of([&](int i) { return images_.normalised(value(i), channel(i)); });
+      } else if constexpr (kInterleaved) {
+        packs[part] = Pack<Byte, 4>::of(value);
       } else {
-        packs[part] = Pack<Result, 4>::of(
-            [&](int i) { return images_.normalised(clamped(value(i), 0, 255), channel(i)); });
+        packs[part] = {{pixels[part]}};
       }
       places[part] = part == 0 ? settled(images_.result(plane, row, column, 0))
                                : places[part - 1] + (kInterleaved ? 4 : arguments_.result_channel_stride);

@@ -162,7 +162,7 @@ class Team {
   /// Leaves the whole team's result with member 0.
   TRANSOM_INLINE static void combine_team(Cells& cells, int member) {
     TRANSOM_UNROLL for (int lanes = lesser(kGroup, 32) / 2; lanes >= kAbreast; lanes /= 2) {
-      combine(cells, from_lane_above(cells, lanes));
+      combine(cells, from_lane_across(cells, lanes));
     }
     if constexpr (kGroup > 32) {
       constexpr int kPerWarp = 32 / kAbreast;

@@ -1,4 +1,4 @@
-// Plans the two kernels of kernels/linear.cuh.
+// Plans kernels/tensor_linear.cuh and kernels/dot_linear.cuh.
 #include "cuda/planners/arrangement.hpp"
 
 namespace transom::cuda {
@@ -36,7 +36,7 @@ Schedule schedule_for(const Problem& problem, std::string_view kernel, Size thre
       product.rows,           product.in_features,    product.out_features,
       matrix(product.source), matrix(product.weight), matrix(product.bias),
       matrix(product.result), divisor_by(row_groups), static_cast<int>(product.has_bias)};
-  Stub stub("linear.cuh", kernel, "LinearArguments", static_cast<int>(threads));
+  Stub stub(kernel == "DotLinear" ? "dot_linear.cuh" : "tensor_linear.cuh", kernel, "LinearArguments", static_cast<int>(threads));
   stub.alias("Element", problem.dtype)
       .constant("kSplit", split)
       .constant("kRows", rows)
@@ -70,26 +70,24 @@ Verdict judge_tensor(const Problem& problem, const Hardware& hardware) {
 
 std::optional<Schedule> plan_tensor(const Problem& problem, const Hardware& hardware, int variant) {
   const core::Product& product = problem.product;
-  const bool narrow = product.out_features < Size{hardware.multiprocessors} * 16;
-  const Size split = power_of_two_in(product.in_features / 128, 1, narrow ? 16 : 8);
+  constexpr Size kTurnBytes = 256;
+  const Size split = power_of_two_in(product.in_features / 256, 1, 8);
   const Size rows = product.rows > 8 ? 16 : 8;
+  const bool streams = packs(problem, product.weight);
+  // Sixteen features read the input half as often, and eight spread better over the device.
+  const bool narrow = product.out_features < Size{hardware.multiprocessors} * 16;
+  const bool tall = !narrow && (rows > 8 || split < 8 || !streams);
+  const Effort standard{tall ? 16 : 8, streams && !(tall && split == 8) ? 2 : 1};
   std::vector<Effort> others;
-  for (const Size features : {4, 8, 16, 32}) {
-    for (const Size turns : {1, 2, 4}) {
-      if ((round_up(features, 16) + rows) * turns * split > 1600 || (features == 4 && !narrow))
-        continue;
-      others.push_back({features, turns});
+  for (const Size features : {8, 16}) {
+    for (Size turns = 1; turns <= (streams ? 3 : 1); ++turns) {
+      if (split * features * turns * kTurnBytes <= kSharedBytes) others.push_back({features, turns});
     }
   }
-  // With 16 rows, or loads of single elements, more turns cost more in registers than they gain.
-  const bool light = packs(problem, product.weight) && rows == 8;
-  const auto effort = pick_variant(Effort{narrow ? 8 : 16, light    ? 4
-                                                           : narrow ? 2
-                                                                    : 1},
-                                   others, variant);
+  const auto effort = pick_variant(standard, others, variant);
   if (!effort) return std::nullopt;
   return schedule_for(problem, "TensorLinear", split * 32, split, rows, *effort,
-                      split * rows * (round_up(effort->features, 16) + 4) * 4);
+                      split * effort->features * effort->turns_in_flight * kTurnBytes);
 }
 
 std::optional<Schedule> plan_dot(const Problem& problem, const Hardware& hardware, int variant) {

@@ -6,7 +6,7 @@
 namespace transom::cuda {
 namespace {
 
-constexpr int kThreads = 128;
+constexpr int kThreads = 256;
 constexpr int kFirstByteTensorCores = 75;
 
 struct Effort {
@@ -52,12 +52,12 @@ struct Layout {
                   round_up(job.most([](const auto& image) { return image.columns.taps; }) + 3, 8) / 4};
     row_band_bytes = round_up(tile.rows, 16) * (band_words[0] + 1) * 8;
     copies_at = row_band_bytes + round_up(tile.columns, 16) * (band_words[1] + 1) * 8;
-    const Size sixteen_rows = ((width * per_pixel + 30) / 16 | 1) * 256 * channels / per_pixel;
-    quad_words = round_up(height, 16) / 4;
+    const Size eight_rows = ((width * per_pixel + 30) / 16 | 1) * 128 * channels / per_pixel;
+    filtered_words = round_up(height, 8) / 4;
     // A last step reads up to three words too many, at a weight of zero.
-    const Size others = copies_at + (ceil_div<Size>(tile.columns, 16) * channels * quad_words + 3) * 64;
+    const Size others = copies_at + (ceil_div<Size>(tile.columns, 16) * filtered_words * 2 + 3) * channels * 32;
     const Size room = std::min(wanted_copy_bytes, (kSharedBytes - others) / 256 * 256);
-    copy_bytes = std::clamp(room, sixteen_rows, ceil_div<Size>(height, 16) * sixteen_rows);
+    copy_bytes = std::clamp(room, eight_rows, ceil_div<Size>(height, 8) * eight_rows);
     bytes = others + copy_bytes;
   }
 
@@ -65,7 +65,7 @@ struct Layout {
   Size row_band_bytes = 0;
   Size copies_at = 0;
   Size copy_bytes = 0;
-  Size quad_words = 0;
+  Size filtered_words = 0;
   Size bytes = 0;
 };
 
@@ -138,7 +138,7 @@ Schedule schedule_for(const Job& job, const TileShape& tile, const Effort& effor
   arguments.column_band_at = to(layout.row_band_bytes);
   arguments.copies_at = to(layout.copies_at);
   arguments.copy_bytes = to(layout.copy_bytes);
-  arguments.quad_words = to(layout.quad_words);
+  arguments.filtered_words = to(layout.filtered_words);
   Stub stub = job.problem.stub("pixels.cuh", "Pixels", "PixelArguments", kThreads);
   stub.alias("Result", job.result_dtype)
       .constant("kChannels", job.problem.inner)

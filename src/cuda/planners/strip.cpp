@@ -11,12 +11,16 @@ Verdict forward_preference(const Problem& problem, const Hardware& hardware) {
   const Size taps = problem.window_taps();
   const Size row_taps = problem.axes[kWidth].taps;
   const bool long_rows = problem.inner == 1 && row_taps > 12 && overlap(problem) <= 4;
-  if (taps >= 32 && (long_rows || (has_few_outputs(problem, hardware) && overlap(problem) <= 64))) {
+  const bool few = has_few_outputs(problem, hardware) && overlap(problem) <= 64;
+  if (taps >= 32 && (long_rows || (few && (problem.inner == 1 || taps > 320)))) {
     return Verdict::capable("a team of threads reads such windows better");
   }
-  // Maxima share work between windows and sums do not, so sums give way earlier.
-  const bool large =
-      taps > (problem.family == Family::Max || has_depth(problem) ? 64 : 63) || row_taps >= 24;
+  // Maxima share work between windows and sums do not, so sums give way earlier. Pairs of channels
+  // halve the work again, and 'sweep' folds each slice of a volume on its own.
+  const bool maximum = problem.family == Family::Max;
+  const bool pairs = maximum && size_of(problem.dtype) == 2 && problem.inner > 1 && problem.axes[kWidth].stride > 1;
+  const Size most_taps = has_depth(problem) ? 216 : pairs && problem.inner > 4 ? 361 : maximum ? 81 : 63;
+  const bool large = taps > most_taps || row_taps >= 24;
   if (large && overlap(problem) > 4 && !is_dilated(problem)) {
     return Verdict::capable("its cost grows with large windows that overlap");
   }
@@ -57,9 +61,9 @@ std::pair<Size, Size> last_tile(const Problem& problem, const StripTile& tile, i
 std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, int variant) {
   Arrangement problem(original);
   problem.with_planes_as_rows();
-  const std::vector<StripTile> tiles = StripTile::ranked(problem, hardware);
+  const std::vector<StripTile> tiles = StripTile::cheapest(problem, hardware, variant + 1);
   if (variant >= std::min<Size>(std::ssize(tiles), kMostVariants)) return std::nullopt;
-  const StripTile& tile = tiles[variant];
+  const StripTile& tile = tiles.back();
   const int threads = tile.block_threads(hardware);
 
   Stub stub = problem.is_backward()

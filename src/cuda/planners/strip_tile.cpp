@@ -1,7 +1,8 @@
 #include "cuda/planners/strip_tile.hpp"
 
-#include <cmath>
 #include <numeric>
+
+#include "cuda/planners/cost.hpp"
 
 namespace transom::cuda {
 namespace {
@@ -10,7 +11,7 @@ constexpr Size kMostLoaded = 640;
 constexpr Size kMostAdditions = 1200;
 constexpr Size kMostSums = 64;
 
-constexpr double real(Size value) { return static_cast<double>(value); }
+
 
 /// The sides to try along an axis. A short axis is cut evenly, unless its columns move in packs.
 std::vector<Size> sides_along(const Arrangement& problem, int a, Size unit, Size most) {
@@ -31,27 +32,23 @@ StripTile StripTile::smallest(const Arrangement& problem) {
   return {problem, sides, 1};
 }
 
-std::vector<StripTile> StripTile::ranked(const Arrangement& problem, const Hardware& hardware) {
+std::vector<StripTile> StripTile::cheapest(const Arrangement& problem, const Hardware& hardware, std::size_t count) {
   const auto [depth, height, width] = smallest(problem).sides_;
   const Size widest = problem.inner == 1 ? 32 / sum_bytes(problem) : problem.lanes() == 1 ? 8 : 4;
   const Size deepest = overlap(problem.axes[kDepth]) > 1 ? 4 : 1;
-  std::vector<std::pair<double, StripTile>> costs;
-  for (int lanes = problem.lanes(); lanes > 0 && (costs.empty() || lanes * 2 >= problem.lanes());
+  Cheapest<StripTile> tiles(count);
+  for (int lanes = problem.lanes(); lanes > 0 && (tiles.choices().empty() || lanes * 2 >= problem.lanes());
        lanes /= 2) {
     for (const Size slices : sides_along(problem, kDepth, depth, deepest)) {
       for (const Size rows : sides_along(problem, kHeight, height, 16)) {
         for (const Size columns : sides_along(problem, kWidth, width, widest)) {
           const StripTile tile(problem, {slices, rows, columns}, lanes);
-          if (tile.fits()) costs.emplace_back(tile.microseconds(hardware), tile);
+          if (tile.fits()) tiles.offer(tile, tile.microseconds(hardware));
         }
       }
     }
   }
-  std::ranges::stable_sort(costs, {}, [](const auto& cost) { return cost.first; });
-  std::vector<StripTile> tiles;
-  tiles.reserve(costs.size());
-  for (const auto& [cost, tile] : costs) tiles.push_back(tile);
-  return tiles;
+  return tiles.choices();
 }
 
 Size StripTile::pitch(int a) const {
@@ -137,7 +134,7 @@ double StripTile::folds() const {
   return real(count) * (problem_->has_indices() ? 3 : 1) / (is_paired() ? 2 : 1);
 }
 
-/// A soft maximum over the resources that can bind. The constants are fitted to timings of many
+/// The constants are fitted to timings of many
 /// tiles on an H200.
 double StripTile::microseconds(const Hardware& hardware) const {
   const Arrangement& problem = *problem_;
@@ -147,7 +144,8 @@ double StripTile::microseconds(const Hardware& hardware) const {
   const Axis& width = problem.axes[kWidth];
   const Size reach = problem.is_backward() ? points(kWidth) : advance() - width.stride + width.span();
   const Size taps = problem.is_backward() ? reach : std::min(points(kWidth), sides_[kWidth] * width.taps);
-  const Size loads = rows * std::min(taps, ceil_div(reach - 1, load_columns()) + 1);
+  // The assembler takes apart a load whose elements are not all used.
+  const Size loads = rows * (taps < reach ? taps : std::min(taps, ceil_div(reach - 1, load_columns()) + 1));
   const Size stores = results() / lanes_ / store_columns();
 
   double moves = 0;
@@ -163,29 +161,25 @@ double StripTile::microseconds(const Hardware& hardware) const {
     };
     moves += real(is_load ? loads : stores);
     lines += real(is_load ? loads : stores) * touched(128);
-    sectors += is_load ? 0.66 * real(rows * advance() * lanes_ * bytes) / 32
-                       : 1.04 * real(stores) * (touched(32) + 0.03);
+    sectors += is_load ? 0.77 * real(rows * advance() * lanes_ * bytes) / 32
+                       : 0.82 * real(stores) * (touched(32) + 0.03);
   };
   count(true, element);
   count(false, element);
   if (index > 0) count(problem.is_backward(), index);
 
   const double instructions =
-      30 + 4.8 * moves + 1.5 * folds() + 8 * real(rows) + 9.6 * real(results());
-  const double registers = 23 + 0.5 * real(rows * taps * lanes_ * element) / 4 + 1 * real(results());
+      34 + 3.3 * moves + 2 * folds() + 6.7 * real(rows) + 9.4 * real(results());
+  const double registers = 24 + 0.5 * real(rows * taps * lanes_ * element) / 4 + 1 * real(results());
   const double each = real(threads()) / hardware.multiprocessors;
-  const double bytes = real(problem.source_elements() + problem.result_elements()) * real(element) +
-                       real(problem.is_backward() ? problem.source_elements() : problem.result_elements()) * real(index);
-  const std::array bounds{
-      bytes / hardware.multiprocessors / 31800,                    // Memory.
+  return soft_maximum({
+      memory_microseconds(problem, hardware) * (1 + 0.0062 * real(results() / sides_[kWidth] / lanes_)),                    // Memory.
       each * instructions / 250000,                                // Issue.
-      each * (0.74 * lines + 0.84 * moves / 32) / 1980,               // L1.
+      each * (0.84 * lines + 1.9 * moves / 32) / 1980,               // L1.
       each * sectors / 1420,                                       // L2.
-      real(threads()) / block_threads(hardware) / 830,             // Starting blocks.
-      each * 0.94 * std::clamp(registers, 32.0, 255.0) / 65536};    // Latency.
-  double sum = 0;
-  for (const double bound : bounds) sum += std::pow(bound, 6);
-  return std::pow(sum, 1.0 / 6) + 0.0031 * instructions;
+      real(threads()) / block_threads(hardware) / kBlocksPerMicrosecond,             // Starting blocks.
+      each * 0.77 * std::clamp(registers, 32.0, 255.0) / 65536, // Latency.
+ }) + 0.0021 * instructions;
 }
 
 }  // namespace transom::cuda

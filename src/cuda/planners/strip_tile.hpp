@@ -13,8 +13,10 @@ class StripTile {
 
   /// One output; or for a gradient one stride, since its tiles are whole numbers of them.
   static StripTile smallest(const Arrangement& problem);
-  /// The tiles that fit, cheapest first.
-  static std::vector<StripTile> ranked(const Arrangement& problem, const Hardware& hardware);
+  /// The cheapest `count` tiles that fit, in order.
+ static std::vector<StripTile> cheapest(const Arrangement& problem, const Hardware& hardware, std::size_t count);
+
+ bool operator==(const StripTile&) const = default;
 
   [[nodiscard]] Size side(int a) const { return sides_[a]; }
   [[nodiscard]] int lanes() const { return lanes_; }

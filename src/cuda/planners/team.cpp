@@ -36,7 +36,7 @@ Verdict judge(const Problem& problem, const Hardware& hardware) {
   }
   const Size taps = problem.window_taps();
   const bool few_outputs = has_few_outputs(problem, hardware);
-  if (taps < 32) return Verdict::capable("the windows are too small to share");
+  if (taps < 32 && !(problem.family == Family::Max && !is_sliding(problem))) return Verdict::capable("the windows are too small to share");
   if (problem.family == Family::Average && !is_sliding(problem)) {
     // A team's size follows the window's, so resizing would compile many kernels.
     const bool suits = problem.resizes != 0
@@ -44,7 +44,7 @@ Verdict judge(const Problem& problem, const Hardware& hardware) {
                            : problem.axes[kWidth].taps >= 14 || taps >= 1024 || few_outputs;
     if (!suits) return Verdict::capable("uneven windows load wider in 'separable'");
   }
-  if (overlap(problem) > (few_outputs ? 64 : 4)) return Verdict::capable("the windows overlap");
+  if (overlap(problem) > (few_outputs || taps < 32 ? 64 : 4)) return Verdict::capable("the windows overlap");
   return Verdict::preferred();
 }
 
@@ -71,9 +71,10 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
   // About eight loads a thread did best, with at least eight threads on a planar window so that
   // they use whole sectors. Larger teams than that only serve to fill the device.
   const Size wanted = Size{hardware.multiprocessors} * 1024;
-  const Size most = std::min(kMostThreads / abreast, power_of_two_above(ceil_div<Size>(loads, 16)));
-  const Size least =
-      problem.inner > 1 ? 1 : std::clamp<Size>(loads / (columns > 1 ? 12 : 32), std::clamp<Size>(loads / 2, 1, columns > 1 ? 8 : 4), 32);
+  const Size most = std::min(kMostThreads / abreast, power_of_two_above(ceil_div<Size>(loads, 8)));
+  const Size per_sector = std::max<Size>(32 / (problem.inner * columns * size_of(problem.dtype)), 1);
+  const Size least = std::max(std::clamp<Size>(std::min(columns > 1 ? 8 : per_sector, loads / (columns > 1 ? 2 : 12)), 1, 8),
+                              problem.inner > 1 ? 1 : std::min<Size>(loads / (columns > 1 ? 12 : 32), 32));
   const Size members =
       power_of_two_above(std::max(std::min(ceil_div<Size>(wanted, items.count), most), least));
   std::vector<Team> others;

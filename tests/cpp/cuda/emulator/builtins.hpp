@@ -20,5 +20,10 @@
 #define floorf __builtin_floorf
 #define rintf __builtin_rintf
 
+inline void __syncwarp() {
+  unsigned words[32] = {};
+  emulator::exchange_in_warp(words, 1, words);
+}
+
 inline double sinpi(double x) { return __builtin_sin(x * 3.141592653589793); }
 inline float sinpif(float x) { return static_cast<float>(sinpi(x)); }

@@ -15,6 +15,7 @@ inline unsigned char* shared_memory() { return emulator::current().shared; }
 inline void wait_for_earlier_kernels() {}
 
 inline void prefetch(const void* /*address*/, unsigned /*bytes*/) {}
+inline void prefetch_line(const void* /*address*/) {}
 inline float rough_reciprocal(float x) { return 1 / x; }
 
 template <class T>
@@ -48,11 +49,10 @@ inline void add_where_equal(unsigned pair, int number, float& low_sum, float low
   if (static_cast<int>(pair >> 16) == number) high_sum += high_share;
 }
 
-inline unsigned shuffle_down(unsigned word, int distance) {
+inline unsigned shuffle_across(unsigned word, int distance) {
   unsigned all[32];
   emulator::exchange_in_warp(&word, 1, all);
-  const unsigned lane = threadIdx.x % 32 + distance;
-  return lane < 32 ? all[lane] : word;
+  return all[threadIdx.x % 32 ^ distance];
 }
 
 inline float max_or_nan(float a, float b) {
@@ -156,6 +156,14 @@ inline void start_copy(void* to, const void* from) {
   memcpy(to, from, 16);
 }
 
+inline void start_last_copy(void* to, const void* from, bool wanted) {
+  alignas(16) static constexpr char kZeros[16] = {};
+  start_copy(to, wanted ? from : kZeros);
+}
+
+inline void end_copy_group() {}
+template <int kLatest>
+void wait_for_copy_groups() {}
 inline void wait_for_copies() {}
 
 inline void load_once(const void* address, unsigned (&words)[4]) {
