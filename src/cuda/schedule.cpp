@@ -9,7 +9,6 @@ namespace transom::cuda {
 Stub::Stub(std::string_view file, std::string_view kernel, std::string_view arguments, int threads)
     : file_(file), kernel_(kernel), arguments_(arguments), threads_(threads) {
   constant("kThreads", threads);
-  constant("kMinBlocks", kernel.starts_with("Strip") ? 1 : kernel == "Pixels" ? 4 : std::getenv("MINB") ? std::atoi(std::getenv("MINB")) : 0);
 }
 
 Stub& Stub::constant(std::string_view name, std::string_view value) {
@@ -45,7 +44,7 @@ std::string Stub::source(bool loads_aligned, bool stores_aligned) const {
                       "constexpr bool kStoresAligned = ", stores_aligned, ";\n",
                       "#include \"cuda/kernels/", file_, "\"\n",
                       "using namespace transom::cuda;\n",  //
-                      "struct Config {\n", members_, "};\n", "TRANSOM_KERNEL(", entry(), ", ",
+                      "struct Config {\n", members_, "  static constexpr int kResidentBlocks = ", resident_blocks_ == 0 && std::getenv("MINB") ? 1 : resident_blocks_, ";\n};\n", "TRANSOM_KERNEL(", entry(), ", ",
                       kernel_, ", ", arguments_, ")\n");
 }
 

@@ -25,6 +25,13 @@ class Stub {
   Stub& alias(std::string_view name, std::string_view type);
   Stub& alias(std::string_view name, DType dtype);
 
+  /// Leaves registers for this many blocks a multiprocessor; 1 unless told. With 0 the assembler
+  /// aims for as many as it can, even if each load then has to wait for the one before.
+  Stub& resident_blocks(int count) {
+    resident_blocks_ = count;
+    return *this;
+  }
+
   [[nodiscard]] int threads() const { return threads_; }
   /// The kernel's name in the compiled module, and in profilers.
   [[nodiscard]] std::string entry() const;
@@ -37,6 +44,7 @@ class Stub {
   std::string_view kernel_;
   std::string_view arguments_;
   int threads_;
+  int resident_blocks_ = 1;
   std::string members_;
 };
 

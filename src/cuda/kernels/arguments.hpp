@@ -139,6 +139,7 @@ struct DirectArguments {
   Divisor marches;  // Per tile.
   int rows_per_march;
   int planes_abreast;
+  int prefetches;
 };
 
 struct SeparableArguments {

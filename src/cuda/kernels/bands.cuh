@@ -42,27 +42,49 @@ class Band {
     }
   }
 
-  /// Takes the 16 outputs from `first` through their source, four words a step, and calls
-  /// `step(word, weights)` with this lane's word and the weights of outputs `mine` on it.
-  template <class Step>
-  TRANSOM_INLINE void walk(int first, const int (&mine)[2], Step step) const {
-    const unsigned* const entries[2] = {entry(first + mine[0]), entry(first + mine[1])};
-    const int starts[2] = {int(entries[0][0]), int(entries[1][0])};
-    const int last = entry(first + 15)[1];
-    int base = entry(first)[0];
-    _Pragma("unroll 1") do {
-      const int word = base + threadIdx.x % 4;
+  /// One lane's view of 16 outputs, which go through their source four words a step.
+  class Group {
+   public:
+    TRANSOM_INLINE Group(const Band& band, int first, const int (&mine)[2])
+        : entries_{band.entry(first + mine[0]), band.entry(first + mine[1])},
+          words_(band.words_),
+          first_word_(band.entry(first)[0] + threadIdx.x % 4),
+          steps_((band.entry(first + 15)[1] - band.entry(first)[0]) / 4 + 1) {
+      TRANSOM_UNROLL for (int step = 0; step < kKept; ++step) kept_[step] = weights_at(step);
+    }
+
+    TRANSOM_INLINE int first_word() const { return first_word_; }
+
+    /// Calls `take(words after the first, weights)` for each step.
+    template <class Take>
+    TRANSOM_INLINE void walk(Take take) const {
+      TRANSOM_UNROLL for (int step = 0; step < kKept; ++step) {
+        if (step > 0 && step >= steps_) return;
+        take(step * 4, kept_[step]);
+      }
+      _Pragma("unroll 1") for (int step = kKept; step < steps_; ++step) take(step * 4, weights_at(step));
+    }
+
+   private:
+    static constexpr int kKept = 4;
+
+    TRANSOM_INLINE Weights weights_at(int step) const {
       Weights weights{};
       TRANSOM_UNROLL for (int i = 0; i < 2; ++i) {
-        const int at = word - starts[i];
+        const int at = first_word_ + step * 4 - entries_[i][0];
         if (!within(at, words_)) continue;
- weights.low[i] = entries[i][2 + at];
- weights.high[i] = entries[i][2 + words_ + at];
+        weights.low[i] = entries_[i][2 + at];
+        weights.high[i] = entries_[i][2 + words_ + at];
       }
-      step(word, weights);
-      base += 4;
-    } while (base <= last);
-  }
+      return weights;
+    }
+
+    const unsigned* entries_[2];
+    int words_;
+    int first_word_;
+    int steps_;
+    Weights kept_[kKept];
+  };
 
  private:
   TRANSOM_INLINE unsigned* entry(int output) const { return entries_ + output * 2 * (words_ + 1); }

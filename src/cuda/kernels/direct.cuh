@@ -52,7 +52,7 @@ class Direct {
     const int first = 1 + top;
  const int end = 1 + lesser(top + arguments.rows_per_march, tile.rows);
     thread.enter(pointers, tile, plane, top);
- if constexpr (Config::kPrefetches) thread.prefetch_rows(arguments, tile, run, first, end);
+ if (Config::kSharesLines && arguments.prefetches) thread.prefetch_rows(arguments, tile, run, first, end);
  wait_for_earlier_kernels();
     _Pragma("unroll 1") while (true) {
       if constexpr (Config::kSharesLines) {
@@ -63,7 +63,7 @@ class Direct {
       plane += arguments.planes_abreast;
       if (plane >= tile.planes) return;
  thread.enter(pointers, tile, plane, top);
- if constexpr (Config::kPrefetches) thread.prefetch_rows(arguments, tile, run, first, end);
+ if (Config::kSharesLines && arguments.prefetches) thread.prefetch_rows(arguments, tile, run, first, end);
     }
   }
 

@@ -5,7 +5,7 @@
 
 // Defines a stub's entry point.
 #define TRANSOM_KERNEL(entry, Kernel, Arguments)                                                \
-  extern "C" __global__ void __launch_bounds__(Config::kThreads, Config::kMinBlocks) entry(                         \
+  extern "C" __global__ void __launch_bounds__(Config::kThreads, Config::kResidentBlocks) entry(                         \
       const __grid_constant__ Pointers pointers, const __grid_constant__ Arguments arguments) { \
     Kernel<Config>::run(pointers, arguments);                                                   \
   }

@@ -16,6 +16,10 @@ class Pixels {
   // Copied rows hold one channel, or all of them interleaved.
   static constexpr int kPerPixel = Config::kInterleavedSource ? kChannels : 1;
   static constexpr int kSheets = kChannels / kPerPixel;
+  // After the first pass a word holds four rows of one column. A group's 16 columns lie together,
+  // with a gap that spreads a warp's words over the banks.
+  static constexpr int kHalfGroup = 8 * kChannels;
+  static constexpr int kWordPitch = 2 * kHalfGroup + 8;
 
 
  public:
@@ -46,7 +50,7 @@ class Pixels {
         image_(images.image),
         tile_(images.tile),
         down_(shared_memory(), arguments.band_words[0]),
-        across_(shared_memory() + arguments.column_band_at, arguments.band_words[1]) {
+        across_(shared_memory() + arguments.column_band_at, arguments.band_words[1]), shift_across_(image_.axes[1].shift) {
     const auto reach = [&](int a, int first, int count, int& origin) {
       origin = core::window(axis(a), first).start;
       const Window<int> last = core::window(axis(a), first + count - 1);
@@ -58,6 +62,10 @@ class Pixels {
     pieces_ = (width_ * kPerPixel + 30) / 16 | 1;
     rows_at_once_ = arguments.copy_bytes / (pieces_ * 128 * kSheets) * 8;
     rows_at_once_ = lesser(rows_at_once_, ceil_div(height_, 8) * 8);
+    TRANSOM_UNROLL for (int corner = 0; corner < 4; ++corner) {
+      const Long start = offset_of(corner / 2 * (kSheets - 1), corner % 2 * (height_ - 1));
+      is_inside_ &= may_copy(start - 15, width_ * kPerPixel + 30);
+    }
   }
 
   TRANSOM_INLINE BasicAxis<int> axis(int a) const { return specialised<Config>(image_.axes[a]); }
@@ -66,16 +74,16 @@ class Pixels {
     return shared_memory() + arguments_.copies_at + (sheet * rows_at_once_ + row) * pieces_ * 16;
   }
 
-  /// After the first pass, a word holds four rows of one column. A lane has one column in each half
-  /// of a group of 16.
-  TRANSOM_INLINE unsigned* filtered(int column, int half, int word) const {
-    const int line = (column / 8 + half) * arguments_.filtered_words + word;
+  /// The calling lane's first column in a group of 16, after the first pass.
+  TRANSOM_INLINE unsigned* filtered(int column, int word) const {
     return reinterpret_cast<unsigned*>(shared_memory() + arguments_.copies_at + arguments_.copy_bytes) +
-           line * 8 * kChannels + threadIdx.x % 32 / 4 * kChannels;
+           (column / 16 * arguments_.filtered_words + word) * kWordPitch + threadIdx.x % 32 / 4 * kChannels;
   }
 
-  TRANSOM_INLINE bool copies_whole_rows() const {
-    return image_.column_stride == kPerPixel && (kPerPixel == 1 || image_.channel_stride == 1);
+  /// Whether the image's rows lie as the copies do, and these bytes are within its extent.
+  TRANSOM_INLINE bool may_copy(Long from, int bytes) const {
+    return image_.column_stride == kPerPixel && (kPerPixel == 1 || image_.channel_stride == 1) &&
+           from >= image_.low && from + bytes <= image_.high;
   }
 
   /// From the image's first pixel to the first that the tile reads in a row.
@@ -89,52 +97,42 @@ class Pixels {
   }
 
   TRANSOM_INLINE void fill_bands() const {
-    constexpr int kParts = 2;
     const int rows = ceil_div(tile_.rows, 16) * 16;
-    const int jobs = (rows + ceil_div(tile_.columns, 16) * 16) * kParts;
-    _Pragma("unroll 1") for (int job = threadIdx.x; job < jobs; job += Config::kThreads) {
-      const bool is_row = job / kParts < rows;
-      const int entry = job / kParts - (is_row ? 0 : rows);
+    const int entries = rows + ceil_div(tile_.columns, 16) * 16;
+    const int bits = 2 * entries <= Config::kThreads ? 1 : 0;  // Threads to an entry.
+    _Pragma("unroll 1") for (int job = threadIdx.x; job >> bits < entries; job += Config::kThreads) {
+      const bool is_row = job >> bits < rows;
+      const int entry = (job >> bits) - (is_row ? 0 : rows);
       const int o = is_row ? image_.top + tile_.top + lesser(entry, tile_.rows - 1)
                            : image_.left + tile_.left + lesser(entry, tile_.columns - 1);
       Band(is_row ? down_ : across_)
-          .fill(entry, axis(is_row ? 0 : 1), o, is_row ? top_ : left_, job % kParts, kParts);
+          .fill(entry, axis(is_row ? 0 : 1), o, is_row ? top_ : left_, job & bits, 1 << bits);
     }
   }
 
   /// A row keeps its misalignment, since whole aligned pieces are copied.
-  TRANSOM_INLINE void copy_rows(const Byte* source, int top) const {
+  template <class Copy>
+  TRANSOM_INLINE void for_each_piece(const Byte* source, int top, Copy copy) const {
     const int rows = lesser(rows_at_once_, height_ - top);
-    const int abreast = lesser<int>(pieces_, Config::kThreads);
-    const int step = Config::kThreads / abreast;
-    const int first_row = threadIdx.x / abreast;
-    if (first_row >= step) return;
-    const auto for_each_piece = [&](auto copy) {
-      _Pragma("unroll 1") for (int at = (threadIdx.x - first_row * abreast) * 16; at < pieces_ * 16;
-                               at += abreast * 16) {
-        _Pragma("unroll 1") for (int row = first_row; row < rows; row += step) {
-          TRANSOM_UNROLL for (int sheet = 0; sheet < kSheets; ++sheet) {
-            const Long start = offset_of(sheet, top + row);
-            const int first = at - misalignment(source + start);
-            if (first < width_ * kPerPixel) copy(copied(sheet, row) + at, start, first);
-          }
+    const int bits = pieces_ > 16 ? 5 : pieces_ > 8 ? 4 : 3;  // Threads to a row.
+    _Pragma("unroll 1") for (int at = (threadIdx.x & ((1 << bits) - 1)) * 16; at < pieces_ * 16; at += 16 << bits) {
+      _Pragma("unroll 1") for (int row = threadIdx.x >> bits; row < rows; row += Config::kThreads >> bits) {
+        TRANSOM_UNROLL for (int sheet = 0; sheet < kSheets; ++sheet) {
+          const Long start = offset_of(sheet, top + row);
+          const int first = at - misalignment(source + start);
+          if (first < width_ * kPerPixel) copy(copied(sheet, row) + at, start, first);
         }
       }
-    };
-    const auto may_read = [&](Long from, int bytes) {
-      return copies_whole_rows() && from >= image_.low && from + bytes <= image_.high;
-    };
-    bool is_inside = true;
-    TRANSOM_UNROLL for (int corner = 0; corner < 4; ++corner) {
-      const Long start = offset_of(corner / 2 * (kSheets - 1), top + corner % 2 * (rows - 1));
-      is_inside &= may_read(start - 15, width_ * kPerPixel + 30);
     }
-    if (is_inside) {
-      for_each_piece([&](Byte* to, Long row, int first) { start_copy(to, source + row + first); });
+  }
+
+  TRANSOM_INLINE void copy_rows(const Byte* source, int top) const {
+    if (is_inside_) {
+      for_each_piece(source, top, [&](Byte* to, Long row, int first) { start_copy(to, source + row + first); });
       return;
     }
-    for_each_piece([&](Byte* to, Long row, int first) {
-      if (may_read(row + first, 16)) return start_copy(to, source + row + first);
+    for_each_piece(source, top, [&](Byte* to, Long row, int first) {
+      if (may_copy(row + first, 16)) return start_copy(to, source + row + first);
       const int end = lesser(first + 16, width_ * kPerPixel);
       _Pragma("unroll 1") for (int at = greater(first, 0); at < end; ++at) {
         to[at - first] = source[row + at / kPerPixel * image_.column_stride +
@@ -154,61 +152,62 @@ class Pixels {
     return kPerPixel == 1 ? words[0] : pick_bytes(two_pixels(0), two_pixels(2), 0x5410);
   }
 
-  /// Calls `work(row, column)` for the calling warp's share of the tile's groups of 16 columns,
-  /// every `step` of `rows` rows.
-  template <class Work>
-  TRANSOM_INLINE void for_each_group(int rows, int step, Work work) const {
-    _Pragma("unroll 1") for (int item = threadIdx.x / 32;; item += kWarps) {
-      int row = item;
-      const int column = arguments_.groups_across.take(row) * 16;
-      if (row * step >= rows) return;
-      if (column < tile_.columns) work(row * step, column);
-    }
-  }
-
+  /// A warp takes the upper or lower eight of every 16 rows, which all have one misalignment.
   TRANSOM_INLINE void filter_across(const Byte* source, int top) const {
     const int g = threadIdx.x % 32 / 4;
-    const int shift = image_.axes[1].shift;
-    for_each_group(lesser(rows_at_once_, height_ - top), 8, [&](int row, int column) {
+    const int rows = lesser(rows_at_once_, height_ - top);
+    _Pragma("unroll 1") for (int item = threadIdx.x / 32; item / 2 * 16 < tile_.columns; item += kWarps) {
+      const int column = item / 2 * 16;
+      int row = item % 2 * 8;
+      // In this order of columns, a lane ends the second pass with four neighbours.
+      const int mine = g / 2 * 4 + g % 2;
+      const Band::Group group(across_, column, {mine, mine + 2});
       const unsigned* lines[kSheets];
       unsigned selectors[kSheets];
       TRANSOM_UNROLL for (int sheet = 0; sheet < kSheets; ++sheet) {
         const int lead = misalignment(source + offset_of(sheet, top + row + g));
-        lines[sheet] = reinterpret_cast<const unsigned*>(copied(sheet, row + g) + (lead & 12));
+        lines[sheet] = reinterpret_cast<const unsigned*>(copied(sheet, row + g) + (lead & 12)) + group.first_word() * kPerPixel;
         selectors[sheet] = (0x3210 + (lead & 3) * 0x1111) & 0x7777;
       }
-      BandSums<kChannels> sums(shift);
-      // In this order of columns, a lane ends the second pass with four neighbours.
-      const int mine = g / 2 * 4 + g % 2;
-      across_.walk(column, {mine, mine + 2}, [&](int word, const Band::Weights& weights) {
-        TRANSOM_UNROLL for (int sheet = 0; sheet < kSheets; ++sheet) {
-          const unsigned* const line = lines[sheet] + word * kPerPixel;
-          unsigned words[kPerPixel];
-          TRANSOM_UNROLL for (int i = 0; i < kPerPixel; ++i) {
-            words[i] = pick_bytes(line[i], line[i + 1], selectors[sheet]);
-          }
-          TRANSOM_UNROLL for (int c = 0; c < kPerPixel; ++c) sums.add(sheet + c, weights, channel_of(words, c));
-        }
-      });
       const int pair = (top + row) / 2 + threadIdx.x % 4;
-      TRANSOM_UNROLL for (int half = 0; half < 2; ++half) {
-        auto* const pairs = reinterpret_cast<unsigned short*>(filtered(column, half, pair / 2)) + pair % 2;
-        TRANSOM_UNROLL for (int c = 0; c < kChannels; ++c) {
-          pairs[2 * c] = saturate_pair(sums.pixel(c, half, 0), sums.pixel(c, half, 1), 0);
+      auto* pairs = reinterpret_cast<unsigned short*>(filtered(column, pair / 2)) + pair % 2;
+      _Pragma("unroll 1") for (; row < rows; row += 16) {
+        BandSums<kChannels> sums(shift_across_);
+        group.walk([&](int word, const Band::Weights& weights) {
+          TRANSOM_UNROLL for (int sheet = 0; sheet < kSheets; ++sheet) {
+            const unsigned* const line = lines[sheet] + word * kPerPixel;
+            unsigned words[kPerPixel];
+            TRANSOM_UNROLL for (int i = 0; i < kPerPixel; ++i) {
+              words[i] = pick_bytes(line[i], line[i + 1], selectors[sheet]);
+            }
+            TRANSOM_UNROLL for (int c = 0; c < kPerPixel; ++c) sums.add(sheet + c, weights, channel_of(words, c));
+          }
+        });
+        TRANSOM_UNROLL for (int at = 0; at < 2 * kChannels; ++at) {
+          const int c = at / 2;
+          pairs[(at % 2 * kHalfGroup + c) * 2] = saturate_pair(sums.pixel(c, at % 2, 0), sums.pixel(c, at % 2, 1), 0);
         }
+        TRANSOM_UNROLL for (const unsigned*& line : lines) line += pieces_ * 64;
+        pairs += 4 * kWordPitch * 2;
       }
-    });
+    }
   }
 
   TRANSOM_INLINE void filter_down(int plane) const {
     const int g = threadIdx.x % 32 / 4;
-    for_each_group(tile_.rows, 16, [&](int row, int column) {
+    _Pragma("unroll 1") for (int item = threadIdx.x / 32;; item += kWarps) {
+      int row = item;
+      const int column = arguments_.groups_across.take(row) * 16;
+      row *= 16;
+      if (row >= tile_.rows) return;
+      if (column >= tile_.columns) continue;
+      const Band::Group group(down_, row, {g, g + 8});
+      const unsigned* const words = filtered(column, group.first_word());
       unsigned pixels[2][kChannels] = {};
-      _Pragma("unroll 1") for (int half = 1; half >= 0; --half) {
+      TRANSOM_UNROLL for (int half = 1; half >= 0; --half) {
         BandSums<kChannels> sums(image_.axes[0].shift);
-        down_.walk(row, {g, g + 8}, [&](int word, const Band::Weights& weights) {
-          const unsigned* const words = filtered(column, half, word);
-          TRANSOM_UNROLL for (int c = 0; c < kChannels; ++c) sums.add(c, weights, words[c]);
+        group.walk([&](int word, const Band::Weights& weights) {
+          TRANSOM_UNROLL for (int c = 0; c < kChannels; ++c) sums.add(c, weights, words[word * kWordPitch + half * kHalfGroup + c]);
         });
         TRANSOM_UNROLL for (int at = 0; at < 2 * kChannels; ++at) {
           unsigned& four = pixels[at % 2][at / 2];
@@ -218,7 +217,7 @@ class Pixels {
       TRANSOM_UNROLL for (int output = 0; output < 2; ++output) {
         write(plane, row + g + output * 8, column + threadIdx.x % 4 * 4, pixels[output]);
       }
-    });
+    }
   }
 
   /// Writes four neighbours, given a word of each channel.
@@ -256,6 +255,7 @@ class Pixels {
   const Tile& tile_;
   const Band down_;
   const Band across_;
+ const int shift_across_;
   // The source pixels that the tile reads.
   int top_;
   int left_;
@@ -263,6 +263,7 @@ class Pixels {
   int width_;
   int pieces_;  // Per copied row.
   int rows_at_once_;
+  bool is_inside_ = true;  // Every piece may be copied whole.
 };
 
 }  // namespace transom::cuda

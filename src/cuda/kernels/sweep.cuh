@@ -138,14 +138,6 @@ class Sweep {
     }
   }
 
-  /// Whether the run from output o reads only these positions, and so needs no bounds checks.
-  template <class Run>
-  TRANSOM_INLINE static bool is_inside(const BasicAxis<int>& axis, int o, Range<int> positions) {
-    const int origin = o * Run::kStride - axis.pad_before;
-    const int end = origin + (Run::kLength - 1) * Run::kStride + Run::kTaps;
-    return Run::kLength == 1 || (origin >= positions.first && end <= positions.last);
-  }
-
   TRANSOM_INLINE static void fold_down(const Pointers& pointers, const SweepArguments& arguments,
                                        const Tile& tile, Range<int> columns) {
     const Shape& shape = arguments.shape;
@@ -166,19 +158,13 @@ class Sweep {
           line_at(arguments, plane * arguments.tiling.rows.value + top, x * kChunk + channel);
       for (int z = slices.first; z < slices.last; ++z) {
         Cell cells[kRunDown];
-        const auto fold_column = [&](auto has_row) {
-          fold_run<typename Config::Down, true>(
-              shape.axes[kHeight], tile.top + top, cells, [&](int from, int steps, bool wanted) {
-                const T* const address = source.beside(source.at(z, from, columns.first + x), 0, steps, 0);
-                const auto pack = load_if<1>(wanted && has_row(from + steps), address, padding());
-                return cell_of(widen(pack[0]), (z * height + from + steps) * (1 << kColumnBits) + x);
-              });
-        };
-        if (is_inside<typename Config::Down>(shape.axes[kHeight], tile.top + top, {0, height})) {
-          fold_column([](int /*y*/) { return true; });
-        } else {
-          fold_column([&](int y) { return within(y, height); });
-        }
+        fold_run<typename Config::Down, true>(
+            shape.axes[kHeight], tile.top + top, cells, [&](int from, int steps, bool wanted) {
+              const int y = from + steps;
+              const T* const address = source.beside(source.at(z, from, columns.first + x), 0, steps, 0);
+              const auto pack = load_if<1>(wanted && within(y, height), address, padding());
+              return cell_of(widen(pack[0]), (z * height + y) * (1 << kColumnBits) + x);
+            });
         TRANSOM_UNROLL for (int i = 0; i < kRunDown; ++i) {
           Cell& cell = lines[i * arguments.pitch];
           cell = z == slices.first ? cells[i] : fold<true>(cell, cells[i]);
@@ -244,7 +230,7 @@ class Sweep {
       T* result = result_plane<Config>(pointers, shape, plane, tile.channel + channel).at(at[0], at[1], at[2]);
       auto* index = indices_plane<Config>(pointers, shape, plane, tile.channel + channel).at(at[0], at[1], at[2]);
       Box<int> box = box_of<Config>(shape, at);
-      _Pragma("unroll 2") for (int i = 0; i < rows; ++i, ++at[kHeight]) {
+      _Pragma("unroll 4") for (int i = 0; i < rows; ++i, ++at[kHeight]) {
         const Cell cell = lines[i * arguments.pitch];
         box.along[kHeight] = core::window(specialised<Config>(shape.axes[kHeight]), at[kHeight]);
         Value value;

@@ -37,7 +37,8 @@ Schedule schedule_for(const Problem& problem, std::string_view kernel, Size thre
       matrix(product.source), matrix(product.weight), matrix(product.bias),
       matrix(product.result), divisor_by(row_groups), static_cast<int>(product.has_bias)};
   Stub stub(kernel == "DotLinear" ? "dot_linear.cuh" : "tensor_linear.cuh", kernel, "LinearArguments", static_cast<int>(threads));
-  stub.alias("Element", problem.dtype)
+  if (kernel == "TensorLinear" && packs(problem, product.weight)) stub.resident_blocks(static_cast<int>((std::getenv("MINB") ? 1024 : 768) / threads));
+ stub.alias("Element", problem.dtype)
       .constant("kSplit", split)
       .constant("kRows", rows)
       .constant("kFeatures", effort.features)

@@ -6,8 +6,9 @@
 namespace transom::cuda {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kThreads = 128;
 constexpr int kFirstByteTensorCores = 75;
+constexpr Size kFifthOfSharedMemory = 45568;  // Of a Hopper multiprocessor's, less the driver's part.
 
 struct Effort {
   Size rows = 32;
@@ -55,8 +56,8 @@ struct Layout {
     const Size eight_rows = ((width * per_pixel + 30) / 16 | 1) * 128 * channels / per_pixel;
     filtered_words = round_up(height, 8) / 4;
     // A last step reads up to three words too many, at a weight of zero.
-    const Size others = copies_at + (ceil_div<Size>(tile.columns, 16) * filtered_words * 2 + 3) * channels * 32;
-    const Size room = std::min(wanted_copy_bytes, (kSharedBytes - others) / 256 * 256);
+    const Size others = copies_at + (ceil_div<Size>(tile.columns, 16) * filtered_words + 3) * (channels * 64 + 32);
+    const Size room = std::min(wanted_copy_bytes, (kFifthOfSharedMemory - others) / 16 * 16);
     copy_bytes = std::clamp(room, eight_rows, ceil_div<Size>(height, 8) * eight_rows);
     bytes = others + copy_bytes;
   }
@@ -105,11 +106,19 @@ std::optional<TileShape> tile_of(const Job& job, const Effort& effort) {
 }
 
 Effort default_effort(const Job& job, const Hardware& hardware) {
-  for (const Effort& effort : {Effort{32, 64, 4}, Effort{32, 64, 2}, Effort{32, 64}, Effort{32, 32}, Effort{16, 32}}) {
+  for (const Size columns : {64, 32}) {
+    Effort effort{32, columns};
     const auto tile = tile_of(job, effort);
-    if (tile && block_count(job.problem, *tile) >= Size{hardware.multiprocessors} * 12) return effort;
+    if (!tile || (columns > 32 && (job.ragged || tile->rows < std::min<Size>(32, job.problem.result_size(kHeight))))) continue;
+    const Size tiles = block_count(job.problem, *tile);
+    if (tiles < hardware.multiprocessors * 3) continue;
+    // A block's weights take as long as an image's tile, so blocks take as many images as leaves
+    // all blocks resident at once.
+    const Size groups = std::max<Size>(hardware.multiprocessors * 5 * job.problem.all_planes() / tiles, 1);
+    effort.images = std::min<Size>(ceil_div(job.problem.all_planes(), groups), 16);
+    return effort;
   }
-  return {16, 16};
+  return {16, 32};
 }
 
 PixelArguments arguments_of(const Job& job, const TileShape& tile) {
@@ -140,7 +149,7 @@ Schedule schedule_for(const Job& job, const TileShape& tile, const Effort& effor
   arguments.copy_bytes = to(layout.copy_bytes);
   arguments.filtered_words = to(layout.filtered_words);
   Stub stub = job.problem.stub("pixels.cuh", "Pixels", "PixelArguments", kThreads);
-  stub.alias("Result", job.result_dtype)
+  stub.resident_blocks(5).alias("Result", job.result_dtype)
       .constant("kChannels", job.problem.inner)
       .flag("kInterleavedSource", job.has_interleaved_source())
       .flag("kInterleavedResult", job.has_interleaved_result())
@@ -198,8 +207,8 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
   const core::Image image = image_of(problem);
   const Job job = job_of(problem, image);
   std::vector<Effort> others;
-  for (const auto& [rows, columns] : {std::pair{16, 16}, {16, 32}, {16, 64}, {32, 32}, {32, 64}, {16, 128}, {32, 128}, {64, 64}}) {
-    for (const Size images : {1, 4}) {
+  for (const auto& [rows, columns] : {std::pair{16, 32}, {32, 32}, {32, 64}, {48, 32}, {64, 64}}) {
+    for (const Size images : {1, 2, 5}) {
       for (const Size kilobytes : {12, 24}) others.push_back({rows, columns, images, kilobytes << 10});
     }
   }

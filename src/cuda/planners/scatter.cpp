@@ -66,7 +66,8 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& /*hardware
                                    divisor_by(width.in),
                                    static_cast<int>(winner_pitch(problem, tile)),
                                    static_cast<int>(result_pitch(tile))};
-  const Stub stub = problem.stub("scatter.cuh", "Scatter", "ScatterArguments", effort->threads);
+  Stub stub = problem.stub("scatter.cuh", "Scatter", "ScatterArguments", effort->threads);
+ stub.resident_blocks(0);
   return Schedule{
       {Launch(stub, arguments, block_count(problem, tile), shared_bytes(problem, tile))},
       concat(tile.label(), ", ", effort->threads, " threads")};
