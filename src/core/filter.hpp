@@ -31,8 +31,8 @@ TRANSOM_INLINE Real smoothing_kernel(Sampling sampling, Real distance) {
   if (sampling == Sampling::SmoothLinear) return greater(1 - x, Real(0));
   if (sampling == Sampling::SmoothCubic) {
     const Real near = cubic_near(x, Real(-0.5));
- const Real far = cubic_far(lesser(x, Real(2)), Real(-0.5));
- return x < 1 ? near : far;
+    const Real far = cubic_far(lesser(x, Real(2)), Real(-0.5));
+    return x < 1 ? near : far;
   }
   if (x < Real(1e-8)) return 1;
   const Real angle = x * Real(3.141592653589793);
@@ -74,7 +74,7 @@ class Filter {
     return sum;
   }
 
- /// For an antialiased axis.
+  /// For an antialiased axis.
   TRANSOM_INLINE Real largest_weight() const { return normalised(peak_); }
 
  private:

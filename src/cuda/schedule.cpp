@@ -44,8 +44,9 @@ std::string Stub::source(bool loads_aligned, bool stores_aligned) const {
                       "constexpr bool kStoresAligned = ", stores_aligned, ";\n",
                       "#include \"cuda/kernels/", file_, "\"\n",
                       "using namespace transom::cuda;\n",  //
-                      "struct Config {\n", members_, "  static constexpr int kResidentBlocks = ", resident_blocks_ == 0 && std::getenv("MINB") ? 1 : resident_blocks_, ";\n};\n", "TRANSOM_KERNEL(", entry(), ", ",
-                      kernel_, ", ", arguments_, ")\n");
+                      "struct Config {\n", members_,
+                      "  static constexpr int kResidentBlocks = ", resident_blocks_, ";\n};\n",
+                      "TRANSOM_KERNEL(", entry(), ", ", kernel_, ", ", arguments_, ")\n");
 }
 
 }  // namespace transom::cuda

@@ -25,7 +25,8 @@ TEST(FixedPointShift, FitsTheLargestAntialiasedWeightOfTheWholeAxis) {
     for (const std::int64_t out : {1, 2, 5, 24, 37}) {
       for (std::int64_t in = 1; in < 17 * out + 40; ++in) {
         const Interpolate op{.size = {1, out}, .mode = mode, .antialias = true};
-        const core::Axis axis = core::geometry_of("test", op, {1, 1, 1, in}, true).axes[core::kWidth];
+        const core::Axis axis =
+            core::geometry_of("test", op, {1, 1, 1, in}, true).axes[core::kWidth];
         ASSERT_EQ(core::fixed_point_shift(axis), shift_from_every_weight(axis))
             << name_of(mode) << " from " << in << " to " << out;
       }

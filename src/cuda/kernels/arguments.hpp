@@ -185,6 +185,9 @@ struct PixelSource {
   Long high;
 };
 
+/// Bytes after the copied rows that may be read.
+inline constexpr int kCopyMargin = 80;
+
 struct PixelArguments {
   PixelSource image;  // The first plane's, unless the workspace holds a list of images.
   Shape shape;

@@ -11,9 +11,9 @@ namespace transom::cuda {
 class Band {
  public:
   struct Weights {
- unsigned low[2];
- unsigned high[2];
- };
+    unsigned low[2];
+    unsigned high[2];
+  };
   /// An output's entry is its first and last word, `words` words of low bytes, and as many of high.
   TRANSOM_INLINE Band(Byte* memory, int words)
       : entries_(reinterpret_cast<unsigned*>(memory)), words_(words) {}
@@ -62,7 +62,8 @@ class Band {
         if (step > 0 && step >= steps_) return;
         take(step * 4, kept_[step]);
       }
-      _Pragma("unroll 1") for (int step = kKept; step < steps_; ++step) take(step * 4, weights_at(step));
+      _Pragma("unroll 1") for (int step = kKept; step < steps_; ++step)
+          take(step * 4, weights_at(step));
     }
 
    private:
@@ -99,7 +100,8 @@ template <int kChannels>
 class BandSums {
  public:
   TRANSOM_INLINE explicit BandSums(int shift) : shift_(shift) {
-    TRANSOM_UNROLL for (int at = 0; at < 4 * kChannels; ++at) low_[at / 4][at % 4] = (1 << shift) / 2;
+    TRANSOM_UNROLL for (int at = 0; at < 4 * kChannels; ++at) low_[at / 4][at % 4] =
+        (1 << shift) / 2;
   }
 
   /// `pixels` are positions 4q to 4q + 3 of line g.

@@ -26,9 +26,9 @@ class Direct {
   static constexpr int kLanes = Config::kLanes;
   static constexpr int kPlaces = kRun / kLanes;
   static constexpr bool kSpaced = Config::kSpaced;
+  static constexpr bool kMayPrefetch = Config::kSharesLines && !Config::kHasDepth;
   static constexpr int kStores = kSpaced ? kPlaces : 1;
 
-  
   using Taps = Stencil<Config, greater(kSlices, greater(kRows, kTaps))>;
   using Value = Either<kPicks, T, Weight>;
   struct Line {
@@ -50,10 +50,11 @@ class Direct {
     Direct thread(arguments, tile, run);
     if (!thread.exists_[0]) return;
     const int first = 1 + top;
- const int end = 1 + lesser(top + arguments.rows_per_march, tile.rows);
+    const int end = 1 + lesser(top + arguments.rows_per_march, tile.rows);
     thread.enter(pointers, tile, plane, top);
- if (Config::kSharesLines && arguments.prefetches) thread.prefetch_rows(arguments, tile, run, first, end);
- wait_for_earlier_kernels();
+    if (kMayPrefetch && arguments.prefetches)
+      thread.prefetch_rows(arguments, tile, run, first, end);
+    wait_for_earlier_kernels();
     _Pragma("unroll 1") while (true) {
       if constexpr (Config::kSharesLines) {
         thread.march_by_source(first, end);
@@ -62,8 +63,9 @@ class Direct {
       }
       plane += arguments.planes_abreast;
       if (plane >= tile.planes) return;
- thread.enter(pointers, tile, plane, top);
- if (Config::kSharesLines && arguments.prefetches) thread.prefetch_rows(arguments, tile, run, first, end);
+      thread.enter(pointers, tile, plane, top);
+      if (kMayPrefetch && arguments.prefetches)
+        thread.prefetch_rows(arguments, tile, run, first, end);
     }
   }
 
@@ -78,7 +80,9 @@ class Direct {
     _Pragma("unroll 1") for (int entry = threadIdx.x + (Config::kHasDepth ? 0 : 1); entry < entries;
                              entry += Config::kThreads) {
       const int a = entry >= first_column ? kWidth : entry > 0 ? kHeight : kDepth;
-      const int at = a == kWidth ? tile.left + entry - first_column : a == kHeight ? tile.top + entry - 1 : tile.z;
+      const int at = a == kWidth    ? tile.left + entry - first_column
+                     : a == kHeight ? tile.top + entry - 1
+                                    : tile.z;
       const BasicAxis<int> axis = specialised<Config>(arguments.shape.axes[a]);
       const int position = lesser(at, result_size<Config>(axis) - 1);
       table()[entry] = Taps::at(axis, position, a == kWidth ? arguments.shape.divisor_override : 1);
@@ -96,35 +100,36 @@ class Direct {
       exists_[place] = column < tile.columns && channel < tile.channels;
       if (kSpaced && !exists_[place]) column = channel = 0;
       columns_[place] = table()[1 + arguments.tiling.rows.value + column];
-      sources_[place] = columns_[place].start * source.column_stride() + channel * source.channel_stride();
+      sources_[place] =
+          columns_[place].start * source.column_stride() + channel * source.channel_stride();
       results_[place] = column * result.column_stride() + channel * result.channel_stride();
     }
   }
 
   TRANSOM_INLINE void enter(const Pointers& pointers, const Tile& tile, int plane, int top) {
     plane += tile.plane;
-    source_ = settled(source_plane<Config>(pointers, shape_, plane, tile.channel).at(depth_.position(0), 0, 0));
-    result_ = settled(result_plane<Config>(pointers, shape_, plane, tile.channel).at(tile.z, tile.top + top, tile.left) + results_[0]);
+    source_ = settled(
+        source_plane<Config>(pointers, shape_, plane, tile.channel).at(depth_.position(0), 0, 0));
+    result_ = settled(result_plane<Config>(pointers, shape_, plane, tile.channel)
+                          .at(tile.z, tile.top + top, tile.left) +
+                      results_[0]);
   }
 
   /// Asks the L2 for a whole march at once. The threads that march abreast take a row each.
-  TRANSOM_INLINE void prefetch_rows(const DirectArguments& arguments, const Tile& tile, int run, int first, int end) const {
+  TRANSOM_INLINE void prefetch_rows(const DirectArguments& arguments, const Tile& tile, int run,
+                                    int first, int end) const {
     constexpr int kLine = 128 / sizeof(T);
     const int stride = source_plane<Config>({}, shape_, 0, 0).column_stride();
     const Taps* const columns = table() + 1 + arguments.tiling.rows.value;
     const int left = columns[0].position(0) * stride;
     const int right = columns[tile.columns - 1].position(kTaps - 1) * stride + tile.channels - 1;
     const int last = table()[end - 1].position(kRows - 1);
-    _Pragma("unroll 1") for (int y = table()[first].start + run; y <= last; y += arguments.runs_per_row.value) {
+    _Pragma("unroll 1") for (int y = table()[first].start + run; y <= last;
+                             y += arguments.runs_per_row.value) {
       _Pragma("unroll 1") for (int x = left; x < right + kLine; x += kLine) {
-        TRANSOM_UNROLL for (int slice = 0; slice < kSlices; ++slice) prefetch_line(row_at(slice, y) + lesser(x, right));
+        prefetch_line(source_ + (y * shape_.source.axis[kHeight] + lesser(x, right)));
       }
     }
-  }
-
-  TRANSOM_INLINE const T* row_at(int slice, int y) const {
-    const int slices = slice > 0 ? depth_.position(slice) - depth_.position(0) : 0;
-    return source_ + (slices * shape_.source.axis[kDepth] + y * shape_.source.axis[kHeight]);
   }
 
   /// Taps of zero weight are left out, so that an infinity beside a window stays out of it.
@@ -180,7 +185,9 @@ class Direct {
   TRANSOM_INLINE Line line(int y) const {
     Line filtered{};
     TRANSOM_UNROLL for (int slice = 0; slice < kSlices; ++slice) {
-      const T* const row = settled(row_at(slice, y));
+      const int slices = slice > 0 ? depth_.position(slice) - depth_.position(0) : 0;
+      const T* const row = settled(
+          source_ + (slices * shape_.source.axis[kDepth] + y * shape_.source.axis[kHeight]));
       TRANSOM_UNROLL for (int place = 0; place < kPlaces; ++place) {
         Value sums[kLanes];
         filter_across(row + sources_[place], place, sums);
@@ -212,7 +219,8 @@ class Direct {
         }
         if constexpr (kFixed) sum >>= shape_.axes[kHeight].shift;
         if constexpr (kDivides) {
-          const float across = (Config::kHasDepth ? depth_.divisor() : 1) * columns_[at / kLanes].divisor();
+          const float across =
+              (Config::kHasDepth ? depth_.divisor() : 1) * columns_[at / kLanes].divisor();
           sum = mean_over<Config>(shape_, row.divisor() * across).of(sum);
         }
         blended.at[at] = sum;
@@ -224,7 +232,7 @@ class Direct {
   /// Writes the next result row.
   TRANSOM_INLINE void write(const Line& line) {
     constexpr int kEach = kRun / kStores;
- T* const row = settled(result_);
+    T* const row = settled(result_);
     TRANSOM_UNROLL for (int place = 0; place < kStores; ++place) {
       const auto value = [&](int at) { return line.at[place + at]; };
       Pack<T, kEach> pack;
@@ -233,7 +241,8 @@ class Direct {
       } else {
         pack = Pack<T, kEach>::of(value);
       }
-      if (place == 0 || exists_[place]) store(place == 0 ? row : row + (results_[place] - results_[0]), pack);
+      if (place == 0 || exists_[place])
+        store(place == 0 ? row : row + (results_[place] - results_[0]), pack);
     }
     result_ = row + shape_.result.axis[kHeight];
   }

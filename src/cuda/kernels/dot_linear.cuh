@@ -40,7 +40,8 @@ class DotLinear {
           const auto inputs = block.inputs.run(row, first + turn * kRound, left - turn * kRound);
           TRANSOM_UNROLL for (int at = 0; at < kEach * kPack; ++at) {
             Real<T>& sum = sums[row * kEach + at / kPack];
-            sum = fused(widen(weights[turn][at / kPack][at % kPack]), widen(inputs[at % kPack]), sum);
+            sum =
+                fused(widen(weights[turn][at / kPack][at % kPack]), widen(inputs[at % kPack]), sum);
           }
         }
       }

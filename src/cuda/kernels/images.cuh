@@ -21,8 +21,9 @@ class ImageTile {
         arguments_(arguments) {}
 
   TRANSOM_INLINE const Byte* source(int plane) const {
-    return Config::kRagged ? image.data
-                           : source_plane<Config>(pointers_, arguments_.shape, plane, 0).at(0, 0, 0);
+    return Config::kRagged
+               ? image.data
+               : source_plane<Config>(pointers_, arguments_.shape, plane, 0).at(0, 0, 0);
   }
 
   TRANSOM_INLINE Result* result(int plane, int row, int column, int channel) const {
@@ -75,8 +76,8 @@ class EachPixel {
     const BasicAxis<int> rows = specialised<Config>(image.axes[0]);
     const BasicAxis<int> columns = specialised<Config>(image.axes[1]);
     const auto byte = [&](int y, int x) -> int {
-      return image.data[channel * image.channel_stride + y * image.row_stride +
-                        x * image.column_stride];
+      return image
+          .data[channel * image.channel_stride + y * image.row_stride + x * image.column_stride];
     };
     if constexpr (Config::kReduction == Reduction::Average) {
       const Window<int> down = core::window(rows, image.top + row);

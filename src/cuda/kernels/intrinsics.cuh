@@ -4,10 +4,10 @@
 #include "core/window.hpp"
 
 // Defines a stub's entry point.
-#define TRANSOM_KERNEL(entry, Kernel, Arguments)                                                \
-  extern "C" __global__ void __launch_bounds__(Config::kThreads, Config::kResidentBlocks) entry(                         \
-      const __grid_constant__ Pointers pointers, const __grid_constant__ Arguments arguments) { \
-    Kernel<Config>::run(pointers, arguments);                                                   \
+#define TRANSOM_KERNEL(entry, Kernel, Arguments)                                                 \
+  extern "C" __global__ void __launch_bounds__(Config::kThreads, Config::kResidentBlocks) entry( \
+      const __grid_constant__ Pointers pointers, const __grid_constant__ Arguments arguments) {  \
+    Kernel<Config>::run(pointers, arguments);                                                    \
   }
 
 namespace transom::cuda {
@@ -46,7 +46,8 @@ TRANSOM_INLINE T* advanced(T* address, int stride, int steps = 1) {
 
 /// Hides where a value came from, so that the compiler neither shares nor repeats the work.
 TRANSOM_INLINE int settled(int number) {
-  asm volatile("{ .reg .b32 y; mov.b32 y, %%tid.y; xor.b32 %0, %0, y; }" : "+r"(number));  // Blocks have one row of threads.
+  asm volatile("{ .reg .b32 y; mov.b32 y, %%tid.y; xor.b32 %0, %0, y; }"
+               : "+r"(number));  // Blocks have one row of threads.
   return number;
 }
 template <class T>
@@ -205,16 +206,17 @@ TRANSOM_INLINE void multiply_tiles(float (&sums)[4], const unsigned (&a)[4],
 template <bool kSigned>
 TRANSOM_INLINE void multiply_byte_tiles(int (&sums)[4], const unsigned (&a)[2], unsigned b) {
 #if __CUDA_ARCH__ >= 800
-#define TRANSOM_MMA(type)                                              \
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.s32." type           \
+#define TRANSOM_MMA(type)                                                    \
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.s32." type                 \
                ".u8.s32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" \
-               : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3]) \
+               : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])  \
                : "r"(a[0]), "r"(a[1]), "r"(b))
 #else
-#define TRANSOM_MMA(type)                                              \
-  for (int half = 0; half < 2; ++half)                                 \
-  asm volatile("mma.sync.aligned.m8n8k16.row.col.s32." type ".u8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};" \
-               : "+r"(sums[2 * half]), "+r"(sums[2 * half + 1])        \
+#define TRANSOM_MMA(type)                                       \
+  for (int half = 0; half < 2; ++half)                          \
+  asm volatile("mma.sync.aligned.m8n8k16.row.col.s32." type     \
+               ".u8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"        \
+               : "+r"(sums[2 * half]), "+r"(sums[2 * half + 1]) \
                : "r"(a[half]), "r"(b))
 #endif
   if constexpr (kSigned) {
@@ -241,7 +243,8 @@ TRANSOM_INLINE void start_last_copy(void* to, const void* from, bool wanted) {
   unsigned long long policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
   asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(address),
-               "l"(from), "r"(wanted ? 16 : 0), "l"(policy) : "memory");
+               "l"(from), "r"(wanted ? 16 : 0), "l"(policy)
+               : "memory");
 }
 
 TRANSOM_INLINE void end_copy_group() { asm volatile("cp.async.commit_group;"); }

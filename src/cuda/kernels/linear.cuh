@@ -30,14 +30,17 @@ class Rows {
   }
 
   /// The last row stands in for those past it, whose results nobody stores.
-  TRANSOM_INLINE const T* at_or_before(int row, Long k) const { return at(lesser(row, count_ - 1), k); }
+  TRANSOM_INLINE const T* at_or_before(int row, Long k) const {
+    return at(lesser(row, count_ - 1), k);
+  }
 
   /// Zero where the row does not exist, and past the `left` elements that do.
   template <bool kOnce = false>
   TRANSOM_INLINE Run run(int row, Long k, int left) const {
     Run run{};
     if constexpr (!kPacks) {
-      TRANSOM_UNROLL for (int i = 0; i < kPack; ++i) run.set(i, has(row) && i < left ? *at(row, k + i) : T{});
+      TRANSOM_UNROLL for (int i = 0; i < kPack; ++i)
+          run.set(i, has(row) && i < left ? *at(row, k + i) : T{});
     } else if constexpr (kOnce && kStreams && sizeof(T) < 8) {
       if (has(row) && left > 0) load_once(at(row, k), run.words);
     } else {
@@ -62,18 +65,22 @@ class LinearBlock {
       : pointers_(pointers),
         arguments_(arguments),
         first_feature_(Long{arguments.row_groups.divide(blockIdx.x)} * Config::kFeatures),
-        first_row_((blockIdx.x - first_feature_ / Config::kFeatures * arguments.row_groups.value) * 16),
+        first_row_((blockIdx.x - first_feature_ / Config::kFeatures * arguments.row_groups.value) *
+                   16),
         inputs(pointers.source, arguments.source, first_row_, arguments.rows),
         weights(pointers.weight, arguments.weight, first_feature_, arguments.out_features) {}
 
   /// The elements of a row from k on, or at least `most`.
-  TRANSOM_INLINE int left(Long k, int most) const { return lesser<Long>(arguments_.in_features - k, most); }
+  TRANSOM_INLINE int left(Long k, int most) const {
+    return lesser<Long>(arguments_.in_features - k, most);
+  }
 
   /// Asks the L2 for the start of the block's weight rows, which can then arrive while the layer
   /// before is finishing.
   TRANSOM_INLINE void prefetch_weights(int bytes) const {
     bytes = left(0, bytes / sizeof(T)) * sizeof(T);
-    if (weights.kStreams && threadIdx.x < Config::kFeatures && weights.has(threadIdx.x) && bytes > 0) {
+    if (weights.kStreams && threadIdx.x < Config::kFeatures && weights.has(threadIdx.x) &&
+        bytes > 0) {
       prefetch(weights.at(threadIdx.x, 0), bytes);
     }
   }
@@ -90,8 +97,10 @@ class LinearBlock {
         return (first_row_ + row) * matrix.row + (first_feature_ + feature) * matrix.column;
       };
       Real<T> sum = 0;
-      TRANSOM_UNROLL for (int which = 0; which < Config::kSplit; ++which) sum += part(which, row, feature);
-      if (arguments_.has_bias) sum += widen(static_cast<const T*>(pointers_.bias)[offset(arguments_.bias)]);
+      TRANSOM_UNROLL for (int which = 0; which < Config::kSplit; ++which) sum +=
+          part(which, row, feature);
+      if (arguments_.has_bias)
+        sum += widen(static_cast<const T*>(pointers_.bias)[offset(arguments_.bias)]);
       static_cast<T*>(pointers_.result)[offset(arguments_.result)] = narrow<T>(sum);
     }
   }

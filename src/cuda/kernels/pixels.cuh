@@ -21,7 +21,6 @@ class Pixels {
   static constexpr int kHalfGroup = 8 * kChannels;
   static constexpr int kWordPitch = 2 * kHalfGroup + 8;
 
-
  public:
   TRANSOM_INLINE static void run(const Pointers& pointers, const PixelArguments& arguments) {
     if constexpr (Config::kRagged) wait_for_earlier_kernels();
@@ -50,7 +49,8 @@ class Pixels {
         image_(images.image),
         tile_(images.tile),
         down_(shared_memory(), arguments.band_words[0]),
-        across_(shared_memory() + arguments.column_band_at, arguments.band_words[1]), shift_across_(image_.axes[1].shift) {
+        across_(shared_memory() + arguments.column_band_at, arguments.band_words[1]),
+        shift_across_(image_.axes[1].shift) {
     const auto reach = [&](int a, int first, int count, int& origin) {
       origin = core::window(axis(a), first).start;
       const Window<int> last = core::window(axis(a), first + count - 1);
@@ -76,8 +76,10 @@ class Pixels {
 
   /// The calling lane's first column in a group of 16, after the first pass.
   TRANSOM_INLINE unsigned* filtered(int column, int word) const {
-    return reinterpret_cast<unsigned*>(shared_memory() + arguments_.copies_at + arguments_.copy_bytes) +
-           (column / 16 * arguments_.filtered_words + word) * kWordPitch + threadIdx.x % 32 / 4 * kChannels;
+    return reinterpret_cast<unsigned*>(shared_memory() + arguments_.copies_at +
+                                       arguments_.copy_bytes + kCopyMargin) +
+           (column / 16 * arguments_.filtered_words + word) * kWordPitch +
+           threadIdx.x % 32 / 4 * kChannels;
   }
 
   /// Whether the image's rows lie as the copies do, and these bytes are within its extent.
@@ -100,7 +102,8 @@ class Pixels {
     const int rows = ceil_div(tile_.rows, 16) * 16;
     const int entries = rows + ceil_div(tile_.columns, 16) * 16;
     const int bits = 2 * entries <= Config::kThreads ? 1 : 0;  // Threads to an entry.
-    _Pragma("unroll 1") for (int job = threadIdx.x; job >> bits < entries; job += Config::kThreads) {
+    _Pragma("unroll 1") for (int job = threadIdx.x; job >> bits < entries;
+                             job += Config::kThreads) {
       const bool is_row = job >> bits < rows;
       const int entry = (job >> bits) - (is_row ? 0 : rows);
       const int o = is_row ? image_.top + tile_.top + lesser(entry, tile_.rows - 1)
@@ -115,8 +118,10 @@ class Pixels {
   TRANSOM_INLINE void for_each_piece(const Byte* source, int top, Copy copy) const {
     const int rows = lesser(rows_at_once_, height_ - top);
     const int bits = pieces_ > 16 ? 5 : pieces_ > 8 ? 4 : 3;  // Threads to a row.
-    _Pragma("unroll 1") for (int at = (threadIdx.x & ((1 << bits) - 1)) * 16; at < pieces_ * 16; at += 16 << bits) {
-      _Pragma("unroll 1") for (int row = threadIdx.x >> bits; row < rows; row += Config::kThreads >> bits) {
+    _Pragma("unroll 1") for (int at = (threadIdx.x & ((1 << bits) - 1)) * 16; at < pieces_ * 16;
+                             at += 16 << bits) {
+      _Pragma("unroll 1") for (int row = threadIdx.x >> bits; row < rows;
+                               row += Config::kThreads >> bits) {
         TRANSOM_UNROLL for (int sheet = 0; sheet < kSheets; ++sheet) {
           const Long start = offset_of(sheet, top + row);
           const int first = at - misalignment(source + start);
@@ -128,7 +133,8 @@ class Pixels {
 
   TRANSOM_INLINE void copy_rows(const Byte* source, int top) const {
     if (is_inside_) {
-      for_each_piece(source, top, [&](Byte* to, Long row, int first) { start_copy(to, source + row + first); });
+      for_each_piece(source, top,
+                     [&](Byte* to, Long row, int first) { start_copy(to, source + row + first); });
       return;
     }
     for_each_piece(source, top, [&](Byte* to, Long row, int first) {
@@ -156,7 +162,8 @@ class Pixels {
   TRANSOM_INLINE void filter_across(const Byte* source, int top) const {
     const int g = threadIdx.x % 32 / 4;
     const int rows = lesser(rows_at_once_, height_ - top);
-    _Pragma("unroll 1") for (int item = threadIdx.x / 32; item / 2 * 16 < tile_.columns; item += kWarps) {
+    _Pragma("unroll 1") for (int item = threadIdx.x / 32; item / 2 * 16 < tile_.columns;
+                             item += kWarps) {
       const int column = item / 2 * 16;
       int row = item % 2 * 8;
       // In this order of columns, a lane ends the second pass with four neighbours.
@@ -166,7 +173,8 @@ class Pixels {
       unsigned selectors[kSheets];
       TRANSOM_UNROLL for (int sheet = 0; sheet < kSheets; ++sheet) {
         const int lead = misalignment(source + offset_of(sheet, top + row + g));
-        lines[sheet] = reinterpret_cast<const unsigned*>(copied(sheet, row + g) + (lead & 12)) + group.first_word() * kPerPixel;
+        lines[sheet] = reinterpret_cast<const unsigned*>(copied(sheet, row + g) + (lead & 12)) +
+                       group.first_word() * kPerPixel;
         selectors[sheet] = (0x3210 + (lead & 3) * 0x1111) & 0x7777;
       }
       const int pair = (top + row) / 2 + threadIdx.x % 4;
@@ -180,12 +188,14 @@ class Pixels {
             TRANSOM_UNROLL for (int i = 0; i < kPerPixel; ++i) {
               words[i] = pick_bytes(line[i], line[i + 1], selectors[sheet]);
             }
-            TRANSOM_UNROLL for (int c = 0; c < kPerPixel; ++c) sums.add(sheet + c, weights, channel_of(words, c));
+            TRANSOM_UNROLL for (int c = 0; c < kPerPixel; ++c)
+                sums.add(sheet + c, weights, channel_of(words, c));
           }
         });
         TRANSOM_UNROLL for (int at = 0; at < 2 * kChannels; ++at) {
           const int c = at / 2;
-          pairs[(at % 2 * kHalfGroup + c) * 2] = saturate_pair(sums.pixel(c, at % 2, 0), sums.pixel(c, at % 2, 1), 0);
+          pairs[(at % 2 * kHalfGroup + c) * 2] =
+              saturate_pair(sums.pixel(c, at % 2, 0), sums.pixel(c, at % 2, 1), 0);
         }
         TRANSOM_UNROLL for (const unsigned*& line : lines) line += pieces_ * 64;
         pairs += 4 * kWordPitch * 2;
@@ -207,7 +217,8 @@ class Pixels {
       TRANSOM_UNROLL for (int half = 1; half >= 0; --half) {
         BandSums<kChannels> sums(image_.axes[0].shift);
         group.walk([&](int word, const Band::Weights& weights) {
-          TRANSOM_UNROLL for (int c = 0; c < kChannels; ++c) sums.add(c, weights, words[word * kWordPitch + half * kHalfGroup + c]);
+          TRANSOM_UNROLL for (int c = 0; c < kChannels; ++c)
+              sums.add(c, weights, words[word * kWordPitch + half * kHalfGroup + c]);
         });
         TRANSOM_UNROLL for (int at = 0; at < 2 * kChannels; ++at) {
           unsigned& four = pixels[at % 2][at / 2];
@@ -221,7 +232,8 @@ class Pixels {
   }
 
   /// Writes four neighbours, given a word of each channel.
-  TRANSOM_INLINE void write(int plane, int row, int column, const unsigned (&pixels)[kChannels]) const {
+  TRANSOM_INLINE void write(int plane, int row, int column,
+                            const unsigned (&pixels)[kChannels]) const {
     constexpr bool kInterleaved = Config::kInterleavedResult;
     if (row >= tile_.rows || column >= tile_.columns) return;
     const auto which = [](int at) { return kInterleaved ? at / kChannels : at % 4; };
@@ -229,16 +241,20 @@ class Pixels {
     Result* places[kChannels];
     TRANSOM_UNROLL for (int part = 0; part < kChannels; ++part) {
       const auto channel = [&](int i) { return kInterleaved ? (part * 4 + i) % kChannels : part; };
-      const auto value = [&](int i) { return Pack<Byte, 4>{{pixels[channel(i)]}}[which(part * 4 + i)]; };
+      const auto value = [&](int i) {
+        return Pack<Byte, 4>{{pixels[channel(i)]}}[which(part * 4 + i)];
+      };
       if constexpr (!kSame<Result, Byte>) {
-        packs[part] = Pack<Result, 4>::of([&](int i) { return images_.normalised(value(i), channel(i)); });
+        packs[part] =
+            Pack<Result, 4>::of([&](int i) { return images_.normalised(value(i), channel(i)); });
       } else if constexpr (kInterleaved) {
         packs[part] = Pack<Byte, 4>::of(value);
       } else {
         packs[part] = {{pixels[part]}};
       }
-      places[part] = part == 0 ? settled(images_.result(plane, row, column, 0))
-                               : places[part - 1] + (kInterleaved ? 4 : arguments_.result_channel_stride);
+      places[part] = part == 0
+                         ? settled(images_.result(plane, row, column, 0))
+                         : places[part - 1] + (kInterleaved ? 4 : arguments_.result_channel_stride);
     }
     if (arguments_.stores_align) {
       TRANSOM_UNROLL for (int part = 0; part < kChannels; ++part) store(places[part], packs[part]);
@@ -255,7 +271,7 @@ class Pixels {
   const Tile& tile_;
   const Band down_;
   const Band across_;
- const int shift_across_;
+  const int shift_across_;
   // The source pixels that the tile reads.
   int top_;
   int left_;

@@ -106,7 +106,8 @@ TRANSOM_INLINE Index index_of(const BasicShape<Index>& shape, const Box<Index>& 
 
 /// The divisor of the average at output `at`, whose windows are `box`.
 template <class Config, class Index>
-TRANSOM_INLINE auto mean_of(const BasicShape<Index>& shape, const Index (&at)[3], const Box<Index>& box) {
+TRANSOM_INLINE auto mean_of(const BasicShape<Index>& shape, const Index (&at)[3],
+                            const Box<Index>& box) {
   Real<typename Config::Element> count = 1;
   TRANSOM_UNROLL for (int a = Config::kHasDepth ? kDepth : kHeight; a < 3; ++a) {
     count *= divisor_of(shape.axes[a], at[a], box.along[a].count);

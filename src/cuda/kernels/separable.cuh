@@ -143,7 +143,8 @@ class Separable {
           const Mean<T> mean = mean_over<Config>(
               shape,
               Sum(divisor_of(shape.axes[kDepth], tile.z, tables.of(kDepth).entries[0].count)) *
-                  divisor_of(shape.axes[kHeight], tile.top + row, tables.of(kHeight).entries[row].count) *
+                  divisor_of(shape.axes[kHeight], tile.top + row,
+                             tables.of(kHeight).entries[row].count) *
                   divisor_of(shape.axes[kWidth], tile.left + column, entry.count));
           TRANSOM_UNROLL for (Sum& sum : sums[i]) sum = mean.of(sum);
         }

@@ -197,7 +197,7 @@ class Strip {
         } else {
           value = widen(pack[column % kStep + i]);
         }
-        
+
         if constexpr (kIndexed) {
           cells.at[i] = {value, 0};
         } else {
@@ -248,7 +248,8 @@ class Strip {
         });
       }
     };
-    store_strip(result_plane<Config>(pointers_, shape_, item_.plane, channel), shape_, item_, values);
+    store_strip(result_plane<Config>(pointers_, shape_, item_.plane, channel), shape_, item_,
+                values);
 
     if constexpr (kIndexed) {
       const auto indices = [&](int slice, int row, int column) {
@@ -265,11 +266,13 @@ class Strip {
         }
         return pack;
       };
-      store_strip(indices_plane<Config>(pointers_, shape_, item_.plane, channel), shape_, item_, indices);
+      store_strip(indices_plane<Config>(pointers_, shape_, item_.plane, channel), shape_, item_,
+                  indices);
     }
   }
 
-  TRANSOM_INLINE static void correct_tile(const Pointers& pointers, const StripArguments& arguments) {
+  TRANSOM_INLINE static void correct_tile(const Pointers& pointers,
+                                          const StripArguments& arguments) {
     constexpr int kResults = Depth::kTile * Height::kTile * Width::kTile * kLanes;
     const auto& [depth, height, width] = arguments.shape.axes;
     // Located again, so that no register holds the position all through the usual path.
@@ -280,7 +283,8 @@ class Strip {
                          item.at[kHeight] + int(line % Height::kTile) * Height::kPitch,
                          item.at[kWidth] + int(i / kLanes % Width::kTile)};
       if (at[kDepth] >= depth.out || at[kHeight] >= height.out || at[kWidth] >= width.out) continue;
-      correct_max<Config>(pointers, arguments.shape, item.plane, item.pack * kLanes + i % kLanes, at,
+      correct_max<Config>(pointers, arguments.shape, item.plane, item.pack * kLanes + i % kLanes,
+                          at,
                           {{core::window(Depth::specialised(depth), at[kDepth]),
                             core::window(Height::specialised(height), at[kHeight]),
                             core::window(Width::specialised(width), at[kWidth])}});

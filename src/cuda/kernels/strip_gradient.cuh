@@ -79,7 +79,7 @@ class StripGradient {
                         Height::has_reader(base_[kHeight], y, height.out);
     const Element* const corner = plane.at(base_[kDepth], base_[kHeight], base_[kWidth]);
     const Element* const start = settled(plane.beside(corner, z, y, 0));
- Row<decltype(load<1>(corner)[0])> row;
+    Row<decltype(load<1>(corner)[0])> row;
     TRANSOM_UNROLL for (int i = 0; i < kLoads; ++i) {
       const int x = kFirstColumn + i * kColumns;
       row.packs[i] = load_if<kPerLoad>(exists & Width::has_reader(base_[kWidth], x, width.out),
@@ -89,7 +89,8 @@ class StripGradient {
   }
 
   TRANSOM_INLINE Row<T> gradients_of(int z, int y) const {
-    return load_row(source_plane<Config>(pointers_, shape_, item_.plane, item_.pack * kLanes), z, y);
+    return load_row(source_plane<Config>(pointers_, shape_, item_.plane, item_.pack * kLanes), z,
+                    y);
   }
 
   /// Calls `visit(line, taps before it, k, j)` for each line of the tile that a row's windows hold.
@@ -107,7 +108,8 @@ class StripGradient {
   /// The element of a line that a tap of the row's element `reader` lands on, or else `spare`.
   TRANSOM_INLINE static Sum& target(Line& line, int reader, int tap, Sum& spare) {
     const int i = landing<Width>(kFirstColumn + reader / kLanes, tap);
-    return reader < kReaders && within(i, Width::kTile) ? line[i * kLanes + reader % kLanes] : spare;
+    return reader < kReaders && within(i, Width::kTile) ? line[i * kLanes + reader % kLanes]
+                                                        : spare;
   }
 
   TRANSOM_INLINE void add_shares(int z, int y) {
@@ -116,14 +118,15 @@ class StripGradient {
     const float rows =
         Depth::divisor(depth, base_[kDepth] + z) * Height::divisor(height, base_[kHeight] + y);
     Line across;
- Sum spare = 0;
+    Sum spare = 0;
     TRANSOM_UNROLL for (Sum& sum : across) sum = -0.0;
     TRANSOM_UNROLL for (int reader = 0; reader < kReaders; ++reader) {
       Sum share = widen(gradients[reader]);
       if constexpr (!Config::kOneDivisor) {
         share = Mean<T>(rows * divisors_[reader / kLanes]).roughly_of(share);
       }
-      TRANSOM_UNROLL for (int tap = 0; tap < Width::kTaps; ++tap) target(across, reader, tap, spare) += share;
+      TRANSOM_UNROLL for (int tap = 0; tap < Width::kTaps; ++tap)
+          target(across, reader, tap, spare) += share;
     }
     for_each_line(z, y, [&](Line& line, int, int, int) {
       TRANSOM_UNROLL for (int i = 0; i < Width::kTile * kLanes; ++i) line[i] += across[i];
@@ -145,14 +148,16 @@ class StripGradient {
           Sum& high = target(line, reader + 1, tap, spares[1]);
           if constexpr (kFlat || kSame<Sum, double>) {
             const auto wins = [&](int at) {
-              return static_cast<int>(indices[at]) == (kFlat ? flat_index(k, j, at, tap) : first_tap + tap);
+              return static_cast<int>(indices[at]) ==
+                     (kFlat ? flat_index(k, j, at, tap) : first_tap + tap);
             };
             if (wins(reader)) low += widen(gradients[reader]);
             if (wins(next)) high += widen(gradients[next]);
           } else {
             add_where_equal(pair_from(indices.packs[reader / kPerLoad], reader % kPerLoad,
                                       indices.packs[next / kPerLoad], next % kPerLoad),
-                            first_tap + tap, low, widen(gradients[reader]), high, widen(gradients[next]));
+                            first_tap + tap, low, widen(gradients[reader]), high,
+                            widen(gradients[next]));
           }
         }
       }

@@ -161,7 +161,8 @@ class Sweep {
         fold_run<typename Config::Down, true>(
             shape.axes[kHeight], tile.top + top, cells, [&](int from, int steps, bool wanted) {
               const int y = from + steps;
-              const T* const address = source.beside(source.at(z, from, columns.first + x), 0, steps, 0);
+              const T* const address =
+                  source.beside(source.at(z, from, columns.first + x), 0, steps, 0);
               const auto pack = load_if<1>(wanted && within(y, height), address, padding());
               return cell_of(widen(pack[0]), (z * height + y) * (1 << kColumnBits) + x);
             });
@@ -227,8 +228,10 @@ class Sweep {
       const int rows = lesser(kRunDown, tile.rows - top);
       int at[3] = {tile.z, tile.top + top, tile.left + column};
       plane += tile.plane;
-      T* result = result_plane<Config>(pointers, shape, plane, tile.channel + channel).at(at[0], at[1], at[2]);
-      auto* index = indices_plane<Config>(pointers, shape, plane, tile.channel + channel).at(at[0], at[1], at[2]);
+      T* result = result_plane<Config>(pointers, shape, plane, tile.channel + channel)
+                      .at(at[0], at[1], at[2]);
+      auto* index = indices_plane<Config>(pointers, shape, plane, tile.channel + channel)
+                        .at(at[0], at[1], at[2]);
       Box<int> box = box_of<Config>(shape, at);
       _Pragma("unroll 4") for (int i = 0; i < rows; ++i, ++at[kHeight]) {
         const Cell cell = lines[i * arguments.pitch];
@@ -242,7 +245,8 @@ class Sweep {
           value = cell;
           // The max instruction prefers +0, so a -0 is right already.
           if (kIsFloat<T> && bit_cast<Bits<sizeof value>>(value) == 0) {
-            value = first_zero(source_plane<Config>(pointers, shape, plane, tile.channel + channel), box);
+            value = first_zero(source_plane<Config>(pointers, shape, plane, tile.channel + channel),
+                               box);
           }
         }
         *settled(result) = narrow<T>(value);
@@ -263,7 +267,8 @@ class Sweep {
       const int z = Config::kHasDepth ? row / shape.axes[kHeight].in : 0;
       taps[kDepth] = z - box.along[kDepth].start;
       taps[kHeight] = row - z * shape.axes[kHeight].in - box.along[kHeight].start;
-      taps[kWidth] = first_column + (cell.place & ((1 << kColumnBits) - 1)) - box.along[kWidth].start;
+      taps[kWidth] =
+          first_column + (cell.place & ((1 << kColumnBits) - 1)) - box.along[kWidth].start;
     }
     return static_cast<Index>(index_of<Config>(shape, box, taps));
   }

@@ -16,15 +16,14 @@ class Team {
   static constexpr int kLanes = Config::kLanes;
   static constexpr int kColumns = Config::kLoadColumns;
   // A team is a rectangle, and so are the loads that a member has in flight.
- static constexpr int kAcross = Config::kMembersAcross;
- static constexpr int kDown = Config::kMembersDown;
- static constexpr int kMembers = kAcross * kDown;
- static constexpr int kLoadsAcross = Config::kLoadsAcross;
- static constexpr int kLoadsDown = Config::kLoadsDown;
+  static constexpr int kAcross = Config::kMembersAcross;
+  static constexpr int kDown = Config::kMembersDown;
+  static constexpr int kMembers = kAcross * kDown;
+  static constexpr int kLoadsAcross = Config::kLoadsAcross;
+  static constexpr int kLoadsDown = Config::kLoadsDown;
   // Teams for neighbouring packs of channels are interleaved, so that a warp's loads coalesce.
   static constexpr int kAbreast = Config::kAbreast;
   static constexpr int kGroup = kMembers * kAbreast;
-  
 
   // A winner's place is its tap's number, counted from the window's first real tap.
   using Cell = Either<kMax, Winner<Wide<T>>, Real<T>>;
@@ -117,11 +116,12 @@ class Team {
       return box.along[a].start + tap * specialised<Config>(axes[a]).dilation;
     };
     _Pragma("unroll 1") for (int z = taps[kDepth].first; z < taps[kDepth].last; ++z) {
-      _Pragma("unroll 1") for (int y = taps[kHeight].first + member / kAcross; y < taps[kHeight].last;
-                               y += kDown * kLoadsDown) {
+      _Pragma("unroll 1") for (int y = taps[kHeight].first + member / kAcross;
+                               y < taps[kHeight].last; y += kDown * kLoadsDown) {
         _Pragma("unroll 1") for (int x = taps[kWidth].first + member % kAcross * kColumns;
                                  x < taps[kWidth].last; x += kAcross * kColumns * kLoadsAcross) {
-          take(cells, source, axes, source.at(position(kDepth, z), position(kHeight, y), position(kWidth, x)),
+          take(cells, source, axes,
+               source.at(position(kDepth, z), position(kHeight, y), position(kWidth, x)),
                taps[kHeight].last - y, taps[kWidth].last - x,
                (z * axes[kHeight].taps + y) * axes[kWidth].taps + x);
           if constexpr (Config::kWholeRows) break;
@@ -141,7 +141,8 @@ class Team {
       TRANSOM_UNROLL for (int i = 0; i < kLoadsAcross; ++i) {
         packs[j][i] = load_if<kColumns * kLanes>(
             (j == 0 || j * kDown < rows) & (i == 0 || i * kStep < columns),
-            source.beside(row, 0, 0, i * kStep * Config::kColumnDilation), kMax ? lowest<T>() : T{});
+            source.beside(row, 0, 0, i * kStep * Config::kColumnDilation),
+            kMax ? lowest<T>() : T{});
       }
     }
     TRANSOM_UNROLL for (int load = 0; load < kLoadsDown * kLoadsAcross; ++load) {

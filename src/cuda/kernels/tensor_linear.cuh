@@ -28,10 +28,12 @@ class TensorLinear {
     float sums[kWide][4] = {};
     block.prefetch_weights(1024);
     wait_for_earlier_kernels();
-    TRANSOM_UNROLL for (int i = 0; i < kSlots; ++i) start_turn(block, slot_of(warp, i), warp * kTurn + i * kRound);
+    TRANSOM_UNROLL for (int i = 0; i < kSlots; ++i)
+        start_turn(block, slot_of(warp, i), warp * kTurn + i * kRound);
 
     int number = 0;
-    _Pragma("unroll 1") for (Long first = warp * kTurn; first < arguments.in_features; first += kRound) {
+    _Pragma("unroll 1") for (Long first = warp * kTurn; first < arguments.in_features;
+                             first += kRound) {
       take_turn(block, slot_of(warp, number), first, sums);
       number = number + 1 == kSlots ? 0 : number + 1;
     }
@@ -41,7 +43,8 @@ class TensorLinear {
       return reinterpret_cast<float*>(slot_of(which, 0))[row * 20 + feature];
     };
     TRANSOM_UNROLL for (int at = 0; at < kWide * 4; ++at) {
-      part(warp, at / 4 * 8 + threadIdx.x % 4 * 2 + at % 2, at % 4 / 2 * 8 + line()) = sums[at / 4][at % 4];
+      part(warp, at / 4 * 8 + threadIdx.x % 4 * 2 + at % 2, at % 4 / 2 * 8 + line()) =
+          sums[at / 4][at % 4];
     }
     __syncthreads();
     block.write(part);
@@ -65,12 +68,14 @@ class TensorLinear {
 
   /// For rows that cannot move in packs. Each load of the warp still covers adjacent elements.
   template <int kCount, class Rows>
-  TRANSOM_INLINE static void gather(T* slot, const Rows& rows, int first_row, Long first, int left) {
+  TRANSOM_INLINE static void gather(T* slot, const Rows& rows, int first_row, Long first,
+                                    int left) {
     const int lane = threadIdx.x % 32;
     T values[kCount][kSteps];
     TRANSOM_UNROLL for (int at = 0; at < kCount * kSteps; ++at) {
       const int k = at % kSteps * 32 + lane;
-      values[at / kSteps][at % kSteps] = load_if<1>(k < left, rows.at_or_before(first_row + at / kSteps, first + k))[0];
+      values[at / kSteps][at % kSteps] =
+          load_if<1>(k < left, rows.at_or_before(first_row + at / kSteps, first + k))[0];
     }
     __syncwarp();
     TRANSOM_UNROLL for (int at = 0; at < kCount * kSteps; ++at) {
@@ -87,7 +92,8 @@ class TensorLinear {
       if (left > 0) {
         const T* from = settled(block.weights.at(odd, first + k));
         TRANSOM_UNROLL for (int pair = 0; pair < kFeatures; pair += 2) {
-          start_last_copy(place(slot, odd, k) + pair * kTurn, from, k < left && block.weights.has(pair + odd));
+          start_last_copy(place(slot, odd, k) + pair * kTurn, from,
+                          k < left && block.weights.has(pair + odd));
           from += block.weights.at(2, 0) - block.weights.at(0, 0);
         }
       }
@@ -95,7 +101,8 @@ class TensorLinear {
     }
   }
 
-  TRANSOM_INLINE static void take_turn(const Block& block, T* slot, Long first, float (&sums)[kWide][4]) {
+  TRANSOM_INLINE static void take_turn(const Block& block, T* slot, Long first,
+                                       float (&sums)[kWide][4]) {
     constexpr bool kGathersInputs = !kStreams && !decltype(block.inputs)::kStreams;
     const int left = block.left(first, kTurn);
     Run inputs[kWide][kSteps];
@@ -103,7 +110,9 @@ class TensorLinear {
       if constexpr (kGathersInputs) gather<8>(slot, block.inputs, wide * 8, first, left);
       TRANSOM_UNROLL for (int step = 0; step < kSteps; ++step) {
         const int k = step * 32 + threadIdx.x % 4 * 8;
-        inputs[wide][step] = kGathersInputs ? read(slot, 0, step) : block.inputs.run(wide * 8 + line(), first + k, left - k);
+        inputs[wide][step] = kGathersInputs
+                                 ? read(slot, 0, step)
+                                 : block.inputs.run(wide * 8 + line(), first + k, left - k);
       }
     }
     if constexpr (kStreams) {
@@ -119,7 +128,8 @@ class TensorLinear {
         const int w = at / kWide * 2;
         const Run& run = inputs[at % kWide][step];
         multiply_tiles<kSame<T, BFloat16>>(
-            sums[at % kWide], {upper.words[w], lower.words[w], upper.words[w + 1], lower.words[w + 1]},
+            sums[at % kWide],
+            {upper.words[w], lower.words[w], upper.words[w + 1], lower.words[w + 1]},
             {run.words[w], run.words[w + 1]});
       }
     }

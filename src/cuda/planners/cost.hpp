@@ -21,10 +21,12 @@ constexpr double real(std::int64_t value) { return static_cast<double>(value); }
 inline double memory_microseconds(const Problem& problem, const Hardware& hardware) {
   double read = real(problem.source_elements());
   for (const Axis& axis : {problem.axes[kDepth], problem.axes[kHeight]}) {
-    const Size needed = std::min(axis.out * axis.taps, ceil_div(axis.in, std::gcd(axis.stride, axis.dilation)));
+    const Size needed =
+        std::min(axis.out * axis.taps, ceil_div(axis.in, std::gcd(axis.stride, axis.dilation)));
     if (!problem.is_backward()) read *= real(needed) / real(axis.in);
   }
-  const double indices = real(problem.is_backward() ? problem.source_elements() : problem.result_elements());
+  const double indices =
+      real(problem.is_backward() ? problem.source_elements() : problem.result_elements());
   const double bytes = (read + real(problem.result_elements())) * size_of(problem.dtype) +
                        (problem.has_indices() ? indices * size_of(problem.index_dtype) : 0);
   return bytes / hardware.multiprocessors / 31800;

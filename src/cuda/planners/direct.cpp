@@ -48,8 +48,7 @@ Verdict judge(const Problem& problem, const Hardware& /*hardware*/) {
 }
 
 std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, int variant) {
-  if (variant >= (std::getenv("ALLV") ? 160 : kMostVariants)) return std::nullopt;
- const int odd = variant % 2; variant /= 2;
+  if (variant >= kMostVariants) return std::nullopt;
   Arrangement problem(original);
   problem.with_planes_as_rows();
   const Taps taps = compiled_taps(problem);
@@ -57,10 +56,13 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
   if (variant >= std::ssize(marches)) return std::nullopt;
   const March& march = marches.back();
   const auto& [gait, rows, abreast, tile] = march;
-  const int pf = !odd && gait.shares_lines && problem.has_dense_rows() && problem.inner <= 32;
- const DirectArguments arguments{problem.shape(), tiling_of(problem, tile),
-                                  divisor_by(march.runs_per_row()), divisor_by(tile.rows / rows),
-                                  static_cast<int>(rows), static_cast<int>(abreast), pf};
+  const DirectArguments arguments{problem.shape(),
+                                  tiling_of(problem, tile),
+                                  divisor_by(march.runs_per_row()),
+                                  divisor_by(tile.rows / rows),
+                                  static_cast<int>(rows),
+                                  static_cast<int>(abreast),
+                                  gait.prefetches ? 1 : 0};
   Stub stub = problem.stub("direct.cuh", "Direct", "DirectArguments", kMarchThreads);
   stub.constant("kSliceTaps", taps[kDepth])
       .constant("kRowTaps", taps[kHeight])
@@ -70,10 +72,11 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
       .constant("kAtOnce", gait.at_once)
       .flag("kSpaced", gait.spaced)
       .flag("kSharesLines", gait.shares_lines);
-  return Schedule{{Launch(stub, arguments, block_count(problem, tile), stencil_bytes(problem, taps, tile))},
-                  concat(rows, "x", gait.run, gait.spaced ? " spaced" : "", " per thread, ", gait.at_once,
-                         gait.shares_lines ? " lines" : " rows", " at once, ", tile.label(), " in ", march.turns(), " turns", pf ? " PF" : odd ? "" : " ."
-                         , std::getenv("DUMP") ? concat("|", block_count(problem, tile), " ", tile.rows, " ", tile.columns, " ", tile.chunk, " ", abreast, " ", tile.planes / abreast, " ", rows, " ", taps[0], " ", taps[1], " ", taps[2], " ", gait.lanes, " ", source_step(problem, kHeight), " ", source_step(problem, kWidth), " ", problem.inner, " ", problem.result_size(kWidth), " ", problem.result_elements(), " ", int(problem.axes[kWidth].smooths()), " ", problem.source_elements()) : "")};
+  return Schedule{
+      {Launch(stub, arguments, block_count(problem, tile), stencil_bytes(problem, taps, tile))},
+      concat(rows, "x", gait.run, gait.spaced ? " spaced" : "", " per thread, ", gait.at_once,
+             gait.shares_lines ? " lines" : " rows", " at once, ", tile.label(), " in ",
+             march.turns(), " turns")};
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 // Plans kernels/tensor_linear.cuh and kernels/dot_linear.cuh.
-#include "cuda/planners/arrangement.hpp"
+#include "cuda/planners/cost.hpp"
 
 namespace transom::cuda {
 namespace {
@@ -10,6 +10,7 @@ constexpr Size kRowsPerBlock = 16;
 struct Effort {
   Size features = 1;  // Per block.
   Size turns_in_flight = 1;
+  int resident_blocks = 1;
 
   bool operator==(const Effort&) const = default;
 };
@@ -36,9 +37,10 @@ Schedule schedule_for(const Problem& problem, std::string_view kernel, Size thre
       product.rows,           product.in_features,    product.out_features,
       matrix(product.source), matrix(product.weight), matrix(product.bias),
       matrix(product.result), divisor_by(row_groups), static_cast<int>(product.has_bias)};
-  Stub stub(kernel == "DotLinear" ? "dot_linear.cuh" : "tensor_linear.cuh", kernel, "LinearArguments", static_cast<int>(threads));
-  if (kernel == "TensorLinear" && packs(problem, product.weight)) stub.resident_blocks(static_cast<int>((std::getenv("MINB") ? 1024 : 768) / threads));
- stub.alias("Element", problem.dtype)
+  Stub stub(kernel == "DotLinear" ? "dot_linear.cuh" : "tensor_linear.cuh", kernel,
+            "LinearArguments", static_cast<int>(threads));
+  stub.resident_blocks(effort.resident_blocks)
+      .alias("Element", problem.dtype)
       .constant("kSplit", split)
       .constant("kRows", rows)
       .constant("kFeatures", effort.features)
@@ -75,14 +77,25 @@ std::optional<Schedule> plan_tensor(const Problem& problem, const Hardware& hard
   const Size split = power_of_two_in(product.in_features / 256, 1, 8);
   const Size rows = product.rows > 8 ? 16 : 8;
   const bool streams = packs(problem, product.weight);
+  const auto effort_of = [&](Size features, Size turns) {
+    const Size resident = !streams ? 1 : features > 8 || rows > 8 ? 24 / split : 0;
+    return Effort{features, turns, static_cast<int>(resident)};
+  };
+  // How full the waves of blocks are, since a last one that is nearly empty costs a whole one.
+  const auto fullness = [&](Size features, Size per_multiprocessor) {
+    const Size blocks = ceil_div(product.out_features, features);
+    return real(blocks) / real(round_up(blocks, hardware.multiprocessors * per_multiprocessor));
+  };
   // Sixteen features read the input half as often, and eight spread better over the device.
   const bool narrow = product.out_features < Size{hardware.multiprocessors} * 16;
-  const bool tall = !narrow && (rows > 8 || split < 8 || !streams);
-  const Effort standard{tall ? 16 : 8, streams && !(tall && split == 8) ? 2 : 1};
+  const bool tall =
+      !narrow && (rows > 8 || split < 8 || !streams || fullness(16, 3) > fullness(8, 4) + 0.2);
+  const Effort standard = effort_of(tall ? 16 : 8, streams && !(tall && split == 8) ? 2 : 1);
   std::vector<Effort> others;
   for (const Size features : {8, 16}) {
     for (Size turns = 1; turns <= (streams ? 3 : 1); ++turns) {
-      if (split * features * turns * kTurnBytes <= kSharedBytes) others.push_back({features, turns});
+      if (split * features * turns * kTurnBytes <= kSharedBytes)
+        others.push_back(effort_of(features, turns));
     }
   }
   const auto effort = pick_variant(standard, others, variant);
@@ -94,8 +107,8 @@ std::optional<Schedule> plan_tensor(const Problem& problem, const Hardware& hard
 std::optional<Schedule> plan_dot(const Problem& problem, const Hardware& hardware, int variant) {
   const core::Product& product = problem.product;
   const bool narrow = product.out_features < Size{hardware.multiprocessors} * 16;
-  const Size packs = product.in_features * size_of(problem.dtype) / 16;
-  const Size split = power_of_two_in(packs / 128, 1, narrow ? 8 : 4);
+  const Size loads = product.in_features * size_of(problem.dtype) / 16;
+  const Size split = power_of_two_in(loads / 128, 1, narrow ? 8 : 4);
   const Size warps = std::max<Size>(split, 4);
   const Size teams = warps / split;
   const Size rows = power_of_two_in(product.rows, 1, kRowsPerBlock);
@@ -106,8 +119,11 @@ std::optional<Schedule> plan_dot(const Problem& problem, const Hardware& hardwar
       if (each <= most_each && each * turns * rows <= 128) others.push_back({each * teams, turns});
     }
   }
-  const Size each = narrow ? 1 : std::min<Size>(rows > 2 ? 4 : 2, most_each);
-  const auto effort = pick_variant(Effort{each * teams, rows > 4 ? 1 : 2}, others, variant);
+  // Inputs that load an element at a time are worth sharing among more features.
+  const bool gathers = rows > 2 && !packs(problem, product.source);
+  const Size each = std::min<Size>(narrow && rows <= 4 ? 1 : gathers && !narrow ? 4 : 2, most_each);
+  const auto effort =
+      pick_variant(Effort{each * teams, gathers || rows > 8 ? 1 : 2}, others, variant);
   if (!effort) return std::nullopt;
   return schedule_for(problem, "DotLinear", warps * 32, split, rows, *effort,
                       split * rows * effort->features * sum_bytes(problem));

@@ -17,22 +17,37 @@ bool lines_are_shared(const Problem& problem, const Taps& taps) {
 
 /// New image sizes must rarely compile anything, so forward resizing chooses among few gaits.
 bool is_common(const Problem& problem, const Taps& taps, const Gait& gait) {
-  if (problem.resizes == 0 || problem.is_backward() || gait.lanes > 1 || std::getenv("ALLV")) return true;
+  if (problem.resizes == 0 || problem.is_backward() || gait.lanes > 1) return true;
   const Axis& width = problem.axes[kWidth];
-  if (width.smooths() || width.pools()) return gait.spaced && gait.at_once == 4 && gait.run == (taps[kWidth] > 4 ? 1 : 2);
-  if (!gait.shares_lines) return gait.spaced && gait.at_once == 2 && gait.run <= 2;
-  return gait.run == 4 ? gait.at_once == 2 || (!gait.spaced && gait.at_once == 6) : gait.run == 2 && gait.spaced && gait.at_once == 4;
+  const bool bytes = size_of(problem.dtype) == 1;
+  if (width.smooths() || width.pools()) {
+    return gait.spaced && gait.at_once == 2 &&
+           (gait.run == 2 || (gait.run == 1 && problem.is_fixed_point()));
+  }
+  if (gait.spaced) {
+    const int narrowest = taps[kHeight] == 1 && size_of(problem.dtype) < 4 ? 2 : 1;
+    return (gait.run == narrowest || gait.run == 2 * narrowest) &&
+           gait.at_once == (gait.shares_lines || taps[kHeight] == 1 ? 4 : 2);
+  }
+  const int at_once = taps[kWidth] > 2 || (bytes && gait.run == 4) ? 2 : gait.run == 4 ? 4 : 6;
+  return gait.shares_lines && gait.run <= 4 && gait.at_once == at_once;
 }
 
 std::vector<Gait> gaits_for(const Arrangement& problem, const Taps& taps) {
   const bool shares = lines_are_shared(problem, taps);
+  // It pays where a march loads little for its length, from rows of several sectors.
+  const bool prefetches =
+      shares && !has_depth(problem) && problem.has_dense_rows() && problem.inner <= 32 &&
+      source_step(problem, kHeight) < 2.2 &&
+      problem.source_size(kWidth) * problem.inner * size_of(problem.dtype) >= 64;
   std::vector<Gait> gaits;
   const auto add = [&](int run, int lanes, bool spaced) {
     for (const int at_once : {1, 2, 4, 6}) {
-      const Gait gait{run, lanes, spaced, shares, at_once};
+      const Gait gait{run, lanes, spaced, shares, at_once, prefetches};
       const Size loads = Size{run} * at_once * taps[kWidth];
       const bool fits = at_once == (shares ? 2 : 1) || loads <= (at_once == 6 ? 48 : 64);
-      if (fits && at_once != (shares ? 1 : 6) && is_common(problem, taps, gait)) gaits.push_back(gait);
+      if (fits && at_once != (shares ? 1 : 6) && is_common(problem, taps, gait))
+        gaits.push_back(gait);
     }
   };
   // Channels load as a pack if they are enough to be a thread's whole run.
@@ -42,19 +57,22 @@ std::vector<Gait> gaits_for(const Arrangement& problem, const Taps& taps) {
     return gaits;
   }
   for (const int run : {1, 2, 4}) add(run, 1, true);
-  const int widest = problem.inner > 32 || source_step(problem, kWidth) >= 2 ? 1 : problem.result_row_pack();
+  const int widest =
+      problem.inner > 32 || source_step(problem, kWidth) >= 2 ? 1 : problem.result_row_pack();
   for (int run = std::min(widest, taps[kWidth] > 4 ? 4 : 8); run >= 2; run /= 2) add(run, 1, false);
   return gaits;
 }
 
 /// With at most `rows` rows to a march and `runs` runs to a tile's row, for one turn.
-March march_for(const Arrangement& problem, const Taps& taps, const Gait& gait, Size rows, Size runs) {
+March march_for(const Arrangement& problem, const Taps& taps, const Gait& gait, Size rows,
+                Size runs) {
   March march{gait, even_share(problem.result_size(kHeight), rows), 1, {}};
   TileShape& tile = march.tile;
   const Size most_elements = runs * gait.run;
-  tile.chunk = gait.lanes == 1 && !gait.spaced
-                   ? problem.inner
-                   : even_share(problem.inner / gait.lanes, most_elements / gait.lanes) * gait.lanes;
+  tile.chunk =
+      gait.lanes == 1 && !gait.spaced
+          ? problem.inner
+          : even_share(problem.inner / gait.lanes, most_elements / gait.lanes) * gait.lanes;
   const Size least_columns = gait.spaced ? 1 : gait.run / std::gcd<Size>(gait.run, tile.chunk);
   const Size groups = ceil_div(problem.result_size(kWidth), least_columns);
   tile.columns = even_share(groups, most_elements / (tile.chunk * least_columns)) * least_columns;
@@ -67,58 +85,77 @@ March march_for(const Arrangement& problem, const Taps& taps, const Gait& gait, 
 }
 
 /// The constants are fitted to timings of many marches on an H200.
-double microseconds(const Arrangement& problem, const Taps& taps, const March& march, const Hardware& hardware) {
+double microseconds(const Arrangement& problem, const Taps& taps, const March& march,
+                    const Hardware& hardware) {
   const auto& [gait, rows, abreast, tile] = march;
   const Size bytes = size_of(problem.dtype);
   const Size places = gait.run / gait.lanes;
   const Size stores = gait.spaced ? places : 1;
   const Size warps = ceil_div<Size>(march.runs_per_row() * tile.rows / rows * abreast, 32);
-  const auto reach = static_cast<Size>(std::ceil(real(rows - 1) * source_step(problem, kHeight))) + taps[kHeight];
+  const auto reach =
+      static_cast<Size>(std::ceil(real(rows - 1) * source_step(problem, kHeight))) + taps[kHeight];
   const Size batches = ceil_div<Size>(gait.shares_lines ? reach : rows, gait.at_once);
   const Size batch = gait.at_once * (gait.shares_lines ? 1 : taps[kHeight]) * taps[kDepth];
   const double lines = real(batches * batch);
   const double loads = lines * real(places * taps[kWidth]);
   const double turns = real(march.turns());
+  const double step = source_step(problem, kWidth);
+  const double tile_bytes = real(tile.columns * tile.chunk * bytes);
+  const double prefetches =
+      gait.prefetches ? real(ceil_div(reach, march.runs_per_row())) * (tile_bytes * step / 128 + 1)
+                      : 0;
   const bool costly_weights = problem.is_backward() || problem.axes[kWidth].smooths();
   const double entry = real(std::ranges::max(taps) * (costly_weights ? 3 : 1));
 
   const double instructions =
-      61 + 7.8 * real(places) +
-      turns * (35 + 5.9 * lines + loads * (3.9 + 3.7 * gait.lanes) +
-               real(rows) * (12 + 0.95 * real(gait.run * taps[kHeight]) + 9.6 * real(stores)));
-  const double life = 0.7 + 0.077 * entry * real(ceil_div<Size>(tile.rows + tile.columns, kMarchThreads)) +
-                      0.35 * turns * real(batches) + 0.002 * instructions;
+      100 + 25 * real(places) +
+      turns * (4.1 * prefetches + 25 + 7.7 * lines + loads * (3 + 2.8 * gait.lanes) +
+               real(rows) * (10 + 1.5 * real(gait.run * taps[kHeight]) + 10 * real(stores)));
+  const double life =
+      0.79 + 0.062 * entry * real(ceil_div<Size>(tile.rows + tile.columns, kMarchThreads)) +
+      0.52 * turns * (1 + real(batches - 1) * (gait.prefetches ? 0.28 : 1)) + 0.0017 * instructions;
   const Size held = batch * places * taps[kWidth] * ceil_div<Size>(gait.lanes * bytes, 4) +
                     2 * places * taps[kWidth] + gait.run * (taps[kHeight] + gait.at_once);
   // A warp covers this many pieces of rows, of this many cache lines each.
   const double pieces = std::max(32 / real(march.runs_per_row()), 1.0);
-  const double length = real(std::min<Size>(march.runs_per_row(), 32) * (gait.spaced ? 1 : gait.run) * bytes) / 128;
-  const double step = source_step(problem, kWidth);
+  const double length =
+      real(std::min<Size>(march.runs_per_row(), 32) * (gait.spaced ? 1 : gait.run) * bytes) / 128;
   const bool whole_sectors = problem.result_size(kWidth) * problem.inner * bytes % 32 == 0 &&
                              tile.columns * tile.chunk * bytes % 32 == 0;
-  const double wavefronts = pieces * (0.26 * loads * (length * (gait.lanes == 1 ? step : 1) + 1) +
-                                      real(rows * stores) * (0.26 * (length + 1) + (whole_sectors ? 0 : 2)));
+  const double wavefronts =
+      pieces * (0.94 * loads * (length * (gait.lanes == 1 ? step : 1) + 1) +
+                real(rows * stores) * (0.94 * (length + 1) + (whole_sectors ? 0 : 1.3)));
+  // Where tiles cut a row, its sectors may be written in two parts.
+  const double written =
+      real(problem.result_elements()) / real(problem.source_elements() + problem.result_elements());
+  const bool cuts = tile.columns < problem.result_size(kWidth) || tile.chunk < problem.inner;
+  const double waste = cuts ? (0.2 + (whole_sectors ? 0 : 3 * written)) * 32 / tile_bytes : 0;
   const double blocks = real(block_count(problem, tile));
   const double each = blocks / hardware.multiprocessors;
-  
+
   return soft_maximum({
-             memory_microseconds(problem, hardware),                                      // Memory.
-             each * (real(warps) * instructions + 43 * entry * real(tile.rows + tile.columns) / 32) / 7900,  // Issue.
-             each * real(warps) * turns * wavefronts / 1980,                                    // L1.
-             each * real(warps) * turns * lines * step * real(gait.run * bytes) * 1 / 1420,      // L2.
-             blocks / kBlocksPerMicrosecond,                                                    // Starting blocks.
-             each * life * std::clamp(19 + 0.85 * real(held), 32.0, 255.0) / 512,                 // Latency.
-         }) + 0.88 * life;
+             memory_microseconds(problem, hardware) * (1 + waste),  // Memory.
+             each *
+                 (real(warps) * instructions + 37 * entry * real(tile.rows + tile.columns) / 32) /
+                 7900,                                        // Issue.
+             each * real(warps) * turns * wavefronts / 1980,  // L1.
+             each * real(warps) * turns * lines * step * real(gait.run * bytes) * 0.53 /
+                 1420,                                                          // L2.
+             blocks / kBlocksPerMicrosecond,                                    // Starting blocks.
+             each * life * std::clamp(21 + 1 * real(held), 32.0, 255.0) / 512,  // Latency.
+         }) +
+         0.56 * life;
 }
 
 }  // namespace
 
 Size stencil_bytes(const Problem& problem, const Taps& taps, const TileShape& tile) {
-  return (1 + tile.rows + tile.columns) * round_up(std::ranges::max(taps) * sum_bytes(problem) + 8, 16);
+  return (1 + tile.rows + tile.columns) *
+         round_up(std::ranges::max(taps) * sum_bytes(problem) + 8, 16);
 }
 
-std::vector<March> best_marches(const Arrangement& problem, const Taps& taps, const Hardware& hardware,
-                                std::size_t count) {
+std::vector<March> best_marches(const Arrangement& problem, const Taps& taps,
+                                const Hardware& hardware, std::size_t count) {
   Cheapest<March> cheapest(count);
   for (const Gait& gait : gaits_for(problem, taps)) {
     const Size fewest = gait.shares_lines ? 4 : gait.at_once;
@@ -126,7 +163,8 @@ std::vector<March> best_marches(const Arrangement& problem, const Taps& taps, co
       for (const Size runs : {32, kMarchThreads}) {
         March march = march_for(problem, taps, gait, rows, runs);
         const Size groups = ceil_div(problem.all_planes(), march.planes_abreast);
-        for (Size turns = 1; turns <= std::min<Size>(groups, 8) && turns * rows * gait.run <= 512; turns *= 2) {
+        for (Size turns = 1; turns <= std::min<Size>(groups, 8) && turns * rows * gait.run <= 512;
+             turns *= 2) {
           march.tile.planes = march.planes_abreast * even_share(groups, turns);
           cheapest.offer(march, microseconds(problem, taps, march, hardware));
         }

@@ -8,13 +8,14 @@ namespace transom::cuda {
 
 inline constexpr int kMarchThreads = 128;
 
-/// The choices that are compiled in.
+/// All but the last are compiled in.
 struct Gait {
   int run = 1;
   int lanes = 1;
   bool spaced = true;
   bool shares_lines = false;
   int at_once = 1;
+  bool prefetches = false;
 
   bool operator==(const Gait&) const = default;
 };
@@ -26,7 +27,9 @@ struct March {
   TileShape tile;
 
   bool operator==(const March&) const = default;
-  [[nodiscard]] Size runs_per_row() const { return ceil_div<Size>(tile.columns * tile.chunk, gait.run); }
+  [[nodiscard]] Size runs_per_row() const {
+    return ceil_div<Size>(tile.columns * tile.chunk, gait.run);
+  }
   [[nodiscard]] Size turns() const { return tile.planes / planes_abreast; }
 };
 

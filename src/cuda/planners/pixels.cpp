@@ -8,7 +8,8 @@ namespace {
 
 constexpr int kThreads = 128;
 constexpr int kFirstByteTensorCores = 75;
-constexpr Size kFifthOfSharedMemory = 45568;  // Of a Hopper multiprocessor's, less the driver's part.
+constexpr Size kFifthOfSharedMemory =
+    45568;  // Of a Hopper multiprocessor's, less the driver's part.
 
 struct Effort {
   Size rows = 32;
@@ -45,18 +46,22 @@ struct Layout {
   Layout(const Job& job, const TileShape& tile, Size wanted_copy_bytes) {
     const Size channels = job.problem.inner;
     const Size per_pixel = job.has_interleaved_source() ? channels : 1;
-    const Size height = job.most([&](const auto& image) { return input_span(image.rows, tile.rows); });
+    const Size height =
+        job.most([&](const auto& image) { return input_span(image.rows, tile.rows); });
     const Size width =
         job.most([&](const auto& image) { return input_span(image.columns, tile.columns); });
     // An even number of words keeps the entries of a warp's outputs in different banks.
-    band_words = {round_up(job.most([](const auto& image) { return image.rows.taps; }) + 3, 8) / 4,
-                  round_up(job.most([](const auto& image) { return image.columns.taps; }) + 3, 8) / 4};
+    band_words = {
+        round_up(job.most([](const auto& image) { return image.rows.taps; }) + 3, 8) / 4,
+        round_up(job.most([](const auto& image) { return image.columns.taps; }) + 3, 8) / 4};
     row_band_bytes = round_up(tile.rows, 16) * (band_words[0] + 1) * 8;
     copies_at = row_band_bytes + round_up(tile.columns, 16) * (band_words[1] + 1) * 8;
     const Size eight_rows = ((width * per_pixel + 30) / 16 | 1) * 128 * channels / per_pixel;
     filtered_words = round_up(height, 8) / 4;
-    // A last step reads up to three words too many, at a weight of zero.
-    const Size others = copies_at + (ceil_div<Size>(tile.columns, 16) * filtered_words + 3) * (channels * 64 + 32);
+    // In both passes a last step reads a little too far, at a weight of zero.
+    const Size others =
+        copies_at + kCopyMargin +
+        (ceil_div<Size>(tile.columns, 16) * filtered_words + 3) * (channels * 64 + 32);
     const Size room = std::min(wanted_copy_bytes, (kFifthOfSharedMemory - others) / 16 * 16);
     copy_bytes = std::clamp(room, eight_rows, ceil_div<Size>(height, 8) * eight_rows);
     bytes = others + copy_bytes;
@@ -80,8 +85,9 @@ PixelSource source_of(const core::Image& image, Size channels) {
                      static_cast<int>(image.left),
                      0,
                      1};
-  for (const Size reach : {(channels - 1) * image.channel_stride, (image.rows.in - 1) * image.row_stride,
-                           (image.columns.in - 1) * image.column_stride}) {
+  for (const Size reach :
+       {(channels - 1) * image.channel_stride, (image.rows.in - 1) * image.row_stride,
+        (image.columns.in - 1) * image.column_stride}) {
     (reach < 0 ? source.low : source.high) += reach;
   }
   return source;
@@ -106,15 +112,16 @@ std::optional<TileShape> tile_of(const Job& job, const Effort& effort) {
 }
 
 Effort default_effort(const Job& job, const Hardware& hardware) {
-  for (const Size columns : {64, 32}) {
-    Effort effort{32, columns};
+  for (const Size rows : {48, 32}) {
+    Effort effort{rows};
     const auto tile = tile_of(job, effort);
-    if (!tile || (columns > 32 && (job.ragged || tile->rows < std::min<Size>(32, job.problem.result_size(kHeight))))) continue;
+    if (!tile || (rows > 32 && job.ragged)) continue;
     const Size tiles = block_count(job.problem, *tile);
     if (tiles < hardware.multiprocessors * 3) continue;
     // A block's weights take as long as an image's tile, so blocks take as many images as leaves
     // all blocks resident at once.
-    const Size groups = std::max<Size>(hardware.multiprocessors * 5 * job.problem.all_planes() / tiles, 1);
+    const Size groups =
+        std::max<Size>(hardware.multiprocessors * 5 * job.problem.all_planes() / tiles, 1);
     effort.images = std::min<Size>(ceil_div(job.problem.all_planes(), groups), 16);
     return effort;
   }
@@ -126,8 +133,8 @@ PixelArguments arguments_of(const Job& job, const TileShape& tile) {
   const core::Strides& result = problem.result;
   const Size channel_step =
       job.has_interleaved_result() || problem.inner == 1 ? 0 : job.result_channel_stride;
-  const Size all_steps =
-      problem.result_size(kWidth) | result.batch | result.plane | result.axis[kHeight] | channel_step;
+  const Size all_steps = problem.result_size(kWidth) | result.batch | result.plane |
+                         result.axis[kHeight] | channel_step;
   return {.image = source_of(job.images.front(), problem.inner),
           .shape = problem.shape(),
           .tiling = tiling_of(problem, tile),
@@ -149,7 +156,8 @@ Schedule schedule_for(const Job& job, const TileShape& tile, const Effort& effor
   arguments.copy_bytes = to(layout.copy_bytes);
   arguments.filtered_words = to(layout.filtered_words);
   Stub stub = job.problem.stub("pixels.cuh", "Pixels", "PixelArguments", kThreads);
-  stub.resident_blocks(5).alias("Result", job.result_dtype)
+  stub.resident_blocks(5)
+      .alias("Result", job.result_dtype)
       .constant("kChannels", job.problem.inner)
       .flag("kInterleavedSource", job.has_interleaved_source())
       .flag("kInterleavedResult", job.has_interleaved_result())
@@ -160,7 +168,8 @@ Schedule schedule_for(const Job& job, const TileShape& tile, const Effort& effor
 
 /// Three planes that share their weights are filtered as one image.
 Problem with_planes_as_channels(Problem problem) {
-  if (problem.inner > 1 || problem.planes % 3 != 0 || !problem.has_dense_rows(problem.result)) return problem;
+  if (problem.inner > 1 || problem.planes % 3 != 0 || !problem.has_dense_rows(problem.result))
+    return problem;
   const Problem planar = problem;
   problem.inner = 3;
   problem.planes /= 3;
@@ -185,7 +194,8 @@ Job job_of(const Problem& problem, const core::Image& image) {
 }
 
 Verdict judge(const Problem& original, const Hardware& hardware) {
-  if (!original.is_fixed_point() || has_depth(original) || original.inner > core::kMaxImageChannels) {
+  if (!original.is_fixed_point() || has_depth(original) ||
+      original.inner > core::kMaxImageChannels) {
     return Verdict::declined("it filters uint8 planes, and images of up to 4 channels");
   }
   if (hardware.architecture < kFirstByteTensorCores) {
@@ -209,13 +219,15 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
   std::vector<Effort> others;
   for (const auto& [rows, columns] : {std::pair{16, 32}, {32, 32}, {32, 64}, {48, 32}, {64, 64}}) {
     for (const Size images : {1, 2, 5}) {
-      for (const Size kilobytes : {12, 24}) others.push_back({rows, columns, images, kilobytes << 10});
+      for (const Size kilobytes : {12, 24})
+        others.push_back({rows, columns, images, kilobytes << 10});
     }
   }
-  const auto effort = pick_variant(default_effort(job, hardware), others, variant, [&](const Effort& tried) {
-    const auto tile = tile_of(job, tried);
-    return std::pair(*tile, Layout(job, *tile, tried.copy_bytes).copy_bytes);
-  });
+  const auto effort =
+      pick_variant(default_effort(job, hardware), others, variant, [&](const Effort& tried) {
+        const auto tile = tile_of(job, tried);
+        return std::pair(*tile, Layout(job, *tile, tried.copy_bytes).copy_bytes);
+      });
   if (!effort) return std::nullopt;
   const TileShape tile = *tile_of(job, *effort);
   return schedule_for(job, tile, *effort, arguments_of(job, tile));
@@ -270,9 +282,9 @@ ImageSchedule schedule_of(const core::ImageBatch& batch, const Hardware& hardwar
   const bool interleaved = shape[1] > 1 && strides[1] == 1;
   const Job job{Arrangement(problem_of(batch, interleaved)), batch.images, true, dtype,
                 interleaved ? 1 : shape[2] * shape[3]};
-  Effort effort = default_effort(job, hardware);
-  if (const char* x = std::getenv("TX")) std::sscanf(x, "%ld,%ld,%ld", &effort.rows, &effort.columns, &effort.copy_bytes);
-  const bool filters = job.problem.is_fixed_point() && hardware.architecture >= kFirstByteTensorCores;
+  const Effort effort = default_effort(job, hardware);
+  const bool filters =
+      job.problem.is_fixed_point() && hardware.architecture >= kFirstByteTensorCores;
   const auto banded = filters ? tile_of(job, effort) : std::nullopt;
   const TileShape tile = banded.value_or(TileShape{1, 8, 32, shape[1]});
   PixelArguments arguments = arguments_of(job, tile);
@@ -281,7 +293,8 @@ ImageSchedule schedule_of(const core::ImageBatch& batch, const Hardware& hardwar
   if (banded) return {schedule_for(job, tile, effort, arguments), std::move(sources)};
   Stub stub = job.problem.stub("images.cuh", "EachPixel", "PixelArguments", 256);
   stub.alias("Result", dtype).flag("kRagged", true);
-  return {{{Launch(stub, arguments, block_count(job.problem, tile))}, tile.label()}, std::move(sources)};
+  return {{{Launch(stub, arguments, block_count(job.problem, tile))}, tile.label()},
+          std::move(sources)};
 }
 
 }  // namespace transom::cuda

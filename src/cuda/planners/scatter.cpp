@@ -67,7 +67,7 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& /*hardware
                                    static_cast<int>(winner_pitch(problem, tile)),
                                    static_cast<int>(result_pitch(tile))};
   Stub stub = problem.stub("scatter.cuh", "Scatter", "ScatterArguments", effort->threads);
- stub.resident_blocks(0);
+  stub.resident_blocks(0);
   return Schedule{
       {Launch(stub, arguments, block_count(problem, tile), shared_bytes(problem, tile))},
       concat(tile.label(), ", ", effort->threads, " threads")};

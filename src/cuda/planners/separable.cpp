@@ -112,7 +112,8 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
                                      divisor_by(tile.columns * tile.chunk / lines.lanes),
                                      static_cast<int>(lines.pitch(tile))};
   Stub stub = problem.stub("separable.cuh", "Separable", "SeparableArguments", kThreads);
-  stub.resident_blocks(0).constant("kLoad", lines.load)
+  stub.resident_blocks(0)
+      .constant("kLoad", lines.load)
       .constant("kPlaces", lines.places)
       .constant("kLanes", lines.lanes)
       .constant("kInFlight", effort->in_flight)

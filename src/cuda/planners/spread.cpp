@@ -37,7 +37,8 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
   if (!packs) return std::nullopt;
 
   Stub stub = problem.stub("spread.cuh", "Spread", "SpreadArguments", kThreads);
-  stub.resident_blocks(0).constant("kLanes", lanes)
+  stub.resident_blocks(0)
+      .constant("kLanes", lanes)
       .constant("kStoreColumns", columns)
       .constant("kPacksPerThread", *packs)
       .flag("kWindowsTile", std::ranges::all_of(problem.axes, [](const Axis& axis) {

@@ -18,8 +18,12 @@ Verdict forward_preference(const Problem& problem, const Hardware& hardware) {
   // Maxima share work between windows and sums do not, so sums give way earlier. Pairs of channels
   // halve the work again, and 'sweep' folds each slice of a volume on its own.
   const bool maximum = problem.family == Family::Max;
-  const bool pairs = maximum && size_of(problem.dtype) == 2 && problem.inner > 1 && problem.axes[kWidth].stride > 1;
-  const Size most_taps = has_depth(problem) ? 216 : pairs && problem.inner > 4 ? 361 : maximum ? 81 : 63;
+  const bool pairs = maximum && size_of(problem.dtype) == 2 && problem.inner > 1 &&
+                     problem.axes[kWidth].stride > 1;
+  const Size most_taps = has_depth(problem)           ? 216
+                         : pairs && problem.inner > 4 ? 361
+                         : maximum                    ? 81
+                                                      : 63;
   const bool large = taps > most_taps || row_taps >= 24;
   if (large && overlap(problem) > 4 && !is_dilated(problem)) {
     return Verdict::capable("its cost grows with large windows that overlap");
@@ -78,9 +82,10 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
   for (int a = 0; a < 3; ++a) {
     const Axis& axis = problem.axes[a];
     const auto [start, overhang] = last_tile(problem, tile, a);
-    stub.alias(std::array{"Depth", "Height", "Width"}[a],
-               concat("Slide<", axis.taps, ", ", axis.stride, ", ", axis.dilation, ", ",
-                      axis.pad_before, ", ", tile.side(a), ", ", tile.pitch(a), ", ", overhang, ">"));
+    stub.alias(
+        std::array{"Depth", "Height", "Width"}[a],
+        concat("Slide<", axis.taps, ", ", axis.stride, ", ", axis.dilation, ", ", axis.pad_before,
+               ", ", tile.side(a), ", ", tile.pitch(a), ", ", overhang, ">"));
     arguments.last_start[a] = static_cast<int>(start);
     along[a] = tile.tiles_along(a);
   }

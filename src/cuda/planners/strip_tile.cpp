@@ -11,8 +11,6 @@ constexpr Size kMostLoaded = 640;
 constexpr Size kMostAdditions = 1200;
 constexpr Size kMostSums = 64;
 
-
-
 /// The sides to try along an axis. A short axis is cut evenly, unless its columns move in packs.
 std::vector<Size> sides_along(const Arrangement& problem, int a, Size unit, Size most) {
   const Size steps = ceil_div(problem.result_size(a), unit);
@@ -32,13 +30,14 @@ StripTile StripTile::smallest(const Arrangement& problem) {
   return {problem, sides, 1};
 }
 
-std::vector<StripTile> StripTile::cheapest(const Arrangement& problem, const Hardware& hardware, std::size_t count) {
+std::vector<StripTile> StripTile::cheapest(const Arrangement& problem, const Hardware& hardware,
+                                           std::size_t count) {
   const auto [depth, height, width] = smallest(problem).sides_;
   const Size widest = problem.inner == 1 ? 32 / sum_bytes(problem) : problem.lanes() == 1 ? 8 : 4;
   const Size deepest = overlap(problem.axes[kDepth]) > 1 ? 4 : 1;
   Cheapest<StripTile> tiles(count);
-  for (int lanes = problem.lanes(); lanes > 0 && (tiles.choices().empty() || lanes * 2 >= problem.lanes());
-       lanes /= 2) {
+  for (int lanes = problem.lanes();
+       lanes > 0 && (tiles.choices().empty() || lanes * 2 >= problem.lanes()); lanes /= 2) {
     for (const Size slices : sides_along(problem, kDepth, depth, deepest)) {
       for (const Size rows : sides_along(problem, kHeight, height, 16)) {
         for (const Size columns : sides_along(problem, kWidth, width, widest)) {
@@ -142,17 +141,23 @@ double StripTile::microseconds(const Hardware& hardware) const {
   const Size index = problem.has_indices() ? size_of(problem.index_dtype) : 0;
   const Size rows = points(kDepth) * points(kHeight);
   const Axis& width = problem.axes[kWidth];
-  const Size reach = problem.is_backward() ? points(kWidth) : advance() - width.stride + width.span();
-  const Size taps = problem.is_backward() ? reach : std::min(points(kWidth), sides_[kWidth] * width.taps);
+  const Size reach =
+      problem.is_backward() ? points(kWidth) : advance() - width.stride + width.span();
+  const Size taps =
+      problem.is_backward() ? reach : std::min(points(kWidth), sides_[kWidth] * width.taps);
   // The assembler takes apart a load whose elements are not all used.
-  const Size loads = rows * (taps < reach ? taps : std::min(taps, ceil_div(reach - 1, load_columns()) + 1));
+  const Size loads =
+      rows * (taps < reach ? taps : std::min(taps, ceil_div(reach - 1, load_columns()) + 1));
   const Size stores = results() / lanes_ / store_columns();
 
   double moves = 0;
   double lines = 0;
   double sectors = 0;
   const auto count = [&](bool is_load, Size bytes) {
-    const Size run = (problem.inner > 1 ? problem.inner : is_load ? load_columns() : store_columns()) * bytes;
+    const Size run = (problem.inner > 1 ? problem.inner
+                      : is_load         ? load_columns()
+                                        : store_columns()) *
+                     bytes;
     const Size step = (is_load ? advance() : sides_[kWidth]) * problem.inner * bytes;
     // A thread's share of the aligned units that one instruction of its warp touches.
     const auto touched = [&](Size unit) {
@@ -170,16 +175,19 @@ double StripTile::microseconds(const Hardware& hardware) const {
 
   const double instructions =
       34 + 3.3 * moves + 2 * folds() + 6.7 * real(rows) + 9.4 * real(results());
-  const double registers = 24 + 0.5 * real(rows * taps * lanes_ * element) / 4 + 1 * real(results());
+  const double registers =
+      24 + 0.5 * real(rows * taps * lanes_ * element) / 4 + 1 * real(results());
   const double each = real(threads()) / hardware.multiprocessors;
   return soft_maximum({
-      memory_microseconds(problem, hardware) * (1 + 0.0062 * real(results() / sides_[kWidth] / lanes_)),                    // Memory.
-      each * instructions / 250000,                                // Issue.
-      each * (0.84 * lines + 1.9 * moves / 32) / 1980,               // L1.
-      each * sectors / 1420,                                       // L2.
-      real(threads()) / block_threads(hardware) / kBlocksPerMicrosecond,             // Starting blocks.
-      each * 0.77 * std::clamp(registers, 32.0, 255.0) / 65536, // Latency.
- }) + 0.0021 * instructions;
+             memory_microseconds(problem, hardware) *
+                 (1 + 0.0062 * real(results() / sides_[kWidth] / lanes_)),       // Memory.
+             each * instructions / 250000,                                       // Issue.
+             each * (0.84 * lines + 1.9 * moves / 32) / 1980,                    // L1.
+             each * sectors / 1420,                                              // L2.
+             real(threads()) / block_threads(hardware) / kBlocksPerMicrosecond,  // Starting blocks.
+             each * 0.77 * std::clamp(registers, 32.0, 255.0) / 65536,           // Latency.
+         }) +
+         0.0021 * instructions;
 }
 
 }  // namespace transom::cuda

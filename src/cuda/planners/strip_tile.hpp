@@ -14,9 +14,10 @@ class StripTile {
   /// One output; or for a gradient one stride, since its tiles are whole numbers of them.
   static StripTile smallest(const Arrangement& problem);
   /// The cheapest `count` tiles that fit, in order.
- static std::vector<StripTile> cheapest(const Arrangement& problem, const Hardware& hardware, std::size_t count);
+  static std::vector<StripTile> cheapest(const Arrangement& problem, const Hardware& hardware,
+                                         std::size_t count);
 
- bool operator==(const StripTile&) const = default;
+  bool operator==(const StripTile&) const = default;
 
   [[nodiscard]] Size side(int a) const { return sides_[a]; }
   [[nodiscard]] int lanes() const { return lanes_; }

@@ -138,7 +138,9 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& /*hardware
                                  divisor_by(tile.lines()),
                                  static_cast<int>(lines.pitch(tile))};
   Stub stub = problem.stub("sweep.cuh", "Sweep", "SweepArguments", effort->threads);
-  stub.resident_blocks(0).constant("kChunk", tile.chunk).alias("Down", run_type(problem.axes[kHeight], lines.down))
+  stub.resident_blocks(0)
+      .constant("kChunk", tile.chunk)
+      .alias("Down", run_type(problem.axes[kHeight], lines.down))
       .alias("Across", run_type(problem.axes[kWidth], lines.across));
   return Schedule{{Launch(stub, arguments, block_count(problem, tile), lines.bytes(tile))},
                   concat(tile.label(), ", runs of ", lines.down, "x", lines.across, ", ",

@@ -36,7 +36,8 @@ Verdict judge(const Problem& problem, const Hardware& hardware) {
   }
   const Size taps = problem.window_taps();
   const bool few_outputs = has_few_outputs(problem, hardware);
-  if (taps < 32 && !(problem.family == Family::Max && !is_sliding(problem))) return Verdict::capable("the windows are too small to share");
+  if (taps < 32 && !(problem.family == Family::Max && !is_sliding(problem)))
+    return Verdict::capable("the windows are too small to share");
   if (problem.family == Family::Average && !is_sliding(problem)) {
     // A team's size follows the window's, so resizing would compile many kernels.
     const bool suits = problem.resizes != 0
@@ -44,7 +45,8 @@ Verdict judge(const Problem& problem, const Hardware& hardware) {
                            : problem.axes[kWidth].taps >= 14 || taps >= 1024 || few_outputs;
     if (!suits) return Verdict::capable("uneven windows load wider in 'separable'");
   }
-  if (overlap(problem) > (few_outputs || taps < 32 ? 64 : 4)) return Verdict::capable("the windows overlap");
+  if (overlap(problem) > (few_outputs || taps < 32 ? 64 : 4))
+    return Verdict::capable("the windows overlap");
   return Verdict::preferred();
 }
 
@@ -72,14 +74,18 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
   // they use whole sectors. Larger teams than that only serve to fill the device.
   const Size wanted = Size{hardware.multiprocessors} * 1024;
   const Size most = std::min(kMostThreads / abreast, power_of_two_above(ceil_div<Size>(loads, 8)));
-  const Size per_sector = std::max<Size>(32 / (problem.inner * columns * size_of(problem.dtype)), 1);
-  const Size least = std::max(std::clamp<Size>(std::min(columns > 1 ? 8 : per_sector, loads / (columns > 1 ? 2 : 12)), 1, 8),
-                              problem.inner > 1 ? 1 : std::min<Size>(loads / (columns > 1 ? 12 : 32), 32));
+  const Size per_sector =
+      std::max<Size>(32 / (problem.inner * columns * size_of(problem.dtype)), 1);
+  const Size least =
+      std::max(std::clamp<Size>(
+                   std::min(columns > 1 ? 8 : per_sector, loads / (columns > 1 ? 2 : 12)), 1, 8),
+               problem.inner > 1 ? 1 : std::min<Size>(loads / (columns > 1 ? 12 : 32), 32));
   const Size members =
       power_of_two_above(std::max(std::min(ceil_div<Size>(wanted, items.count), most), least));
   std::vector<Team> others;
   // The team's shape decides the order of a sum.
-  for (Size other = std::max<Size>(members / 8, 1); (problem.family == Family::Max || std::getenv("ALLV")) && other <= members * 4; other *= 2) {
+  for (Size other = std::max<Size>(members / 8, 1);
+       problem.family == Family::Max && other <= members * 4; other *= 2) {
     if (other * abreast <= kMostThreads) others.push_back(team_of(problem, other));
   }
   const auto team = pick_variant(team_of(problem, members), others, variant);
@@ -89,8 +95,10 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
   const std::array<Size, 3> steps{1, team->down, team->across * columns};
   std::array<Size, 3> turns{};
   for (int a = 0; a < 3; ++a) turns[a] = ceil_div(problem.axes[a].taps, steps[a]);
-  const auto batch = [](Size count, Size most) { return count > 3 * most ? most : even_share(count, most); };
- const Size loads_across = batch(turns[kWidth], in_flight);
+  const auto batch = [](Size count, Size most) {
+    return count > 3 * most ? most : even_share(count, most);
+  };
+  const Size loads_across = batch(turns[kWidth], in_flight);
   const bool whole_rows = loads_across == turns[kWidth];
   const Size loads_down = whole_rows ? batch(turns[kHeight], in_flight / loads_across) : 1;
 
@@ -99,8 +107,8 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
       std::min(wanted / (items.count * team->members()), loads / (team->members() * 32)), 1);
   const Size turns_per_split = ceil_div(turns[split_axis], splits);
   const TeamArguments arguments{problem.shape(), items,
-                                divisor_by(ceil_div(turns[split_axis], turns_per_split)), split_axis,
-                                static_cast<int>(turns_per_split * steps[split_axis])};
+                                divisor_by(ceil_div(turns[split_axis], turns_per_split)),
+                                split_axis, static_cast<int>(turns_per_split * steps[split_axis])};
   const Size parts = arguments.splits.value;
   const Size cell_bytes =
       Size{sum_bytes(problem)} * lanes * (problem.family == Family::Max ? 2 : 1);
@@ -110,22 +118,28 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
     Stub stub = problem.stub("team.cuh", "Team", "TeamArguments", static_cast<int>(threads));
     stub.constant("kLanes", lanes)
         .constant("kLoadColumns", columns)
-        .constant("kMembersAcross", shape.across).constant("kMembersDown", shape.down)
+        .constant("kMembersAcross", shape.across)
+        .constant("kMembersDown", shape.down)
         .constant("kAbreast", abreast)
-        .constant("kLoadsAcross", loads_across).constant("kLoadsDown", loads_down).constant("kRowDilation", loads_down > 1 ? height.dilation : 1).constant("kColumnDilation", loads_across > 1 ? width.dilation : 1).flag("kWholeRows", whole_rows)
+        .constant("kLoadsAcross", loads_across)
+        .constant("kLoadsDown", loads_down)
+        .constant("kRowDilation", loads_down > 1 ? height.dilation : 1)
+        .constant("kColumnDilation", loads_across > 1 ? width.dilation : 1)
+        .flag("kWholeRows", whole_rows)
         .flag("kTallWindows", problem.axes[0].taps * problem.axes[1].taps > 1)
         .flag("kWritesParts", writes_parts)
         .flag("kReadsParts", reads_parts);
-    return Launch(stub, arguments,
-                  ceil_div<Size>(items.count, threads / shape.members()) * (writes_parts ? parts : 1),
-                  group > 32 ? threads / 32 * abreast * cell_bytes : 0);
+    return Launch(
+        stub, arguments,
+        ceil_div<Size>(items.count, threads / shape.members()) * (writes_parts ? parts : 1),
+        group > 32 ? threads / 32 * abreast * cell_bytes : 0);
   };
 
-  Schedule schedule{
-      {launch(*team, parts > 1, false)},
-      concat(team->down, "x", team->across, " threads per window")};
+  Schedule schedule{{launch(*team, parts > 1, false)},
+                    concat(team->down, "x", team->across, " threads per window")};
   if (parts > 1) {
-    schedule.launches.push_back(launch({std::min<Size>(32, kMostThreads / abreast), 1}, false, true));
+    schedule.launches.push_back(
+        launch({std::min<Size>(32, kMostThreads / abreast), 1}, false, true));
     schedule.workspace_bytes = items.count * parts * cell_bytes;
   }
   return schedule;

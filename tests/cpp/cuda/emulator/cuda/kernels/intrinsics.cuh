@@ -151,7 +151,8 @@ void multiply_byte_tiles(int (&sums)[4], const unsigned (&a)[2], unsigned b) {
 }
 
 inline void start_copy(void* to, const void* from) {
-  const auto addresses = reinterpret_cast<unsigned long>(to) | reinterpret_cast<unsigned long>(from);
+  const auto addresses =
+      reinterpret_cast<unsigned long>(to) | reinterpret_cast<unsigned long>(from);
   if (addresses % 16 != 0) __builtin_trap();
   memcpy(to, from, 16);
 }
