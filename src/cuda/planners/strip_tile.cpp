@@ -8,7 +8,8 @@ namespace transom::cuda {
 namespace {
 
 constexpr Size kMostLoaded = 640;
-constexpr Size kMostAdditions = 1200;
+constexpr double kMostFolds =
+    1100;  // In volumes and gradients, whose folds stay in registers long.
 constexpr Size kMostSums = 64;
 
 /// The sides to try along an axis. A short axis is cut evenly, unless its columns move in packs.
@@ -107,7 +108,7 @@ bool StripTile::fits() const {
   const Size per_register = is_paired() ? 2 : 1;
   return results() * sum_bytes(*problem_) <= kMostSums * 4 * per_register &&
          loaded <= kMostLoaded * per_register &&
-         (!problem_->is_backward() || real(results()) * overlap(*problem_) <= kMostAdditions);
+         (!(problem_->is_backward() || has_depth(*problem_)) || folds() <= kMostFolds);
 }
 
 /// Weighted by their instructions.

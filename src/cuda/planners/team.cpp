@@ -1,5 +1,4 @@
 // Plans kernels/team.cuh.
-
 #include <numeric>
 
 #include "cuda/planners/arrangement.hpp"
@@ -36,8 +35,10 @@ Verdict judge(const Problem& problem, const Hardware& hardware) {
   }
   const Size taps = problem.window_taps();
   const bool few_outputs = has_few_outputs(problem, hardware);
-  if (taps < 32 && !(problem.family == Family::Max && !is_sliding(problem)))
+  // Uneven maxima have no better kernel, even for a team of one.
+  if (taps < 32 && (problem.family != Family::Max || is_sliding(problem))) {
     return Verdict::capable("the windows are too small to share");
+  }
   if (problem.family == Family::Average && !is_sliding(problem)) {
     // A team's size follows the window's, so resizing would compile many kernels.
     const bool suits = problem.resizes != 0
@@ -45,9 +46,20 @@ Verdict judge(const Problem& problem, const Hardware& hardware) {
                            : problem.axes[kWidth].taps >= 14 || taps >= 1024 || few_outputs;
     if (!suits) return Verdict::capable("uneven windows load wider in 'separable'");
   }
-  if (overlap(problem) > (few_outputs || taps < 32 ? 64 : 4))
+  if (overlap(problem) > (few_outputs || taps < 32 ? 64 : 4)) {
     return Verdict::capable("the windows overlap");
+  }
   return Verdict::preferred();
+}
+
+/// Enough to use whole sectors, and on a planar window to keep to a few batches of loads each.
+Size least_members(const Arrangement& problem) {
+  const Size columns = load_columns(problem);
+  const Size loads = problem.window_taps() / columns;
+  if (columns > 1) return std::clamp<Size>(loads / 12, std::clamp<Size>(loads / 2, 1, 8), 32);
+  const Size per_sector = 32 / (problem.inner * size_of(problem.dtype));
+  const Size least = std::clamp<Size>(std::min(per_sector, loads / 12), 1, 8);
+  return problem.inner > 1 ? least : std::clamp<Size>(loads / 32, least, 32);
 }
 
 /// About `members` threads. Planar ones go along the row first, so that their loads coalesce.
@@ -70,18 +82,11 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
   const Items items = problem.items({depth.out, height.out, width.out}, lanes);
   const Size abreast = std::min<Size>(power_of_two_above(problem.inner / lanes), 16);
 
-  // About eight loads a thread did best, with at least eight threads on a planar window so that
-  // they use whole sectors. Larger teams than that only serve to fill the device.
   const Size wanted = Size{hardware.multiprocessors} * 1024;
   const Size most = std::min(kMostThreads / abreast, power_of_two_above(ceil_div<Size>(loads, 8)));
-  const Size per_sector =
-      std::max<Size>(32 / (problem.inner * columns * size_of(problem.dtype)), 1);
-  const Size least =
-      std::max(std::clamp<Size>(
-                   std::min(columns > 1 ? 8 : per_sector, loads / (columns > 1 ? 2 : 12)), 1, 8),
-               problem.inner > 1 ? 1 : std::min<Size>(loads / (columns > 1 ? 12 : 32), 32));
-  const Size members =
-      power_of_two_above(std::max(std::min(ceil_div<Size>(wanted, items.count), most), least));
+  // Teams grow past the least only to fill the device.
+  const Size members = power_of_two_above(
+      std::max(std::min(ceil_div<Size>(wanted, items.count), most), least_members(problem)));
   std::vector<Team> others;
   // The team's shape decides the order of a sum.
   for (Size other = std::max<Size>(members / 8, 1);
@@ -95,8 +100,8 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
   const std::array<Size, 3> steps{1, team->down, team->across * columns};
   std::array<Size, 3> turns{};
   for (int a = 0; a < 3; ++a) turns[a] = ceil_div(problem.axes[a].taps, steps[a]);
-  const auto batch = [](Size count, Size most) {
-    return count > 3 * most ? most : even_share(count, most);
+  const auto batch = [](Size count, Size limit) {
+    return count > 3 * limit ? limit : even_share(count, limit);
   };
   const Size loads_across = batch(turns[kWidth], in_flight);
   const bool whole_rows = loads_across == turns[kWidth];
