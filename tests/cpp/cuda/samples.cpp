@@ -186,7 +186,10 @@ Sample random_sample(unsigned seed) {
   Dims whole = shape;
   if (dice.between(0, 3) == 0)
     whole[static_cast<int>(dice.between(1, rank + 1))] += dice.among({1, 8});
-  sample.input = (dice.flip() ? contiguous : channels_last)(dtype, whole, {});
+  // Transposed, a plain max_pool1d has one layout on the CPU and another on CUDA, as in PyTorch.
+  const auto* const pool = std::get_if<MaxPool>(&*sample.op);
+  const bool is_plain = rank == 1 && pool != nullptr && pool->indices == Indices::None;
+  sample.input = (dice.flip() || is_plain ? contiguous : channels_last)(dtype, whole, {});
   sample.input.shape = shape;
   return sample;
 }
