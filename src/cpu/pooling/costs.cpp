@@ -1,5 +1,4 @@
-// The weights were fitted to the times of some 500 problems, on AVX2 and AVX-512 (Zen 5). The
-// kernel that they choose took 3% longer than the best, as a geometric mean.
+// The weights were fitted to the times of some 500 problems, on AVX2 and AVX-512 (Zen 5).
 #include "cpu/pooling/costs.hpp"
 
 #include <algorithm>
@@ -84,7 +83,7 @@ double windowwise_cost(const Problem& problem, int64_t run) {
   const double bundled = real(round_up(problem.planes, simd::kBundle)) / real(problem.planes);
   const double windows = real(problem.result_elements()) * bundled;
   const double runs = windows * std::max(taps_of(problem, kDepth, kWidth) / real(run), 1.0);
-  return 0.1 * runs + tap_factor(problem) * (0.26 * runs * vectors_in(real(run)) + 1.8 * windows);
+  return 0.1 * runs + tap_factor(problem) * (0.2 * runs * vectors_in(real(run)) + 1.8 * windows);
 }
 
 double rowwise_cost(const Problem& given) {
@@ -103,6 +102,8 @@ double rowwise_cost(const Problem& given) {
   const double taps =
       group > 1 ? 3 + down / group * shape_of(problem, kHeight).step : down * work.gathered_taps;
   double per_row = 0.5 * work.copied_vectors + 0.3 * work.folded_taps + 0.35 * work.picks;
+  // A bundle of strips of such wide pixels overflows the first-level cache.
+  if (problem.inner >= 128 && choose_way(problem) == Way::Slide) per_row *= 1.7;
   // Copying less than a vector takes masks, or a detour through memory.
   if (work.copied_vectors > 0 && problem.source_size(kWidth) * problem.inner < float_lanes())
     per_row += 2.5;
