@@ -96,7 +96,8 @@ TEST_F(Extremes, WildIndicesWriteNothingOutsideTheGradient) {
     for (double& index : values)
       index = random.one_in(2) ? index : static_cast<double>(random.between(-600, 600));
     indices.assign(values);
-    for (const std::string_view kernel : Plan::backward(op, input, upstream.spec()).candidates()) {
+    const Plan chosen = Plan::backward(op, input, upstream.spec(), {.result = &input});
+    for (const std::string_view kernel : chosen.candidates()) {
       const Array gradient = random.array(input);
       Plan::backward(op, input, upstream.spec(), {.result = &input, .kernel = kernel})
           .run({upstream.data(), gradient.data(), indices.data()});

@@ -9,8 +9,7 @@
 #define TRANSOM_CPU_SIMD_REDUCERS_INL_HPP
 #endif
 
-#include <cstring>
-
+#include "cpu/simd/fixed_point-inl.hpp"
 #include "cpu/simd/fold.hpp"
 #include "cpu/simd/lanes-inl.hpp"
 
@@ -193,9 +192,8 @@ struct ArgMax : Ends<In, Out> {
 
 /// Takes taps two at a time, to suit the instruction that multiplies and adds int16 pairs.
 struct FixedPoint : Ends<std::uint8_t, std::uint8_t> {
-  using Bytes = Vector<std::uint8_t>;
-  using Shorts = Vector<std::int16_t>;
-  using State = std::array<Vector<std::int32_t>, 4>;
+  using Shorts = fixed_point::Shorts;
+  using State = fixed_point::Sums;
 
   explicit FixedPoint(const Fold& job)
       : Ends(job),
@@ -203,50 +201,20 @@ struct FixedPoint : Ends<std::uint8_t, std::uint8_t> {
         shift(job.how->shift) {}
 
   [[nodiscard]] HWY_INLINE State start() const {
-    const auto half = hn::Set(Tag<std::int32_t>(), (1 << shift) >> 1);
+    const auto half = fixed_point::start(shift);
     return {half, half, half, half};
   }
 
   [[nodiscard]] HWY_INLINE Shorts tap_pair(const Span& span, int64_t t) const {
-    std::int32_t pair = 0;
-    std::memcpy(&pair, weights + span.weights + t, sizeof pair);
-    return hn::BitCast(Tag<std::int16_t>(), hn::Set(Tag<std::int32_t>(), pair));
+    return fixed_point::weight_pair(weights + span.weights + t);
   }
 
   HWY_INLINE void add_pair(State& sums, Shorts pair, int64_t first, int64_t second) const {
-    const Tag<std::uint8_t> d;
-    const auto add = [&](int quarter, Bytes pixels) HWY_ATTR {
-      auto spill = hn::Zero(Tag<std::int32_t>());
-      const auto products = hn::ReorderWidenMulAccumulate(
-          Tag<std::int32_t>(), hn::BitCast(Tag<std::int16_t>(), pixels), pair, spill, spill);
-      sums[quarter] = hn::Add(sums[quarter], hn::RearrangeToOddPlusEven(products, spill));
-    };
-    const Bytes lower = hn::InterleaveLower(d, load(source + first), load(source + second));
-    const Bytes upper = hn::InterleaveUpper(d, load(source + first), load(source + second));
-    add(0, hn::InterleaveLower(d, lower, hn::Zero(d)));
-    add(1, hn::InterleaveUpper(d, lower, hn::Zero(d)));
-    add(2, hn::InterleaveLower(d, upper, hn::Zero(d)));
-    add(3, hn::InterleaveUpper(d, upper, hn::Zero(d)));
+    fixed_point::add_rows(sums, load(source + first), load(source + second), pair);
   }
 
   HWY_INLINE void write(const State& sums, Place to) const {
-    const auto shorts = [&](int quarter) HWY_ATTR {
-      return hn::ReorderDemote2To(Tag<std::int16_t>(), hn::ShiftRightSame(sums[quarter], shift),
-                                  hn::ShiftRightSame(sums[quarter + 1], shift));
-    };
-    store(saturated(shorts(0), shorts(2)), result + to.value);
-  }
-
-  /// Packs each 128-bit block on its own, which undoes the interleaving above.
-  static HWY_INLINE Bytes saturated(Shorts lower, Shorts upper) {
-#if HWY_TARGET == HWY_AVX3
-    return Bytes{_mm512_packus_epi16(lower.raw, upper.raw)};
-#elif HWY_TARGET == HWY_AVX2
-    return Bytes{_mm256_packus_epi16(lower.raw, upper.raw)};
-#else
-    const hn::Half<Tag<std::uint8_t>> half;
-    return hn::Combine(Tag<std::uint8_t>(), hn::DemoteTo(half, upper), hn::DemoteTo(half, lower));
-#endif
+    store(fixed_point::rounded(sums, shift), result + to.value);
   }
 
   const std::int16_t* weights;
