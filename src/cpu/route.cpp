@@ -57,11 +57,6 @@ double divisor_of(const Problem& problem) {
   return product;
 }
 
-bool is_global(const Axis& axis) {
-  return axis.pools() && axis.out == 1 && axis.taps == axis.in && axis.dilation == 1 &&
-         axis.pad_before == 0;
-}
-
 /// Makes one long row of a plane that is pooled whole, and moves the last real axis to the width.
 void merge_into_width(Problem& problem) {
   for (int turn = 0; turn < 2; ++turn) {

@@ -9,6 +9,7 @@
 #include "cpu/huge_pages.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
+#include "cpu/pooling/windows.hpp"
 #include "cpu/tiling.hpp"
 
 namespace transom::cpu {
@@ -112,8 +113,7 @@ class Scatter final : public core::Program {
         const int dim = dim_of(band_axis_);
         std::copy(sizes_.begin() + dim + 1, sizes_.begin() + kChannel, tile.size.begin() + dim + 1);
         const Region outputs = readers_of(tile);
-        auto* origins =
-            scratch[Scratch::kPartials].reserve_array<Position>(pixels_in(outputs.size));
+        auto* origins = scratch[Scratch::kOrigins].reserve_array<Position>(pixels_in(outputs.size));
         if (tile.first[dim] != last_tile.first[dim] || tile.size[dim] != last_tile.size[dim]) {
           find_origins(tile, outputs, origins);
         }
@@ -172,9 +172,7 @@ class Scatter final : public core::Program {
     const auto origin = [&](int at, int64_t step) -> Position {
       const Axis& axis = problem_.axes[at];
       const int64_t o = outputs.first[dim_of(at)] + step;
-      const int64_t start = axis.sampling == core::Sampling::Sliding
-                                ? o * axis.stride - axis.pad_before
-                                : core::window(axis, o).start;
+      const int64_t start = origin_of(axis, o);
       return (problem_.index_form == Indices::Flat ? 0 : start) - tile.first[dim_of(at)];
     };
     const int64_t columns = outputs.size[kX];

@@ -57,6 +57,8 @@ class Scratch {
     kStaging,
     kPixels,
     kRuns,
+    kSheets,
+    kOrigins,
     kUseCount,
   };
 

@@ -8,6 +8,7 @@
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/pipeline.hpp"
+#include "cpu/pooling/windows.hpp"
 #include "cpu/route.hpp"
 #include "cpu/tiling.hpp"
 
@@ -72,11 +73,6 @@ class Separable final : public core::Program {
   Tables tables_;
 };
 
-bool has_empty_window(const core::Axis& axis) {
-  // A window can step over the whole input only if its taps are further apart than that is long.
-  return axis.dilation > axis.in;
-}
-
 Verdict judge(const Problem& problem) {
   const bool is_max = problem.family == core::Family::Max;
   const bool is_forward = problem.pass == core::Pass::Forward;
@@ -87,7 +83,7 @@ Verdict judge(const Problem& problem) {
     return Verdict::declined("nearest copies elements");
   }
   if (problem.dtype == DType::UInt64) return Verdict::declined("it has no lanes for uint64");
-  if (std::ranges::any_of(problem.axes, has_empty_window)) {
+  if (std::ranges::any_of(problem.axes, may_have_empty_window)) {
     return Verdict::declined("a window may lie wholly in padding");
   }
   const int64_t plane = volume(source_sizes(problem)) / problem.planes / problem.inner;

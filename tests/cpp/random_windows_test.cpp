@@ -159,5 +159,13 @@ TEST_F(RandomWindows, SheetsAreKeptBetweenSteps) {
   run_window({1, 1, 14, 30, 40}, {3, 3, 2}, {1, 2, 1}, {1, 1, 0});
 }
 
+TEST_F(RandomWindows, ADilatedWindowWithATapPerInputIsNotGlobal) {
+  const MaxPool op{
+      .kernel_size = {3}, .dilation = {2}, .ceil_mode = true, .indices = Indices::Offsets};
+  for (int seed = 0; seed < 8 && !HasFailure(); ++seed) {
+    Trial(Kind::MaxPool, seed, Case{op, DType::Float32, {1, 64, 3, 3}}).run();
+  }
+}
+
 }  // namespace
 }  // namespace transom::test

@@ -32,8 +32,8 @@ class Marcher {
                         (copies - 1) * rows * pitch};
     };
     shelf_ = allocate(Scratch::kValues, plan.shelf.lines(), row_.line_pitch);
-    sheets_ = scratch_[Scratch::kRuns].reserve_array<Row>(plan.shelf.planes *
-                                                          plan.shelf.axes[kDepth].capacity);
+    sheets_ = scratch_[Scratch::kSheets].reserve_array<Row>(plan.shelf.planes *
+                                                            plan.shelf.axes[kDepth].capacity);
     if (!row_.folds_width()) return;
     copies_ = allocate(Scratch::kOtherValues, std::ssize(plan.copied_rows), row_.copy_pitch());
   }

@@ -92,9 +92,6 @@ void plan_folds(const Problem& problem, const Split& split, RowPlan& plan) {
 }  // namespace
 
 Problem with_longest_rows(Problem problem) {
-  const auto is_global = [](const Axis& axis) {
-    return axis.out == 1 && axis.taps == axis.in && axis.pad_before == 0;
-  };
   for (int outer = core::kHeight; outer >= core::kDepth && problem.is_backward(); --outer) {
     Axis& row = problem.axes[kWidth];
     if (!is_global(row) || !is_global(problem.axes[outer]) ||

@@ -19,11 +19,6 @@ constexpr int64_t kMostListedTaps = 32768;
 
 bool is_flat(const Problem& problem) { return problem.index_form == Indices::Flat; }
 
-/// Where output o's window starts, padding included.
-int64_t origin_of(const Axis& axis, int64_t o) {
-  return slides(axis) ? o * axis.stride - axis.pad_before : core::window(axis, o).start;
-}
-
 std::vector<int32_t> distinct_counts(const AxisWindows& axis) {
   std::vector<int32_t> counts;
   for (const Window& window : axis.windows) {
@@ -50,7 +45,7 @@ std::optional<Verdict> decline_unless_float_pooling(const Problem& problem) {
   }
   double padded_plane = 1;
   for (const Axis& axis : problem.axes) {
-    if (axis.dilation > axis.in) return Verdict::declined("a window may lie wholly in padding");
+    if (may_have_empty_window(axis)) return Verdict::declined("a window may lie wholly in padding");
     padded_plane *= static_cast<double>(axis.in) + 2 * static_cast<double>(axis.span() - 1) +
                     static_cast<double>(axis.stride - 1);
   }

@@ -18,6 +18,20 @@ std::int64_t float_lanes();
 
 inline bool slides(const core::Axis& axis) { return axis.sampling == core::Sampling::Sliding; }
 
+/// Whether one window holds the whole axis, tap t being input t.
+inline bool is_global(const core::Axis& axis) {
+  return axis.pools() && axis.out == 1 && axis.taps == axis.in && axis.dilation == 1 &&
+         axis.pad_before == 0;
+}
+
+/// A window can step over the whole input only if its taps are further apart than that is long.
+inline bool may_have_empty_window(const core::Axis& axis) { return axis.dilation > axis.in; }
+
+/// Where output o's window starts, padding included.
+inline std::int64_t origin_of(const core::Axis& axis, std::int64_t o) {
+  return slides(axis) ? o * axis.stride - axis.pad_before : core::window(axis, o).start;
+}
+
 simd::Rule rule_of(const core::Problem& problem);
 
 /// Declines what none of the kernels in this folder can run.

@@ -41,8 +41,8 @@ int outermost_merged_axis(const Problem& problem) {
   for (int at = kWidth; at > kDepth; --at) {
     const core::Axis& axis = problem.axes[at];
     run *= axis.in;
-    const bool is_whole = axis.out == 1 && axis.taps == axis.in && axis.pad_before == 0;
-    if (!is_whole || problem.source.axis[at - 1] != run || problem.axes[at - 1].dilation > 1) {
+    if (!is_global(axis) || problem.source.axis[at - 1] != run ||
+        problem.axes[at - 1].dilation > 1) {
       return at;
     }
   }

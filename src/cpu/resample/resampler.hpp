@@ -1,6 +1,6 @@
 // Resizes a few rows at a time, with all that lies between its passes in the cache.
 //
-// Where the height shrinks, source rows are summed first and then filtered across into the result.
+// Where that takes fewer loads, source rows are summed first and filtered across into the result.
 // Otherwise, and always for uint8, they are filtered across into a ring, whose rows are summed into
 // the result. Depth is summed first either way. The order depends only on the problem.
 #pragma once
