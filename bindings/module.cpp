@@ -88,6 +88,7 @@ NB_MODULE(_native, module) {
   // Plans that a program still holds at exit are not leaks worth a warning.
   nb::set_leak_warnings(false);
   define_errors();
+  watch_forks();
   define_runtime(module);
   define_aten(module);
   define_autograd(module);

@@ -160,6 +160,9 @@ class TorchLibrary final : public Library {
 void bind_torch(nb::handle hooks) {
   torch = new Torch(hooks);
   hooks.inc_ref();
+}
+
+void watch_forks() {
   pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
 }
 

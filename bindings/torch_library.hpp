@@ -9,6 +9,9 @@ namespace transom::python {
 /// Takes a `transom._torch.bridge.Hooks`. Until then nothing is a tensor.
 void bind_torch(nb::handle hooks);
 
+/// From import on, since PyTorch may start its threads before transom sees a tensor.
+void watch_forks();
+
 const Library& torch_library();
 
 /// Subclasses count.

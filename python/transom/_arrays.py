@@ -176,6 +176,9 @@ class Jax(Adaptor):
         if others or device.platform not in ("cpu", "gpu"):
             raise ArgumentError(f"{subject} must be on one CPU or GPU, got {array.devices()}")
         address, strides = _native.describe_dlpack(array.block_until_ready().__dlpack__())
+        steps = [step for size, step in zip(array.shape, strides, strict=True) if size > 1]
+        if steps != sorted(steps, reverse=True):  # The result would need the same layout.
+            raise ArgumentError(f"{subject} must have JAX's default layout, got strides {strides}")
         gpu = device.local_hardware_id if device.platform == "gpu" else None
         return View(array, address, array.dtype.name, gpu, array.shape, strides)
 

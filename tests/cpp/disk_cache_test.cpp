@@ -64,6 +64,23 @@ TEST_F(DiskCache, AnEntryThatOthersCouldWriteIsAMiss) {
   EXPECT_FALSE(cache_.load("key"));
 }
 
+TEST_F(DiskCache, ADraftLeftByAKilledWriterIsIgnoredAndCleared) {
+  const fs::path draft = stored().string() + ".abc123";
+  std::ofstream(draft) << "half an entry";
+  EXPECT_EQ(cache_.load("key"), contents_);
+  cache_.clear();
+  EXPECT_FALSE(fs::exists(draft));
+}
+
+TEST_F(DiskCache, AReadOnlyFolderStillServesItsEntries) {
+  stored();
+  fs::permissions(cache_.folder(), fs::perms::owner_write, fs::perm_options::remove);
+  cache_.store("another key", contents_);
+  EXPECT_EQ(cache_.load("key"), contents_);
+  EXPECT_EQ(cache_.load("another key").has_value(), geteuid() == 0);
+  fs::permissions(cache_.folder(), fs::perms::owner_all);
+}
+
 TEST_F(DiskCache, WithNoUsableFolderNothingIsKept) {
   for (const fs::path& folder : {fs::path(), stored() / "under a file"}) {
     const core::DiskCache cache(folder);

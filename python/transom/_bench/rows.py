@@ -11,8 +11,7 @@ import transom
 
 SHIPPED = Path(__file__).parent / "workloads"
 
-_POOLS = ("max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool")
-_OPERATORS = (*(f"{pool}{rank}d" for pool in _POOLS for rank in (1, 2, 3)), "interpolate", "linear")
+_OPERATORS = transom.functional.__all__
 _DTYPES = ("float16", "bfloat16", "float32", "float64", "uint8", "int8", "int16", "int32", "int64")
 _LAYOUTS = ("contiguous", "channels_last")
 _REQUIRED = ("op", "shape", "dtype")
@@ -178,6 +177,10 @@ def _check(row: Row) -> None:
         raise ValueError("offset and margin must not be negative")
     if row.backward and not row.is_floating:
         raise ValueError(f"backward needs a floating dtype, got {row.dtype}")
+    sums = "avg" in row.op or row.op == "linear"
+    filters = row.mode not in ("", "nearest", "nearest-exact") and row.dtype != "uint8"
+    if not row.is_floating and (sums or filters):
+        raise ValueError(f"{row.op} has no kernel for {row.dtype}")
     if row.op == "linear":
         _check_linear(row)
         return

@@ -8,7 +8,7 @@ from transom import _native
 
 def run(options: argparse.Namespace) -> int:
     facts = {"transom": importlib.metadata.version("transom"), **dict(_native.facts())}
-    facts.setdefault("Cache folder", str(_native.disk_cache()[0]) or "none")
+    facts["Cache folder"] = _native.disk_cache()[0] or "none"
     width = max(map(len, facts))
     for label, value in facts.items():
         print(f"{label:<{width}}  {value}")

@@ -23,6 +23,8 @@ TEST_P(Compile, ForAmpereAndHopperWithoutSpills) {
   }();
   if (!compiler) GTEST_SKIP() << "NVRTC is not installed";
 
+  EXPECT_NE(compiler->key("stub", 80), compiler->key("stub", 90));
+
   const Sample& sample = GetParam();
   const cuda::Planner& planner =
       **std::ranges::find(cuda::kPlanners, sample.kernel, &cuda::Planner::name);

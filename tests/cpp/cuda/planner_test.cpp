@@ -126,6 +126,14 @@ TEST(Planners, LeaveAPlaneBeyond32BitsToTheGeneralKernel) {
   EXPECT_EQ(choice_for(sample.call(kGpu).problem).name, "general");
 }
 
+TEST(Planners, RefuseToPreprocessAnImageBeyond32Bits) {
+  const core::Axis axis{
+      .sampling = core::Sampling::Nearest, .in = 1 << 16, .out = 8, .scale = 1 << 13};
+  const core::ImageBatch batch{{{nullptr, 1, axis.in, 1, axis, axis}},
+                               {nullptr, contiguous(DType::UInt8, {1, 1, 8, 8}, kGpu)}};
+  EXPECT_THROW(cuda::schedule_of(batch, kH100), ArgumentError);
+}
+
 TEST(Planners, SplitLinearInTheSameWayForEveryBatch) {
   for (const DType dtype : {DType::BFloat16, DType::Float32}) {
     std::set<std::string> splits;

@@ -179,3 +179,11 @@ def test_cupy_calls_run_on_its_current_stream(cupy):
             torch.cuda._sleep(10**8)
         x.fill(3)
         assert (T.max_pool2d(x, 2).get() == 3).all()
+
+
+def test_jax_arrays_in_another_layout_are_refused(jax, monkeypatch):
+    array = jax.device_put(np.zeros((1, 2, 4, 4), np.float32), jax.devices("cpu")[0])
+    address, _ = transom._native.describe_dlpack(array.__dlpack__())
+    monkeypatch.setattr(transom._native, "describe_dlpack", lambda _: (address, (32, 1, 8, 2)))
+    with pytest.raises(transom.ArgumentError, match="default layout"):
+        transom.functional.max_pool2d(array, 2)

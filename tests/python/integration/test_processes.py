@@ -85,6 +85,23 @@ def test_forks_and_a_clean_exit_while_a_thread_is_inside_a_call(python):
     assert python("-W", "ignore", "-c", FORK_AND_EXIT).split() == ["0"] * 5
 
 
+FORK_BEFORE_THE_FIRST_CALL = """
+import os, signal, torch, transom
+
+torch.set_num_threads(2)
+x = torch.rand(8, 300, 300)
+expected = torch.nn.functional.max_pool2d(x, 3).numpy().tobytes()
+if (child := os.fork()) == 0:
+    signal.alarm(60)
+    os._exit(transom.functional.max_pool2d(x, 3).numpy().tobytes() != expected)
+print(os.waitpid(child, 0)[1])
+"""
+
+
+def test_a_fork_after_pytorch_has_started_its_threads(python):
+    assert python("-W", "ignore", "-c", FORK_BEFORE_THE_FIRST_CALL).split() == ["0"]
+
+
 class Photographs(torch.utils.data.Dataset):
     def __len__(self):
         return 6
