@@ -1,4 +1,4 @@
-// Error messages, and arithmetic that cannot overflow.
+// Error messages.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/arithmetic.hpp"
 #include "transom/error.hpp"
 #include "transom/operators.hpp"
 #include "transom/tensor.hpp"
@@ -48,15 +49,6 @@ std::string concat(const Parts&... parts) {
 template <class... Parts>
 [[noreturn, gnu::cold]] void refuse(std::string_view op, const Parts&... parts) {
   throw ArgumentError(concat(op, ": ", parts...));
-}
-
-/// Sizes stay below this, so that a sum of a few of them, or one in bytes, fits in an int64.
-inline constexpr std::int64_t kSizeLimit = std::int64_t{1} << 59;
-
-/// For factors that are not negative. A product that reaches kSizeLimit stays there.
-constexpr std::int64_t saturating_product(std::int64_t a, std::int64_t b) {
-  std::int64_t product = 0;
-  return __builtin_mul_overflow(a, b, &product) || product > kSizeLimit ? kSizeLimit : product;
 }
 
 }  // namespace core

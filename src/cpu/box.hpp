@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/arithmetic.hpp"
 #include "core/problem.hpp"
 #include "cpu/scratch.hpp"
 #include "transom/plan.hpp"
@@ -21,10 +22,7 @@ inline std::int64_t volume(const Sizes& size) {
   return size[kPlane] * size[kZ] * size[kY] * size[kX] * size[kChannel];
 }
 
-constexpr std::int64_t round_up(std::int64_t value, std::int64_t unit) {
-  return core::ceil_div(value, unit) * unit;
-}
-
+using core::round_up;
 using Range = core::Range<std::int64_t>;
 
 struct Region {

@@ -15,11 +15,10 @@ using core::kDepth;
 using core::kHeight;
 using core::kWidth;
 using core::Problem;
+using core::real;
 using core::Verdict;
 using simd::Rule;
 using std::int64_t;
-
-double real(int64_t count) { return static_cast<double>(count); }
 
 double vectors_in(double elements) { return std::ceil(elements / real(float_lanes())); }
 

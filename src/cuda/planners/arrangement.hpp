@@ -19,12 +19,15 @@ namespace transom::cuda {
 using core::Axis;
 using core::ceil_div;
 using core::concat;
+using core::even_share;
 using core::Family;
 using core::kDepth;
 using core::kHeight;
 using core::kWidth;
 using core::Pass;
 using core::Problem;
+using core::real;
+using core::round_up;
 using core::Sampling;
 using core::Verdict;
 using Size = std::int64_t;
@@ -34,15 +37,8 @@ inline constexpr Size kMostResults = Size{3} << 29;
 
 inline constexpr std::string_view kTooLarge = "a plane needs 64-bit offsets";
 
-constexpr Size round_up(Size value, Size multiple) { return ceil_div(value, multiple) * multiple; }
-
 constexpr Size power_of_two_above(Size value) {
   return static_cast<Size>(std::bit_ceil(static_cast<std::uint64_t>(value)));
-}
-
-/// The size of the parts when `total` is cut evenly into as few as have at most `most` each.
-constexpr Size even_share(Size total, Size most) {
-  return ceil_div(total, ceil_div(total, std::max<Size>(most, 1)));
 }
 
 Divisor divisor_by(Size value);

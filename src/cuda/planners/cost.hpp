@@ -15,8 +15,6 @@ namespace transom::cuda {
 /// However small the blocks are. Measured on an H200.
 inline constexpr double kBlocksPerMicrosecond = 830;
 
-constexpr double real(std::int64_t value) { return static_cast<double>(value); }
-
 /// For reading the rows that some window needs, and writing the results.
 inline double memory_microseconds(const Problem& problem, const Hardware& hardware) {
   double read = real(problem.source_elements());
