@@ -28,7 +28,7 @@ def apply(name: str, inputs: Inputs, arguments: Arguments, out: Any) -> Any:
 
 
 def torch_calls() -> Any:
-    """The module that handles PyTorch tensors. Importing it registers the operators."""
+    """The module that handles PyTorch tensors."""
     import transom._torch.calls
 
     return transom._torch.calls

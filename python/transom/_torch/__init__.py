@@ -1,7 +1,6 @@
-"""The PyTorch integration. Importing it lets the extension read tensors, and registers the ops."""
+"""The PyTorch integration. Importing it lets the extension read tensors."""
 
 from .. import _native
-from . import bridge, ops
+from . import bridge
 
 _native.bind_torch(bridge.Hooks)
-ops.register()

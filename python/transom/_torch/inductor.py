@@ -21,9 +21,9 @@ from torch.fx import Graph, Node
 from .. import functional
 from .._errors import ArgumentError
 from .._types import Arguments
-from . import cuda_status, fake, schema
+from . import cuda_status, fake, ops, schema  # noqa: F401  (A cached graph may name the ops.)
 
-_LEAST_ELEMENTS = 1 << 18
+_LEAST_ELEMENTS = {"cpu": 1 << 18, "cuda": 1 << 22}
 """Below this many, input and output together, a call from Python costs more than it can save."""
 
 _NAMES = {
@@ -114,7 +114,7 @@ def _can_run(name: str, input: torch.Tensor, arguments: Arguments) -> bool:
 
 
 def _wins(name: str, input: torch.Tensor, output: torch.Tensor, arguments: Arguments) -> bool:
-    if sum(fake.concrete((input.numel(), output.numel()))) < _LEAST_ELEMENTS:
+    if sum(fake.concrete((input.numel(), output.numel()))) < _LEAST_ELEMENTS[input.device.type]:
         return False
     rank = schema.rank_of(name, input.shape)
     if name.startswith("adaptive") or (name == "interpolate" and arguments[2] == "area"):

@@ -10,7 +10,7 @@ from .._dispatch import apply
 from .._errors import ArgumentError
 from .._plan import Plan, check_choice
 from .._types import Arguments, Inputs, Kernel, OutputSize, Padding, Size
-from . import calls, schema
+from . import calls, ops, schema  # noqa: F401  (An exported program may name the ops.)
 
 _TRIAL_SIDES = (1 << 10, 1, 1 << 19, 1 << 28, 1 << 48)
 

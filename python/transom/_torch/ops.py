@@ -1,4 +1,4 @@
-"""Registers the `transom::` operators, which tracers, transforms and modes see.
+"""Importing this registers the `transom::` operators, which tracers, transforms and modes see.
 
 A window operator `x` has the ops `x` and `x_backward`. Max pooling adds `x_with_indices`, which
 gives PyTorch's indices or compact window offsets, and `x_select`, which gathers at them.
@@ -66,6 +66,10 @@ class _Op:
 
     @untraced
     def autograd_kernel(self, keys: torch.DispatchKeySet, *values: Any) -> Any:
+        # Compiled code calls this way. A second trip through the dispatcher would double its cost.
+        if _native.route(values[: self.arrays]) == _native.DIRECT:
+            return self.run(values)
+
         def compute() -> Any:
             with torch._C._AutoDispatchBelowAutograd():
                 return self.op.redispatch(keys & torch._C._after_autograd_keyset, *values)
@@ -193,7 +197,7 @@ def _leading(size: int, axes: Sequence[int | None], tensors: Inputs) -> list[Any
     return [tensor if tensor is None else moved(tensor, axis) for tensor, axis in pairs]
 
 
-def register() -> None:
+def _register() -> None:
     for name in functional.__all__:
         kinds: Sequence[type[_Op]] = (_Op, _Backward)
         if name == "linear":
@@ -202,3 +206,6 @@ def register() -> None:
             kinds = (_MaxValues, _MaxWithIndices, _Select, _Backward)
         for kind in kinds:
             kind(name).register()
+
+
+_register()

@@ -4,7 +4,8 @@ They sit in the dispatcher, so they see every caller, however it imported the fu
 call is taken at the autograd key and gets transom's own gradient, which outlives `disable()`. Any
 other goes through PyTorch's autograd, and is taken at the device's key, forward and backward.
 
-Once a forward kernel here has run a dtype, the extension runs the ordinary calls in it by itself.
+After a forward kernel's first call, the extension runs its ordinary calls by itself, in the dtypes
+that PyTorch is known to have.
 """
 
 import abc

@@ -94,7 +94,7 @@ def _encode_padding(padding: Any, rank: int) -> tuple[list[int], str]:
 
 def dispatch_forward(name: str, inputs: Inputs, arguments: Arguments) -> Any:
     if name == "linear":
-        return torch.ops.transom.linear.default(*inputs)
+        return _op(name)(*inputs)
     values = encode(name, arguments, inputs[0].shape)
     if is_max(name) and arguments[-1]:
         return _op(f"{name}_with_indices")(*inputs, *values)
@@ -111,4 +111,7 @@ def dispatch_backward(site: Site, arrays: Inputs) -> Any:
 
 
 def _op(name: str) -> Any:
+    # Registering takes tens of milliseconds, which a program of plain calls never has to spend.
+    import transom._torch.ops  # noqa: F401
+
     return getattr(torch.ops.transom, name).default

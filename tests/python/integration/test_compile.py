@@ -124,6 +124,9 @@ def test_compiled_autograd_traces_an_eager_graph():
     assert_equal(x.grad, expected)
 
 
+REWRITTEN_CHANNELS = {"cpu": 8, "cuda": 128}  # Smaller calls are left to Inductor.
+
+
 def unchanged(x):
     overlapping = F.max_pool2d(x, 3, stride=1, padding=1)
     return F.interpolate(F.avg_pool2d(overlapping, 2), x.shape[-2:], mode="bilinear")
@@ -134,7 +137,7 @@ def test_enable_reaches_inductor_where_it_wins_and_chains_other_passes(device):
         seen.append(graph)
 
     seen = []
-    x = torch.randn(2, 8, 128, 128, device=device)
+    x = torch.randn(2, REWRITTEN_CHANNELS[device], 128, 128, device=device)
     with inductor_config.patch(pre_grad_custom_pass=earlier):
         with transom.enabled(), deterministic(), counted() as report:
             ours = with_gradient(torch.compile(unchanged, fullgraph=True), x)
@@ -152,7 +155,7 @@ def test_the_rewrite_follows_autocast_and_symbolic_sizes(device):
         assert module.code.count("torch.ops.transom") == 2
         return module
 
-    x = torch.randn(2, 8, 128, 120, device=device, dtype=torch.bfloat16)
+    x = torch.randn(2, REWRITTEN_CHANNELS[device], 128, 120, device=device, dtype=torch.bfloat16)
     compiled = torch.compile(unchanged, backend=rewriting, fullgraph=True, dynamic=True)
     # PyTorch's compiler, unlike its eager mode, does not widen a plain resize under CUDA autocast.
     with torch.autocast(device, torch.bfloat16):

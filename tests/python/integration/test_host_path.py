@@ -92,3 +92,20 @@ def test_a_resize_saves_nothing_so_it_can_run_backward_twice():
     x = torch.randn(1, 2, 4, 4, requires_grad=True)
     output = T.interpolate(x, 6, mode="bilinear")
     assert_equal(*(torch.autograd.grad(output, x, upstream(output)) for _ in range(2)))
+
+
+OPS_ON_DEMAND = """
+import torch, transom
+from torch.utils.flop_counter import FlopCounterMode
+
+x = torch.ones(1, 2, 2, requires_grad=True)
+y = transom.functional.avg_pool2d(x, 2)
+print(hasattr(torch.ops.transom, "avg_pool2d"))
+with FlopCounterMode(display=False):
+    y.sum().backward()
+print(hasattr(torch.ops.transom, "avg_pool2d"), x.grad.sum().item())
+"""
+
+
+def test_the_ops_are_registered_only_once_something_watches_a_call(python):
+    assert python("-c", OPS_ON_DEMAND).split() == ["False", "True", "1.0"]
