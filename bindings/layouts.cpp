@@ -69,23 +69,9 @@ nb::tuple backward_layout(nb::handle name, nb::handle input_layout, nb::handle g
       *core::window_call(op, Pass::Backward, input, &gradient, {}).tensors[core::kResult]);
 }
 
-nb::tuple describe_dlpack(nb::handle capsule) {
-  const auto* managed =
-      static_cast<const DLManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
-  if (managed == nullptr) throw nb::python_error();
-  const DLTensor& tensor = managed->dl_tensor;
-  const Dims shape(tensor.shape, tensor.shape + tensor.ndim);
-  const Dims strides = tensor.strides == nullptr
-                           ? contiguous(DType::UInt8, shape).strides
-                           : Dims(tensor.strides, tensor.strides + tensor.ndim);
-  return nb::make_tuple(reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset,
-                        to_tuple(strides));
-}
-
 }  // namespace
 
 void define_layouts(nb::module_& module) {
-  module.def("describe_dlpack", describe_dlpack);
   module.def("output_shape", shape_of);
   module.def("forward_layouts", forward_layouts);
   module.def("backward_layout", backward_layout);

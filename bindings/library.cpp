@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "module.hpp"
 #include "torch_library.hpp"
 
 namespace transom::python {
@@ -83,6 +84,19 @@ class AdaptedLibrary final : public Library {
   nb::handle adaptor_;
 };
 
+nb::tuple describe_dlpack(nb::handle capsule) {
+  const auto* managed =
+      static_cast<const DLManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+  if (managed == nullptr) throw nb::python_error();
+  const DLTensor& tensor = managed->dl_tensor;
+  const Dims shape(tensor.shape, tensor.shape + tensor.ndim);
+  const Dims strides = tensor.strides == nullptr
+                           ? contiguous(DType::UInt8, shape).strides
+                           : Dims(tensor.strides, tensor.strides + tensor.ndim);
+  return nb::make_tuple(reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset,
+                        to_tuple(strides));
+}
+
 }  // namespace
 
 const Library& library_of(const Role& role, nb::handle array) {
@@ -122,5 +136,7 @@ nb::object attach_workspace(const Library& library, Device device, std::size_t b
   context.workspace_bytes = bytes;
   return std::move(memory.owner);
 }
+
+void define_library(nb::module_& module) { module.def("describe_dlpack", describe_dlpack); }
 
 }  // namespace transom::python

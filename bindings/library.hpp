@@ -36,6 +36,8 @@ class Library {
   [[nodiscard]] virtual Array view(const Role& role, nb::handle array, Access access) const = 0;
   [[nodiscard]] virtual Array allocate(const TensorSpec& spec) const = 0;
   [[nodiscard]] virtual Context context(Device device) const = 0;
+  /// Called after a run that wrote to a caller's array.
+  virtual void mark_written(const Array& /*array*/) const {}
   /// Called after each run.
   virtual void finish(Device /*device*/) const {}
 };

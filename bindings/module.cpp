@@ -94,6 +94,7 @@ NB_MODULE(_native, module) {
   define_autograd(module);
   define_calls(module);
   define_layouts(module);
+  define_library(module);
   define_plan(module);
   define_preprocess(module);
 }

@@ -15,6 +15,7 @@ void define_aten(nanobind::module_& module);
 void define_autograd(nanobind::module_& module);
 void define_calls(nanobind::module_& module);
 void define_layouts(nanobind::module_& module);
+void define_library(nanobind::module_& module);
 void define_plan(nanobind::module_& module);
 void define_preprocess(nanobind::module_& module);
 

@@ -53,8 +53,8 @@ Plan Request::plan(const InputSpecs& inputs, PlanOptions options) const {
 }
 
 Run::Run(const Request& request, Plan plan, const Inputs& inputs, nb::handle out)
-    : request_(request), plan_(std::move(plan)), inputs_(inputs) {
-  if (!out.is_none()) {
+    : request_(request), plan_(std::move(plan)), inputs_(inputs), has_out_(!out.is_none()) {
+  if (has_out_) {
     adopt(out);
     return;
   }
@@ -108,6 +108,8 @@ nb::object Run::operator()() {
     const ReleasedGil released;
     plan_.run(buffers(), context);
   }
+  if (has_out_) library.mark_written(result_);
+  if (has_out_ && indices_) library.mark_written(indices_);
   library.finish(device);
   ++(request_.pass == Pass::Backward ? request_.named->backward_calls
                                      : request_.named->forward_calls);

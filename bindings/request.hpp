@@ -69,6 +69,7 @@ class Run {
   const Request& request_;
   Plan plan_;
   const Inputs& inputs_;
+  bool has_out_;
   Array result_;
   Array indices_;
 };

@@ -100,7 +100,7 @@ void run_on_torch_threads(std::int64_t begin, std::int64_t end, std::int64_t gra
 
 class TorchLibrary final : public Library {
  public:
-  [[nodiscard]] Array view(const Role& role, nb::handle tensor, Access access) const override {
+  [[nodiscard]] Array view(const Role& role, nb::handle tensor, Access /*access*/) const override {
     if (!is_tensor(tensor)) {
       throw nb::type_error(core::concat(role.op, ": ", role.argument,
                                         " must be a PyTorch tensor, as the input is, got ",
@@ -114,7 +114,7 @@ class TorchLibrary final : public Library {
           " must be a plain, real, strided tensor of at most 8 axes on the CPU or CUDA, got ",
           nb::str(tensor.attr("dtype")).c_str(), " on ", nb::str(tensor.attr("device")).c_str());
     }
-    if (access == Access::Write) call(torch->mark_written, tensor);
+
     return {nb::borrow(tensor), *view};
   }
 
@@ -136,6 +136,8 @@ class TorchLibrary final : public Library {
     }
     return {std::move(tensor), {static_cast<char*>(memory.data) + memory.byte_offset, spec}};
   }
+
+  void mark_written(const Array& array) const override { call(torch->mark_written, array.owner); }
 
   [[nodiscard]] Context context(Device device) const override {
     Context context;

@@ -139,6 +139,16 @@ def test_autograd_notices_that_out_overwrote_a_saved_tensor():
         product.backward()
 
 
+def test_a_refused_out_still_serves_the_graph_that_saved_it():
+    saved, scale = torch.ones(2, 3, 5, 5), torch.ones(1, requires_grad=True)
+    product = (saved * scale).sum()
+    with pytest.raises(ArgumentError, match="shape"):
+        T.avg_pool2d(X, 2, out=saved)
+    with pytest.raises(ArgumentError, match="overlap"):
+        T.avg_pool2d(saved, 1, out=saved)
+    assert torch.autograd.grad(product, scale)[0] == saved.numel()
+
+
 def test_lazy_tensors_are_read_by_value():
     negated = torch.complex(X, X).conj().imag
     assert negated.is_neg()
