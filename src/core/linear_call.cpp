@@ -97,6 +97,9 @@ core::Call core::linear_call(const TensorSpec& input, const TensorSpec& weight,
 
   Call::Loop rows;
   call.loops = leading_loops(input, result.strides, bias_strides);
+  if (element_count(input.shape) == 0) {  // Its address may be null.
+    for (Call::Loop& loop : call.loops) loop.step.source = 0;
+  }
   if (!call.loops.empty()) {
     rows = call.loops.front();
     call.loops.erase(call.loops.begin());

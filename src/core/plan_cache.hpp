@@ -17,7 +17,7 @@ class PlanKey {
   // NOLINTNEXTLINE(*-member-init): only the words that are added are read.
   PlanKey() {}  // NOLINT(modernize-use-equals-default)
 
-  void add(std::int64_t word) { words_[size_++] = word; }
+  void add(std::int64_t word) { words_.at(size_++) = word; }
   void add(const Operator& op);
   void add(const TensorSpec* spec);
   void add(const PlanOptions& options);

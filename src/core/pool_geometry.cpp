@@ -39,7 +39,11 @@ struct Windows {
         before(at_least(name, "padding", op.padding.before, op.rank, 0)),
         after(at_least(name, "padding", op.padding.after, op.rank, 0)),
         form(op.padding.form),
-        ceil_mode(op.ceil_mode) {}
+        ceil_mode(op.ceil_mode) {
+    if (form < Padding::Form::Symmetric || form > Padding::Form::Same) {
+      refuse(name, "padding must have one of the three forms, got ", static_cast<int>(form));
+    }
+  }
 
   void pad(Axis& axis, int at) const {
     if (form == Padding::Form::Same) {

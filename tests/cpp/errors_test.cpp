@@ -46,6 +46,7 @@ TEST(Errors, BadArguments) {
       {MaxPool{.kernel_size = {9}}, "max_pool2d"},
       {MaxPool{.kernel_size = {3}, .padding = Padding::symmetric({2})}, "padding"},
       {MaxPool{.kernel_size = {3}, .padding = Padding::per_side({0}, {3})}, "padding"},
+      {MaxPool{.kernel_size = {3}, .padding = {static_cast<Padding::Form>(3)}}, "forms"},
       {MaxPool{.kernel_size = {2}, .dilation = {-1}}, "dilation"},
       {MaxPool{.kernel_size = {kHuge}, .dilation = {kHuge}, .ceil_mode = true}, "max_pool2d"},
       {MaxPool{.rank = 1, .kernel_size = {2}}, "axes"},
