@@ -1,24 +1,45 @@
 #include "transom/calls.hpp"
 
-#include "transom/plan.hpp"
+#include "core/planned.hpp"
 
 namespace transom {
+namespace {
+
+/// The caller never sees the plan, and so cannot know how much workspace to bring.
+void run_in_given_workspace(const Plan& plan, const Buffers& buffers, const Context& context) {
+  using Fit = core::Verdict::Fit;
+  if (plan.workspace_bytes() <= context.workspace_bytes) return plan.run(buffers, context);
+  const core::Planned& planned = core::Planned::of(plan);
+  const core::Problem& problem = planned.call.problem;
+  for (const Fit fit : {Fit::Preferred, Fit::Capable}) {
+    for (const core::Kernel& kernel : core::backend_for(problem.device.type).kernels()) {
+      if (kernel.judge(problem).fit != fit) continue;
+      const std::optional<Plan> other = planned.with(kernel, 0);
+      if (other && other->workspace_bytes() <= context.workspace_bytes)
+        return other->run(buffers, context);
+    }
+  }
+  plan.run(buffers, context);  // Says how much is missing.
+}
+
+}  // namespace
 
 void forward(const Operator& op, const ConstTensorView& input, const TensorView& output,
              const Context& context) {
-  Plan::forward(op, input.spec, {&output.spec}).run({input.data, output.data}, context);
+  run_in_given_workspace(Plan::forward(op, input.spec, {&output.spec}), {input.data, output.data},
+                         context);
 }
 
 void forward(const Operator& op, const ConstTensorView& input, const TensorView& output,
              const TensorView& indices, const Context& context) {
-  Plan::forward(op, input.spec, {&output.spec, &indices.spec})
-      .run({input.data, output.data, indices.data}, context);
+  run_in_given_workspace(Plan::forward(op, input.spec, {&output.spec, &indices.spec}),
+                         {input.data, output.data, indices.data}, context);
 }
 
 void backward(const Operator& op, const ConstTensorView& grad_output, const TensorView& grad_input,
               const Context& context) {
-  Plan::backward(op, grad_input.spec, grad_output.spec, {&grad_input.spec})
-      .run({grad_output.data, grad_input.data}, context);
+  run_in_given_workspace(Plan::backward(op, grad_input.spec, grad_output.spec, {&grad_input.spec}),
+                         {grad_output.data, grad_input.data}, context);
 }
 
 void backward(const Operator& op, const ConstTensorView& grad_output,
@@ -26,15 +47,17 @@ void backward(const Operator& op, const ConstTensorView& grad_output,
               const Context& context) {
   // A backward plan only reads its indices.
   void* const winners = const_cast<void*>(indices.data);
-  Plan::backward(op, grad_input.spec, grad_output.spec, {&grad_input.spec, &indices.spec})
-      .run({grad_output.data, grad_input.data, winners}, context);
+  run_in_given_workspace(
+      Plan::backward(op, grad_input.spec, grad_output.spec, {&grad_input.spec, &indices.spec}),
+      {grad_output.data, grad_input.data, winners}, context);
 }
 
 void linear(const ConstTensorView& input, const ConstTensorView& weight,
             const ConstTensorView* bias, const TensorView& output, const Context& context) {
   const bool biased = bias != nullptr;
-  Plan::linear(input.spec, weight.spec, biased ? &bias->spec : nullptr, {&output.spec})
-      .run({input.data, output.data, nullptr, weight.data, biased ? bias->data : nullptr}, context);
+  run_in_given_workspace(
+      Plan::linear(input.spec, weight.spec, biased ? &bias->spec : nullptr, {&output.spec}),
+      {input.data, output.data, nullptr, weight.data, biased ? bias->data : nullptr}, context);
 }
 
 }  // namespace transom

@@ -135,10 +135,15 @@ TRANSOM_INLINE Coordinate<Real, Index> coordinate(const BasicAxis<Index>& axis, 
 }
 
 template <class Index>
+TRANSOM_INLINE Index nearest_by_scale(const BasicAxis<Index>& axis, Index o) {
+  const auto position = static_cast<float>(o);
+  const float centre = axis.sampling == Sampling::NearestExact ? position + 0.5F : position;
+  return lesser(static_cast<Index>(centre * static_cast<float>(axis.scale)), axis.in - 1);
+}
+
+template <class Index>
 TRANSOM_INLINE Index nearest(const BasicAxis<Index>& axis, Index o) {
-  const float half = axis.sampling == Sampling::NearestExact ? 0.5F : 0.0F;
-  const float u = (static_cast<float>(o) + half) * static_cast<float>(axis.scale);
-  return axis.in == axis.out ? o : lesser(static_cast<Index>(u), axis.in - 1);
+  return axis.in == axis.out ? o : nearest_by_scale(axis, o);
 }
 
 template <class Real, class Index>

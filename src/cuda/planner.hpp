@@ -27,16 +27,18 @@ extern const Planner kTeam;
 extern const Planner kStripGradient;
 extern const Planner kSpread;
 extern const Planner kScatter;
+extern const Planner kNearest;
 extern const Planner kDirect;
+extern const Planner kTwoPass;
 extern const Planner kSweep;
 extern const Planner kSeparable;
 extern const Planner kPixels;
 extern const Planner kGeneral;
 
 /// The first that prefers a problem gets it.
-inline constexpr std::array kPlanners{&kTensorLinear,  &kDotLinear, &kStrip,   &kTeam,
-                                      &kStripGradient, &kSpread,    &kScatter, &kDirect,
-                                      &kSweep,         &kSeparable, &kPixels,  &kGeneral};
+inline constexpr std::array kPlanners{
+    &kTensorLinear, &kDotLinear, &kStrip,   &kTeam,  &kStripGradient, &kSpread, &kScatter,
+    &kNearest,      &kDirect,    &kTwoPass, &kSweep, &kSeparable,     &kPixels, &kGeneral};
 
 /// Planner::plan, in slices of the batch if there are too many results to number in 32 bits.
 std::optional<Schedule> schedule_of(const Planner& planner, const core::Problem& problem,

@@ -73,6 +73,8 @@ class ScheduledProgram final : public core::Program {
                         buffers.weight,
                         buffers.bias,
                         context.workspace};
+      if (launch.reads_workspace) pointers.source = context.workspace;
+      if (launch.writes_workspace) pointers.result = context.workspace;
       std::array<void*, 2> parameters{&pointers, const_cast<std::byte*>(launch.arguments.data())};
       gpu_.launch(function(at, loads_aligned, stores_aligned), launch.grid, parameters.data(),
                   context.stream);

@@ -61,6 +61,9 @@ struct Launch {
   Stub stub;
   Grid grid;
   std::vector<std::byte> arguments;
+  // The workspace takes the place of the source, or of the result.
+  bool reads_workspace = false;
+  bool writes_workspace = false;
   // Bytes into each buffer, for a problem that is run in slices.
   std::int64_t source_offset = 0;
   std::int64_t result_offset = 0;

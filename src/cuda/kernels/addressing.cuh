@@ -128,9 +128,10 @@ TRANSOM_INLINE Item locate(const Items& items, int number) {
   return item;
 }
 
-template <class Config>
-TRANSOM_INLINE int thread_number() {
-  return static_cast<int>(blockIdx.x * Config::kThreads + threadIdx.x);
+/// With several turns, a block's threads take one run of numbers after another.
+template <class Config, int kTurns = 1>
+TRANSOM_INLINE int thread_number(int turn = 0) {
+  return static_cast<int>((blockIdx.x * kTurns + turn) * Config::kThreads + threadIdx.x);
 }
 
 /// The calling block's share of the result, cut short at the edges.

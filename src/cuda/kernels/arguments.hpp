@@ -103,6 +103,17 @@ struct SpreadArguments {
   Divisor strides[3];
 };
 
+struct NearestArguments {
+  Shape shape;
+  int results;
+  int packs;
+  int rows;
+  Divisor inner;
+  Divisor row;  // Width x inner.
+  Divisor height;
+  Divisor depth;
+};
+
 struct TeamArguments {
   Shape shape;
   Items items;
@@ -158,6 +169,29 @@ struct SweepArguments {
   Divisor runs_down;  // Per tile.
   Divisor lines;      // Planes x rows.
   int pitch;
+  int row_bytes;  // From one row of the source to the next.
+};
+
+/// Strides between lines, in elements, and between the positions along one.
+struct AxisView {
+  Long batch;
+  Long plane;
+  int line;
+  int step_bytes;
+};
+
+struct AxisPassArguments {
+  BasicAxis<int> axis;
+  AxisView source;
+  AxisView result;
+  int threads;
+  int elements;  // Side by side at each position.
+  Divisor abreast;
+  Divisor runs;
+  Divisor groups;  // Of threads abreast, per position.
+  Divisor lines;
+  Divisor planes_per_item;
+  double divisor;
 };
 
 struct ScatterArguments {

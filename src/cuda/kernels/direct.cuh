@@ -85,7 +85,9 @@ class Direct {
                                     : tile.z;
       const BasicAxis<int> axis = specialised<Config>(arguments.shape.axes[a]);
       const int position = lesser(at, result_size<Config>(axis) - 1);
-      table()[entry] = Taps::at(axis, position, a == kWidth ? arguments.shape.divisor_override : 1);
+      Taps taps = Taps::at(axis, position, a == kWidth ? arguments.shape.divisor_override : 1);
+      if (Config::kLoadsAllTaps && a == kWidth) taps.keep_within(axis.in, kTaps);
+      table()[entry] = taps;
     }
   }
 
@@ -165,7 +167,8 @@ class Direct {
         TRANSOM_UNROLL for (int lane = 0; lane < kLanes; ++lane) sums[lane] = pack[lane];
       } else {
         const Weight weight = columns_[place].weights[tap];
-        const bool wanted = (tap == 0 && !Config::kBackward) || weight != 0;
+        const bool wanted =
+            Config::kLoadsAllTaps || (tap == 0 && !Config::kBackward) || weight != 0;
         // Zero times this changes no sum, not even -0.
         const T unread = tap == 0 || Config::kBackward ? T{} : negative_zero<T>();
         const auto pack = load_if<kLanes>(wanted, source.beside(first, 0, 0, tap), unread);

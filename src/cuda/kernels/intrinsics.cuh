@@ -33,7 +33,7 @@ TRANSOM_INLINE unsigned shuffle_across(unsigned word, int distance) {
   return __shfl_xor_sync(0xffffffffU, word, distance);
 }
 
-/// A global `address` + `stride` x `steps`, where `steps` is a small constant. This is one
+/// A global `address` + `stride` x `steps`, where `steps` in bytes fits an int. This is one
 /// instruction, where the compiler would reorder the sums into three.
 template <class T>
 TRANSOM_INLINE T* advanced(T* address, int stride, int steps = 1) {

@@ -19,8 +19,7 @@ class Spread {
     const Shape& shape = arguments.shape;
     wait_for_earlier_kernels();
     TRANSOM_UNROLL for (int turn = 0; turn < Config::kPacksPerThread; ++turn) {
-      const int number =
-          (blockIdx.x * Config::kPacksPerThread + turn) * Config::kThreads + threadIdx.x;
+      const int number = thread_number<Config, Config::kPacksPerThread>(turn);
       if (number >= arguments.items.count) return;
       Item item = locate<Config>(arguments.items, number);
       item.at[kWidth] *= kColumns;

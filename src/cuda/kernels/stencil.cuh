@@ -40,6 +40,14 @@ struct alignas(16) Stencil {
     return stencil;
   }
 
+  /// Moves back until `taps` positions lie within `size`, so that all of them may be loaded.
+  TRANSOM_INLINE void keep_within(int size, int taps) {
+    _Pragma("unroll 1") for (; start + taps > size; --start, ++count) {
+      TRANSOM_UNROLL for (int tap = kTaps - 1; tap > 0; --tap) weights[tap] = weights[tap - 1];
+      weights[0] = 0;
+    }
+  }
+
   /// A valid position even for a tap beyond the count, which in a gradient may be zero.
   TRANSOM_INLINE int position(int tap) const { return greater(start + lesser(tap, count - 1), 0); }
   TRANSOM_INLINE float divisor() const { return counted; }

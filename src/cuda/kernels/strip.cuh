@@ -19,6 +19,7 @@ class Strip {
   static constexpr bool kIndexed = Config::kIndexForm != IndexForm::None;
   static constexpr bool kFlat = Config::kIndexForm == IndexForm::Flat;
   static constexpr bool kHasty = kMax && Config::kOverlaps && kCanHasten<T>;
+  static constexpr int kTurns = Config::kTurns;
   static constexpr int kLanes = Config::kLanes;
   // A pair is two channels, or else two neighbouring outputs, or else half empty.
   static constexpr bool kPaired = kMax && kHasPairs && kIsShortFloat<T> && !kFlat;
@@ -39,18 +40,30 @@ class Strip {
 
  public:
   TRANSOM_INLINE static void run(const Pointers& pointers, const StripArguments& arguments) {
-    const int number = thread_number<Config>();
-    if (number >= arguments.items.count) return;
-    Strip thread(pointers, arguments.shape, locate_strip<Config>(arguments, number));
-    wait_for_earlier_kernels();
-    const auto cells = thread.fold_tile();
-    thread.write(cells.at);
-    if constexpr (kHasty) {
-      if (thread.watch_.saw_exception()) correct_tile(pointers, arguments);
-    }
+    if (thread_number<Config, kTurns>() < arguments.items.count) take_turns<0>(pointers, arguments);
   }
 
  private:
+  /// Turns past the end repeat the last tile.
+  TRANSOM_INLINE static int tile_number(const StripArguments& arguments, int turn) {
+    const int number = thread_number<Config, kTurns>(turn);
+    return turn == 0 ? number : lesser(number, arguments.items.count - 1);
+  }
+
+  /// Folds every turn's tile before it writes any, so that their loads overlap.
+  template <int kTurn>
+  TRANSOM_INLINE static void take_turns(const Pointers& pointers, const StripArguments& arguments) {
+    Strip thread(pointers, arguments.shape,
+                 locate_strip<Config>(arguments, tile_number(arguments, kTurn)));
+    if constexpr (kTurn == 0) wait_for_earlier_kernels();
+    const auto cells = thread.fold_tile();
+    if constexpr (kTurn + 1 < kTurns) take_turns<kTurn + 1>(pointers, arguments);
+    thread.write(cells.at);
+    if constexpr (kHasty) {
+      if (thread.watch_.saw_exception()) correct_tile(pointers, arguments, kTurn);
+    }
+  }
+
   TRANSOM_INLINE Strip(const Pointers& pointers, const Shape& shape, const Item& item)
       : pointers_(pointers),
         shape_(shape),
@@ -271,12 +284,12 @@ class Strip {
     }
   }
 
-  TRANSOM_INLINE static void correct_tile(const Pointers& pointers,
-                                          const StripArguments& arguments) {
+  TRANSOM_INLINE static void correct_tile(const Pointers& pointers, const StripArguments& arguments,
+                                          int turn) {
     constexpr int kResults = Depth::kTile * Height::kTile * Width::kTile * kLanes;
     const auto& [depth, height, width] = arguments.shape.axes;
     // Located again, so that no register holds the position all through the usual path.
-    const Item item = locate_strip<Config>(arguments, settled(thread_number<Config>()));
+    const Item item = locate_strip<Config>(arguments, settled(tile_number(arguments, turn)));
     _Pragma("unroll 1") for (unsigned i = 0; i < kResults; ++i) {
       const unsigned line = i / (Width::kTile * kLanes);
       const int at[3] = {item.at[kDepth] + int(line / Height::kTile) * Depth::kPitch,

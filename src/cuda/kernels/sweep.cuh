@@ -1,21 +1,11 @@
 // Pooling with large windows that overlap: down the columns from global memory, then across the
-// lines in shared memory. Along a sliding axis a thread folds a run of windows at once. They
-// share a core, and each adds a suffix of the taps before it and a prefix of those after, so a
-// window costs three folds plus its share of the core. Nothing is ever subtracted.
+// lines in shared memory. Along a sliding axis a thread folds a run of windows at once.
 #pragma once
 
 #include "cuda/kernels/pooling.cuh"
+#include "cuda/kernels/runs.cuh"
 
 namespace transom::cuda {
-
-/// A thread folds `Length` neighbouring windows. If they are too short to share a core, it folds
-/// each alone; if there is just one, it may be any window.
-template <int Length, int Taps, int Stride>
-struct Run {
-  static constexpr int kLength = Length;
-  static constexpr int kTaps = Taps;
-  static constexpr int kStride = Stride;
-};
 
 template <class Config>
 class Sweep {
@@ -79,62 +69,15 @@ class Sweep {
     }
   }
 
-  /// Folds taps [first, first + kCount) of the window that starts at `origin`.
-  template <int kCount, bool kInOrder, class Fetch>
-  TRANSOM_INLINE static Cell fold_taps(int origin, int first, Fetch fetch) {
-    Cell cell = fetch(origin, first, true);
-    TRANSOM_UNROLL for (int i = 1; i < kCount; ++i) {
-      cell = fold<kInOrder>(cell, fetch(origin, first + i, true));
-    }
-    return cell;
-  }
-
-  template <bool kInOrder, class Fetch>
-  TRANSOM_INLINE static Cell fold_range(Range<int> taps, Fetch fetch) {
-    constexpr int kInFlight = 8;
-    Cell folded = fetch(taps.first, 0, true);
-    _Pragma("unroll 1") for (int from = taps.first + 1; from < taps.last; from += kInFlight) {
-      Cell batch[kInFlight];
-      TRANSOM_UNROLL for (int i = 0; i < kInFlight; ++i) batch[i] =
-          fetch(from, i, from + i < taps.last);
-      TRANSOM_UNROLL for (const Cell& cell : batch) folded = fold<kInOrder>(folded, cell);
-    }
-    return folded;
-  }
-
-  /// Folds the windows of a run of outputs from o on. `fetch(from, steps, wanted)` gives the cell
-  /// at position from + steps, or padding.
+  /// A run of one may be any window.
   template <class Run, bool kInOrder, class Fetch>
   TRANSOM_INLINE static void fold_run(const BasicAxis<int>& axis, int o,
                                       Cell (&cells)[Run::kLength], Fetch fetch) {
-    constexpr int kLast = Run::kLength - 1;
-    constexpr int kStride = Run::kStride;
-    constexpr int kCore = Run::kTaps - kLast * kStride;
-    const int origin = o * kStride - axis.pad_before;
-    if constexpr (kLast == 0) {
-      cells[0] = fold_range<kInOrder>(source_range<Config>(axis, o), fetch);
-    } else if constexpr (kCore <= 0) {
-      TRANSOM_UNROLL for (int i = 0; i <= kLast; ++i) {
-        cells[i] = fold_taps<Run::kTaps, kInOrder>(origin, i * kStride, fetch);
-      }
+    const auto combine = [](Cell a, Cell b) { return fold<kInOrder>(a, b); };
+    if constexpr (Run::kLength == 1) {
+      cells[0] = fold_range(source_range<Config>(axis, o), fetch, combine);
     } else {
-      Cell after[kLast];
-      TRANSOM_UNROLL for (int i = 0; i < kLast; ++i) {
-        cells[i] = fold_taps<kStride, kInOrder>(origin, i * kStride, fetch);
-        after[i] = fold_taps<kStride, kInOrder>(origin, Run::kTaps + i * kStride, fetch);
-      }
-      if constexpr (kCore <= 24) {
-        cells[kLast] = fold_taps<kCore, kInOrder>(origin, kLast * kStride, fetch);
-      } else {
-        cells[kLast] = fold_range<kInOrder>({origin + kLast * kStride, origin + Run::kTaps}, fetch);
-      }
-      TRANSOM_UNROLL for (int i = kLast - 1; i >= 0; --i) {
-        cells[i] = fold<kInOrder>(cells[i], cells[i + 1]);
-      }
-      TRANSOM_UNROLL for (int i = 0; i < kLast; ++i) {
-        if (i > 0) after[i] = fold<kInOrder>(after[i - 1], after[i]);
-        cells[i + 1] = fold<kInOrder>(cells[i + 1], after[i]);
-      }
+      Run::fold_windows(axis, o, cells, fetch, combine);
     }
   }
 
@@ -157,14 +100,14 @@ class Sweep {
       Cell* const lines =
           line_at(arguments, plane * arguments.tiling.rows.value + top, x * kChunk + channel);
       for (int z = slices.first; z < slices.last; ++z) {
+        const T* const column = settled(source.at(z, 0, columns.first + x));
         Cell cells[kRunDown];
         fold_run<typename Config::Down, true>(
             shape.axes[kHeight], tile.top + top, cells, [&](int from, int steps, bool wanted) {
-              const int y = from + steps;
-              const T* const address =
-                  source.beside(source.at(z, from, columns.first + x), 0, steps, 0);
-              const auto pack = load_if<1>(wanted && within(y, height), address, padding());
-              return cell_of(widen(pack[0]), (z * height + y) * (1 << kColumnBits) + x);
+              const auto [y, counts] = tap_at<kMax>(from + steps, height);
+              const Value value = widen(*stepped(column, y, arguments.row_bytes));
+              return cell_of(wanted && counts ? value : widen(padding()),
+                             (z * height + y) * (1 << kColumnBits) + x);
             });
         TRANSOM_UNROLL for (int i = 0; i < kRunDown; ++i) {
           Cell& cell = lines[i * arguments.pitch];
@@ -187,13 +130,19 @@ class Sweep {
           arguments.shape.axes[kWidth], tile.left + left, cells,
           [&](int from, int steps, bool wanted) {
             const int x = from - columns.first + steps;
-            const bool inside = wanted && within(x, columns.last - columns.first);
-            return inside ? line[x * kChunk] : cell_of(widen(padding()), 0);
+            const auto [edge, counts] = tap_at<kMax>(x, columns.last - columns.first);
+            return wanted && counts ? line[(kMax ? edge : x) * kChunk]
+                                    : cell_of(widen(padding()), 0);
           });
     }
     __syncthreads();
     if (left >= tile.columns) return;
     TRANSOM_UNROLL for (int i = 0; i < kRunAcross; ++i) line[(left + i) * kChunk] = cells[i];
+  }
+
+  /// The max instruction prefers +0, so a -0 is right already.
+  TRANSOM_INLINE static bool is_doubtful(Value maximum) {
+    return kIsFloat<T> && bit_cast<Bits<sizeof maximum>>(maximum) == 0;
   }
 
   /// The first zero in a window whose maximum is zero.
@@ -228,14 +177,20 @@ class Sweep {
       const int rows = lesser(kRunDown, tile.rows - top);
       int at[3] = {tile.z, tile.top + top, tile.left + column};
       plane += tile.plane;
-      T* result = result_plane<Config>(pointers, shape, plane, tile.channel + channel)
-                      .at(at[0], at[1], at[2]);
+      T* const result = result_plane<Config>(pointers, shape, plane, tile.channel + channel)
+                            .at(at[0], at[1], at[2]);
       auto* index = indices_plane<Config>(pointers, shape, plane, tile.channel + channel)
                         .at(at[0], at[1], at[2]);
       Box<int> box = box_of<Config>(shape, at);
-      _Pragma("unroll 4") for (int i = 0; i < rows; ++i, ++at[kHeight]) {
-        const Cell cell = lines[i * arguments.pitch];
+      const auto move_to = [&](int i) {
+        at[kHeight] = tile.top + top + i;
         box.along[kHeight] = core::window(specialised<Config>(shape.axes[kHeight]), at[kHeight]);
+      };
+      T* next = result;
+      int zeros = 0;
+      _Pragma("unroll 4") for (int i = 0; i < rows; ++i) {
+        const Cell cell = lines[i * arguments.pitch];
+        move_to(i);
         Value value;
         if constexpr (kPlaced) {
           value = cell.value;
@@ -243,17 +198,21 @@ class Sweep {
           value = mean_of<Config>(shape, at, box).of(cell);
         } else {
           value = cell;
-          // The max instruction prefers +0, so a -0 is right already.
-          if (kIsFloat<T> && bit_cast<Bits<sizeof value>>(value) == 0) {
-            value = first_zero(source_plane<Config>(pointers, shape, plane, tile.channel + channel),
-                               box);
-          }
+          zeros += is_doubtful(cell);
         }
-        *settled(result) = narrow<T>(value);
-        result += shape.result.axis[kHeight];
+        *settled(next) = narrow<T>(value);
+        next += shape.result.axis[kHeight];
         if constexpr (Config::kIndexForm != IndexForm::None) {
           *settled(index) = index_of_winner(shape, box, cell, first_column);
           index += shape.indices.axis[kHeight];
+        }
+      }
+      if constexpr (kMax && !kPlaced) {
+        const auto source = source_plane<Config>(pointers, shape, plane, tile.channel + channel);
+        _Pragma("unroll 1") for (int i = 0; zeros > 0 && i < rows; ++i) {
+          if (!is_doubtful(lines[i * arguments.pitch])) continue;
+          move_to(i);
+          result[i * shape.result.axis[kHeight]] = narrow<T>(first_zero(source, box));
         }
       }
     }

@@ -9,6 +9,8 @@ namespace transom::cuda {
 namespace {
 
 constexpr Size kInt32Limit = Size{1} << 31;
+/// More results than any GPU holds. Planning their slices would delay the error for long.
+constexpr Size kMostSliced = Size{1} << 39;
 
 bool is_unit(const Axis& axis) { return axis.in == 1 && axis.copies(); }
 
@@ -93,6 +95,7 @@ bool fits_32_bits(const Problem& problem) {
   const Size slices = problem.batch > 1 ? problem.batch : problem.planes;
   const bool forward = !problem.is_backward();
   return positions < kInt32Limit && problem.window_taps() < kInt32Limit / 2 &&
+         problem.result_elements() <= kMostSliced &&
          problem.result_elements() / slices <= kMostResults &&
          offsets_fit(problem, problem.source, forward) &&
          offsets_fit(problem, problem.result, !forward) &&

@@ -70,6 +70,8 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
       .constant("kRun", gait.run)
       .constant("kLanes", gait.lanes)
       .constant("kAtOnce", gait.at_once)
+      // Integers have no infinities, so their taps of zero weight do no harm.
+      .flag("kLoadsAllTaps", problem.is_fixed_point() && problem.axes[kWidth].in >= taps[kWidth])
       .flag("kSpaced", gait.spaced)
       .flag("kSharesLines", gait.shares_lines);
   return Schedule{

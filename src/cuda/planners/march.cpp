@@ -24,6 +24,10 @@ bool is_common(const Problem& problem, const Taps& taps, const Gait& gait) {
     return gait.spaced && gait.at_once == 2 &&
            (gait.run == 2 || (gait.run == 1 && problem.is_fixed_point()));
   }
+  // Pixels cost few registers, and their calls are short: all of a thread's loads go at once.
+  if (gait.spaced && bytes && taps[kHeight] == 2 && !gait.shares_lines) {
+    return gait.at_once == 2 * gait.run;
+  }
   if (gait.spaced) {
     const int narrowest = taps[kHeight] == 1 && size_of(problem.dtype) < 4 ? 2 : 1;
     return (gait.run == narrowest || gait.run == 2 * narrowest) &&

@@ -74,6 +74,7 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
                   ? problem.stub("strip_gradient.cuh", "StripGradient", "StripArguments", threads)
                   : problem.stub("strip.cuh", "Strip", "StripArguments", threads);
   stub.constant("kLanes", tile.lanes())
+      .constant("kTurns", tile.turns())
       .constant("kLoadColumns", tile.load_columns())
       .constant("kStoreColumns", tile.store_columns())
       .flag("kOverlaps", overlap(problem) > 1);
@@ -90,9 +91,10 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
     along[a] = tile.tiles_along(a);
   }
   arguments.items = problem.items(along, tile.lanes());
-  return Schedule{{Launch(stub, arguments, ceil_div(arguments.items.count, threads))},
-                  concat(tile.side(kDepth), "x", tile.side(kHeight), "x", tile.side(kWidth), "x",
-                         tile.lanes(), " per thread, ", threads, " threads")};
+  return Schedule{
+      {Launch(stub, arguments, ceil_div(arguments.items.count, threads * tile.turns()))},
+      concat(tile.side(kDepth), "x", tile.side(kHeight), "x", tile.side(kWidth), "x", tile.lanes(),
+             tile.turns() > 1 ? " twice" : "", " per thread, ", threads, " threads")};
 }
 
 template <Pass kPass>

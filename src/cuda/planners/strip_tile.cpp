@@ -23,6 +23,10 @@ std::vector<Size> sides_along(const Arrangement& problem, int a, Size unit, Size
   return sides;
 }
 
+bool writes_flat_indices(const Problem& problem) {
+  return problem.index_form == Indices::Flat && !problem.is_backward();
+}
+
 }  // namespace
 
 StripTile StripTile::smallest(const Arrangement& problem) {
@@ -48,6 +52,10 @@ std::vector<StripTile> StripTile::cheapest(const Arrangement& problem, const Har
       }
     }
   }
+  if (writes_flat_indices(problem) && problem.lanes() == 1 && problem.window_taps() <= 9) {
+    const StripTile in_order(problem, {1, 1, 1}, 1, 2);
+    tiles.offer(in_order, in_order.microseconds(hardware));
+  }
   return tiles.choices();
 }
 
@@ -61,7 +69,7 @@ Size StripTile::tiles_along(int a) const {
   return ceil_div(problem_->result_size(a), sides_[a] * pitch(a)) * pitch(a);
 }
 
-Size StripTile::threads() const {
+Size StripTile::tiles() const {
   return problem_->all_planes() * problem_->inner / lanes_ * tiles_along(kDepth) *
          tiles_along(kHeight) * tiles_along(kWidth);
 }
@@ -134,8 +142,16 @@ double StripTile::folds() const {
   return real(count) * (problem_->has_indices() ? 3 : 1) / (is_paired() ? 2 : 1);
 }
 
-/// The constants are fitted to timings of many
-/// tiles on an H200.
+/// int64 indices are most of a call's bytes, and are written fastest in whole cache lines. This is
+/// the time that other stores add, as a share. Measured on an H100.
+double StripTile::disorder() const {
+  if (!writes_flat_indices(*problem_) || lanes_ > 1) return 0;
+  const bool cuts_lines = sides_[kDepth] * sides_[kHeight] > 1 &&
+                          problem_->result_size(kWidth) * problem_->inner % 16 != 0;
+  return (cuts_lines ? 0.06 : 0) + (sides_[kWidth] > 2 ? 0.025 : 0);
+}
+
+/// The constants are fitted to timings of many tiles on an H200.
 double StripTile::microseconds(const Hardware& hardware) const {
   const Arrangement& problem = *problem_;
   const Size element = size_of(problem.dtype);
@@ -178,17 +194,17 @@ double StripTile::microseconds(const Hardware& hardware) const {
       34 + 3.3 * moves + 2 * folds() + 6.7 * real(rows) + 9.4 * real(results());
   const double registers =
       24 + 0.5 * real(rows * taps * lanes_ * element) / 4 + 1 * real(results());
-  const double each = real(threads()) / hardware.multiprocessors;
+  const double each = real(tiles()) / hardware.multiprocessors;
   return soft_maximum({
              memory_microseconds(problem, hardware) *
-                 (1 + 0.0062 * real(results() / sides_[kWidth] / lanes_)),       // Memory.
-             each * instructions / 250000,                                       // Issue.
-             each * (0.84 * lines + 1.9 * moves / 32) / 1980,                    // L1.
-             each * sectors / 1420,                                              // L2.
+                 (1 + disorder() + 0.0062 * real(results() / sides_[kWidth] / lanes_)),  // Memory.
+             each * instructions / 250000,                                               // Issue.
+             each * (0.84 * lines + 1.9 * moves / 32) / 1980,                            // L1.
+             each * sectors / 1420,                                                      // L2.
              real(threads()) / block_threads(hardware) / kBlocksPerMicrosecond,  // Starting blocks.
-             each * 0.77 * std::clamp(registers, 32.0, 255.0) / 65536,           // Latency.
+             each / turns_ * 0.77 * std::clamp(registers, 32.0, 255.0) / 65536,  // Latency.
          }) +
-         0.0021 * instructions;
+         0.0021 * instructions * turns_;
 }
 
 }  // namespace transom::cuda

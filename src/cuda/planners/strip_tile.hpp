@@ -8,8 +8,8 @@ namespace transom::cuda {
 /// Outputs forward, and inputs backward.
 class StripTile {
  public:
-  StripTile(const Arrangement& problem, const std::array<Size, 3>& sides, int lanes)
-      : problem_(&problem), sides_(sides), lanes_(lanes) {}
+  StripTile(const Arrangement& problem, const std::array<Size, 3>& sides, int lanes, int turns = 1)
+      : problem_(&problem), sides_(sides), lanes_(lanes), turns_(turns) {}
 
   /// One output; or for a gradient one stride, since its tiles are whole numbers of them.
   static StripTile smallest(const Arrangement& problem);
@@ -21,6 +21,8 @@ class StripTile {
 
   [[nodiscard]] Size side(int a) const { return sides_[a]; }
   [[nodiscard]] int lanes() const { return lanes_; }
+  /// How many tiles a thread takes, a block's width apart.
+  [[nodiscard]] int turns() const { return turns_; }
   /// Spacing a thread's outputs this far apart makes dilated windows share taps as plain ones do.
   [[nodiscard]] Size pitch(int a) const;
   [[nodiscard]] Size tiles_along(int a) const;
@@ -33,18 +35,21 @@ class StripTile {
 
  private:
   [[nodiscard]] Size results() const { return sides_[0] * sides_[1] * sides_[2] * lanes_; }
-  [[nodiscard]] Size threads() const;
+  [[nodiscard]] Size tiles() const;
+  [[nodiscard]] Size threads() const { return ceil_div<Size>(tiles(), turns_); }
   /// The source positions along an axis that a thread's code goes through.
   [[nodiscard]] Size points(int a) const;
   /// The source columns from one thread to the next.
   [[nodiscard]] Size advance() const;
   [[nodiscard]] bool is_paired() const;
   [[nodiscard]] double folds() const;
+  [[nodiscard]] double disorder() const;
   [[nodiscard]] double microseconds(const Hardware& hardware) const;
 
   const Arrangement* problem_;
   std::array<Size, 3> sides_;
   int lanes_;
+  int turns_;
 };
 
 }  // namespace transom::cuda

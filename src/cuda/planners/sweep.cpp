@@ -1,4 +1,5 @@
 // Plans kernels/sweep.cuh.
+#include "cuda/planners/runs.hpp"
 #include "cuda/planners/tiling.hpp"
 
 namespace transom::cuda {
@@ -16,20 +17,6 @@ struct Effort {
 bool is_placed(const Problem& problem) {
   return problem.family == Family::Max &&
          (problem.has_indices() || problem.dtype == DType::Float64);
-}
-
-/// The windows that a thread folds at once, whose starts span at most `longest` inputs.
-Size run_along(const Axis& axis, Size longest) {
-  if (axis.sampling != Sampling::Sliding) return 1;
-  const Size sharing_a_core = ceil_div(axis.taps, axis.stride);
-  const Size most = std::max<Size>(
-      axis.taps <= 3 ? 8 / axis.stride : std::min(sharing_a_core, longest / axis.stride), 1);
-  return axis.out <= 4 * most ? even_share(axis.out, most) : most;
-}
-
-std::string run_type(const Axis& axis, Size length) {
-  return length == 1 ? "Run<1, 0, 0>"
-                     : concat("Run<", length, ", ", axis.taps, ", ", axis.stride, ">");
 }
 
 /// A winner's place must have room for the planes too, if they are to be rows.
@@ -83,6 +70,10 @@ struct Lines {
   Size across;
 };
 
+Size row_stride(const Problem& problem) {
+  return problem.axes[kHeight].in > 1 ? problem.source.axis[kHeight] : 0;
+}
+
 Size default_longest_run(const Problem& problem) {
   const Size taps = std::max(problem.axes[kHeight].taps, problem.axes[kWidth].taps);
   return taps >= 48 && !is_placed(problem) && sum_bytes(problem) == 4 ? 32 : 16;
@@ -99,6 +90,7 @@ Verdict judge(const Problem& problem, const Hardware& /*hardware*/) {
     return Verdict::declined("a plane has too many rows to number the winners");
   }
   const Arrangement regrouped = arranged(problem);
+  if (!fits_in_bytes(row_stride(regrouped), problem.dtype)) return Verdict::declined(kTooLarge);
   const Lines lines(regrouped, default_longest_run(problem));
   if (lines.bytes(lines.smallest()) > kSharedBytes) {
     return Verdict::declined("one run of windows does not fit in shared memory");
@@ -136,7 +128,8 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& /*hardware
                                  divisor_by(lines.span(tile)),
                                  divisor_by(tile.rows / lines.down),
                                  divisor_by(tile.lines()),
-                                 static_cast<int>(lines.pitch(tile))};
+                                 static_cast<int>(lines.pitch(tile)),
+                                 static_cast<int>(row_stride(problem) * size_of(problem.dtype))};
   Stub stub = problem.stub("sweep.cuh", "Sweep", "SweepArguments", effort->threads);
   stub.resident_blocks(0)
       .constant("kChunk", tile.chunk)

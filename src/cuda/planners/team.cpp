@@ -75,11 +75,12 @@ Team team_of(const Arrangement& problem, Size members) {
 std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, int variant) {
   Arrangement problem(original);
   problem.with_whole_axes_joined();
-  const auto& [depth, height, width] = problem.axes;
+  const Axis& height = problem.axes[kHeight];
+  const Axis& width = problem.axes[kWidth];
   const int lanes = std::min(problem.lanes(), 8);
   const Size columns = load_columns(problem);
   const Size loads = problem.window_taps() / columns;
-  const Items items = problem.items({depth.out, height.out, width.out}, lanes);
+  const Items items = problem.items({problem.axes[kDepth].out, height.out, width.out}, lanes);
   const Size abreast = std::min<Size>(power_of_two_above(problem.inner / lanes), 16);
 
   const Size wanted = Size{hardware.multiprocessors} * 1024;

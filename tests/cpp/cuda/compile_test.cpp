@@ -11,6 +11,17 @@
 namespace transom::test {
 namespace {
 
+TEST(Compiler, SaysWhatToInstall) {
+  try {
+    const cuda::Compiler compiler(12);
+    GTEST_SKIP() << "NVRTC " << compiler.version() << " is installed";
+  } catch (const DeviceError& error) {
+    EXPECT_STREQ(error.what(),
+                 "transom: NVRTC was not found (libnvrtc.so.12); install it with "
+                 "`pip install nvidia-cuda-nvrtc-cu12`, or set CUDA_HOME");
+  }
+}
+
 class Compile : public testing::TestWithParam<Sample> {};
 
 TEST_P(Compile, ForAmpereAndHopperWithoutSpills) {

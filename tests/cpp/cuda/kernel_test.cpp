@@ -209,6 +209,20 @@ unsigned random_cases() {
 
 INSTANTIATE_TEST_SUITE_P(Emulated, RandomProblems, testing::Range(0U, random_cases()));
 
+TEST(OneShotCalls, TakeAnotherKernelForWantOfAWorkspace) {
+  const MaxPool op{.kernel_size = {40}, .stride = {1}};
+  const TensorSpec input = channels_last(DType::Float32, {1, 8, 50, 50}, kGpu);
+  const Plan plan = Plan::forward(op, input);
+  ASSERT_GT(plan.workspace_bytes(), 0U);
+  const Memory source(input, false);
+  const Memory expected(plan.result(), false);
+  const Memory result(plan.result(), false);
+  source.fill(1, false);
+  cpu_plan({"", op, input}).run({source.data(), expected.data()});
+  forward(op, {source.data(), input}, {result.data(), plan.result()});
+  EXPECT_TRUE(result.matches(expected, 0));
+}
+
 class Preprocessing : public testing::TestWithParam<int> {};
 
 TEST_P(Preprocessing, MatchesTheCpu) {

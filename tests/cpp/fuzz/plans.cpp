@@ -1,11 +1,14 @@
 #include "fuzz/plans.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <optional>
+#include <stdexcept>
 #include <vector>
 
 #include "core/planned.hpp"
+#include "cuda/planner.hpp"
 #include "transom/transom.hpp"
 
 namespace transom::test {
@@ -123,6 +126,22 @@ void run_if_small(const Plan& plan) {
   plan.run({data[0], data[1], data[2], data[3], data[4]});
 }
 
+/// The CUDA planners need no GPU, and must give launches that one would accept.
+void plan_for_cuda(const core::Problem& problem, const cuda::Hardware& hardware, int variant) {
+  for (const cuda::Planner* planner : cuda::kPlanners) {
+    if (planner->judge(problem, hardware).fit == core::Verdict::Fit::Declined) continue;
+    const auto schedule = cuda::schedule_of(*planner, problem, hardware, variant);
+    const auto is_valid = [](const cuda::Launch& launch) {
+      const auto [blocks, threads, shared_bytes] = launch.grid;
+      return blocks > 0 && blocks <= INT32_MAX && threads > 0 && threads <= 1024 &&
+             shared_bytes <= cuda::kSharedBytes;
+    };
+    if (schedule ? !std::ranges::all_of(schedule->launches, is_valid) : variant == 0) {
+      throw std::logic_error(std::string(planner->name) + " accepted what it cannot launch");
+    }
+  }
+}
+
 }  // namespace
 
 bool plan_from_bytes(std::span<const std::uint8_t> bytes) {
@@ -138,6 +157,11 @@ bool plan_from_bytes(std::span<const std::uint8_t> bytes) {
     if (core::verdict_of(kernel, planned.call.problem).fit == core::Verdict::Fit::Declined)
       continue;
     run_if_small(*planned.with(kernel, 0));
+  }
+  if (planned.program) {
+    const int variant = reader.below(3);
+    plan_for_cuda(planned.call.problem,
+                  reader.flag() ? cuda::Hardware{75, 2} : cuda::Hardware{90, 132}, variant);
   }
   cache_clear();
   return true;

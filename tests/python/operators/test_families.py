@@ -1,6 +1,9 @@
 """One typical problem for each family of kernels: the set that runs under compute-sanitizer."""
 
+import re
+
 import pytest
+import torch
 from torch import bfloat16, float16, float32, float64, uint8
 
 from .problems import Problem
@@ -35,6 +38,9 @@ TYPICAL = {
     "max-three-channels": Problem("max_pool2d", (1, 3, 45, 131), uint8, window(3, 1, 1), CL),
     "max-large": Problem("max_pool2d", (1, 2, 90, 170), float32, window(25, 1, 12), data="special"),
     "max-large-channels-last": Problem("max_pool2d", (1, 16, 30, 37), float16, window(9, 1, 4), CL),
+    "max-very-large-channels-last": Problem(
+        "max_pool2d", (1, 16, 70, 75), bfloat16, window(61, 1, 30), CL, data="special"
+    ),
     "max-huge": Problem("max_pool2d", (2, 230, 260), float32, window(100, 100, 50)),
     "max-1d": Problem("max_pool1d", (2, 3, 2048), float16, window(5, 1, 2, return_indices=True)),
     "max-3d": Problem("max_pool3d", (1, 2, 9, 14, 40), float32, window(3, 2, 1)),
@@ -48,6 +54,9 @@ TYPICAL = {
     ),
     "avg-channels-last": Problem("avg_pool2d", (2, 24, 17, 17), float16, window(3, 1, 1), CL),
     "avg-large": Problem("avg_pool2d", (1, 2, 100, 140), float32, window(31, 1, 15), data="spikes"),
+    "avg-large-channels-last": Problem(
+        "avg_pool2d", (1, 19, 60, 66), float16, window(51, 1, 25, count_include_pad=False), CL
+    ),
     "avg-global": Problem("adaptive_avg_pool2d", (3, 70, 7, 7), float16, {"output_size": 1}),
     "avg-one-plane": Problem("adaptive_avg_pool2d", (1, 1, 600, 700), float32, {"output_size": 1}),
     "avg-bins": Problem("adaptive_avg_pool2d", (2, 5, 55, 57), float32, {"output_size": 6}),
@@ -55,6 +64,9 @@ TYPICAL = {
         "adaptive_avg_pool2d", (2, 5, 13, 50), bfloat16, {"output_size": (29, 21)}
     ),
     "nearest": Problem("interpolate", (2, 3, 20, 24), float16, resize((40, 48), "nearest")),
+    "nearest-odd": Problem(
+        "interpolate", (1, 3, 5, 9, 11), uint8, resize((7, 13, 23), "nearest-exact")
+    ),
     "bilinear-up": Problem("interpolate", (1, 3, 15, 20), float32, resize((120, 160), "bilinear")),
     "bilinear-down": Problem("interpolate", (1, 3, 90, 130), uint8, resize((37, 56), "bilinear")),
     "bilinear-from-one": Problem("interpolate", (2, 9, 1, 1), float32, resize(60, "bilinear")),
@@ -100,3 +112,17 @@ def test_on_every_kernel(name, device, pytestconfig):
 @pytest.mark.parametrize("name", TYPICAL)
 def test_on_the_chosen_kernel(name):
     verify(TYPICAL[name], "cuda", Breadth.CHOSEN_KERNEL)
+
+
+@pytest.mark.cuda
+def test_the_typical_problems_choose_every_kernel():
+    chosen = set()
+    for problem in TYPICAL.values():
+        plan = Verifier(problem, "cuda").plan()
+        chosen.add(plan.kernel)
+        if problem.dtype.is_floating_point and problem.op != "linear":
+            gradient = torch.empty(plan.output_shape, dtype=problem.dtype, device="cuda")
+            recording = plan._with_offsets() if "max" in problem.op else plan
+            chosen.add(recording._backward(gradient).kernel)
+    others = re.findall(r"^  (\w+) ", plan.explain(), re.MULTILINE)
+    assert chosen == {plan.kernel, *others}

@@ -1,0 +1,120 @@
+// Plans kernels/nearest.cuh.
+
+#include "cuda/planners/arrangement.hpp"
+
+namespace transom::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+/// Up to here, float coordinates are whole numbers.
+constexpr Size kLongestCopiedAxis = Size{1} << 23;
+
+bool copies_or_repeats(const Axis& axis) { return axis.in == 1 || axis.copies(); }
+
+/// The same problem with every axis picked by its scale alone.
+Arrangement as_picks(Problem problem) {
+  const Sampling sampling = problem.axes[kWidth].picks() ? problem.sampling() : Sampling::Nearest;
+  problem.family = Family::Resize;
+  for (Axis& axis : problem.axes) {
+    if (copies_or_repeats(axis)) axis.scale = axis.copies() ? 1 : 0;
+    axis.sampling = sampling;
+    axis.precise = 0;
+  }
+  return Arrangement(problem);
+}
+
+/// Whether the whole result is one run of memory.
+bool is_flat(const Problem& problem) {
+  const core::Strides& strides = problem.result;
+  Size run = problem.inner;
+  for (const int a : {kWidth, kHeight, kDepth}) {
+    if (strides.axis[a] != run && problem.axes[a].out > 1) return false;
+    run *= problem.axes[a].out;
+  }
+  return strides.inner == 1 && (problem.planes == 1 || strides.plane == run) &&
+         (problem.batch == 1 || strides.batch == run * problem.planes);
+}
+
+/// Channels load as a pack if that is at least 8 bytes.
+int lanes_of(const Arrangement& problem) {
+  return problem.lanes() * size_of(problem.dtype) >= 8 ? problem.lanes() : 1;
+}
+
+bool is_small(const Problem& problem, const Hardware& hardware) {
+  return problem.result_elements() < Size{hardware.multiprocessors} * 8192;
+}
+
+Verdict judge(const Problem& problem, const Hardware& hardware) {
+  const bool copies =
+      problem.axes[kWidth].picks() ||
+      (problem.resizes != 0 && std::ranges::all_of(problem.axes, copies_or_repeats));
+  if (problem.pass != Pass::Forward || !copies) {
+    return Verdict::declined("it runs resizing that copies one input to each output");
+  }
+  const bool copies_long_axis = std::ranges::any_of(
+      problem.axes, [](const Axis& axis) { return axis.copies() && axis.in > kLongestCopiedAxis; });
+  if (!fits_32_bits(problem) || copies_long_axis) return Verdict::declined(kTooLarge);
+  const Arrangement arranged(problem);
+  const Axis& height = problem.axes[kHeight];
+  if (size_of(problem.dtype) == 1 && 2 * height.out >= 3 * height.in &&
+      !is_small(problem, hardware) && lanes_of(arranged) == 1 &&
+      (problem.inner > 1 || problem.axes[kWidth].out % 4 == 0)) {
+    return Verdict::capable("'direct' gathers a row of bytes once for all its copies");
+  }
+  return Verdict::preferred();
+}
+
+struct Share {
+  Size pack;
+  int turns;
+
+  bool operator==(const Share&) const = default;
+};
+
+/// The default comes first.
+std::vector<Share> shares_for(const Arrangement& problem, const Hardware& hardware) {
+  if (const int lanes = lanes_of(problem); lanes > 1) return {{lanes, 2}, {lanes, 1}, {lanes, 4}};
+  const Axis& width = problem.axes[kWidth];
+  Size widest = is_flat(problem) ? 16 / size_of(problem.dtype) : problem.result_row_pack();
+  while (widest > width.out * problem.inner) widest /= 2;
+  const Size narrow = std::min<Size>(widest, 4);
+  // Wide packs spread the loads of a shrinking warp over too many cache lines.
+  const bool small = is_small(problem, hardware);
+  const Size pack = small || width.in > width.out ? narrow : widest;
+  const bool bytes = size_of(problem.dtype) == 1;
+  const int turns = small || pack > 4 || (bytes && pack == 4) ? 1 : pack == 4 ? 2 : 4;
+  return {{pack, turns}, {widest, 1}, {widest, 2}, {narrow, 1}, {narrow, 2}, {narrow, 4}};
+}
+
+std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, int variant) {
+  const Arrangement problem = as_picks(original);
+  const std::vector<Share> shares = shares_for(problem, hardware);
+  const auto share = pick_variant(shares.front(), shares, variant);
+  if (!share) return std::nullopt;
+  const auto [pack, turns] = *share;
+  const Size row = problem.axes[kWidth].out * problem.inner;
+  const Size results = problem.result_elements();
+
+  const NearestArguments arguments{problem.shape(),
+                                   static_cast<int>(results),
+                                   static_cast<int>(ceil_div(results, pack)),
+                                   static_cast<int>(results / row),
+                                   divisor_by(problem.inner),
+                                   divisor_by(row),
+                                   divisor_by(problem.axes[kHeight].out),
+                                   divisor_by(problem.axes[kDepth].out)};
+  Stub stub = problem.stub("nearest.cuh", "Nearest", "NearestArguments", kThreads);
+  stub.constant("kPack", pack)
+      .constant("kLanes", lanes_of(problem))
+      .constant("kTurns", turns)
+      .flag("kFlat", is_flat(problem))
+      .flag("kWraps", row % pack != 0);
+  return Schedule{{Launch(stub, arguments, ceil_div<Size>(arguments.packs, kThreads * turns))},
+                  concat(turns, " packs of ", pack, " per thread")};
+}
+
+}  // namespace
+
+constinit const Planner kNearest{"nearest", judge, plan};
+
+}  // namespace transom::cuda

@@ -1,0 +1,152 @@
+// Pools across into the workspace, and then down from it. That moves twice the bytes of 'sweep',
+// whose tiles of wide pixels are too small for a large window: most of what they load is their rim.
+#include "cuda/planners/runs.hpp"
+
+namespace transom::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr Size kLeastPixelBytes = 16;
+
+bool has_wide_pixels(const Problem& problem) {
+  return problem.inner * size_of(problem.dtype) >= kLeastPixelBytes;
+}
+
+/// Sums keep their precision between the passes.
+DType kept_dtype(const Problem& problem) {
+  return problem.family == Family::Average && size_of(problem.dtype) == 2 ? DType::Float32
+                                                                          : problem.dtype;
+}
+
+bool is_paired(const Problem& problem, int pack, const Hardware& hardware) {
+  return problem.family == Family::Max && is_floating(problem.dtype) &&
+         size_of(problem.dtype) == 2 && pack > 1 && hardware.architecture >= 90;
+}
+
+Size longest_run(const Problem& problem) { return sum_bytes(problem) == 4 ? 32 : 16; }
+
+Problem pass_across(Problem problem) {
+  const Size rows = problem.axes[kHeight].in;
+  const Size row = core::saturating_product(problem.axes[kWidth].out, problem.inner);
+  const Size plane = core::saturating_product(rows, row);
+  problem.axes[kHeight] = {.in = rows, .out = rows};
+  problem.result = {problem.batch > 1 ? core::saturating_product(problem.planes, plane) : 0,
+                    plane,
+                    {plane, row, problem.inner},
+                    1};
+  if (problem.divisor_override != 0) problem.divisor_override = 1;
+  return problem;
+}
+
+Problem pass_down(Problem problem) {
+  const Size columns = problem.axes[kWidth].out;
+  problem.source = pass_across(problem).result;
+  problem.axes[kWidth] = {.in = columns, .out = columns};
+  return problem;
+}
+
+Launch launch_along(int a, const Problem& pass, DType source, DType result, Size longest,
+                    const Hardware& hardware) {
+  const Arrangement problem(pass);
+  const Axis& axis = problem.axes[a];
+  const bool down = a == kHeight;
+  const int pack =
+      down ? std::min(problem.source_row_pack(), problem.result_row_pack()) : problem.lanes();
+  const bool paired = is_paired(problem, pack, hardware);
+  const Size elements = problem.inner * (down ? problem.axes[kWidth].out : 1);
+  const Size packs = elements / (paired ? 2 : 1);
+  const Size abreast = std::min<Size>(packs, 32);
+  const Size groups = ceil_div(packs, abreast);
+  const Size run = run_along(axis, longest);
+  const Size runs = ceil_div(axis.out, run);
+  const Size lines = down ? 1 : problem.axes[kHeight].out;
+  const auto view = [&](const core::Strides& strides, DType dtype) {
+    return AxisView{strides.batch, strides.plane, static_cast<int>(strides.axis[kHeight]),
+                    static_cast<int>(strides.axis[a] * size_of(dtype))};
+  };
+  const AxisPassArguments arguments{
+      converted<int>(axis),
+      view(problem.source, source),
+      view(problem.result, result),
+      static_cast<int>(problem.all_planes() * lines * groups * runs * abreast),
+      static_cast<int>(elements),
+      divisor_by(abreast),
+      divisor_by(runs),
+      divisor_by(groups),
+      divisor_by(lines),
+      divisor_by(problem.planes),
+      static_cast<double>(problem.divisor_override)};
+  Stub stub("axis_pass.cuh", "AxisPass", "AxisPassArguments", kThreads);
+  stub.resident_blocks(2)
+      .alias("Source", source)
+      .alias("Result", result)
+      .alias("Windows", run_type(axis, run))
+      .flag("kMax", problem.family == Family::Max)
+      .flag("kPaired", paired)
+      .flag("kOneDivisor", problem.divisor_override != 0);
+
+  return {stub, arguments, ceil_div<Size>(arguments.threads, kThreads)};
+}
+
+/// Threads abreast cannot read narrow pixels well, so 'sweep' turns those rows in shared memory.
+bool sweeps_across(const Problem& problem, const Hardware& hardware) {
+  return !has_wide_pixels(problem) && kept_dtype(problem) == problem.dtype &&
+         kSweep.judge(pass_across(problem), hardware).fit != Verdict::Fit::Declined;
+}
+
+/// The thresholds are where the two kernels' times cross on an H200.
+bool beats_one_pass(const Problem& problem, const Hardware& hardware) {
+  const Axis& width = problem.axes[kWidth];
+  const Size taps = std::min(problem.axes[kHeight].taps, width.taps);
+  if (!has_wide_pixels(problem)) {
+    return taps * problem.inner >= 180 && (problem.inner > 1 || sweeps_across(problem, hardware));
+  }
+  const bool pairs = is_paired(problem, Arrangement(problem).lanes(), hardware);
+  return taps >= (pairs ? 10 : width.stride > 1 ? 16 : 32);
+}
+
+Verdict judge(const Problem& problem, const Hardware& hardware) {
+  if (problem.pass != Pass::Forward || !is_sliding(problem) || is_dilated(problem) ||
+      has_depth(problem) || problem.has_indices() || problem.resizes != 0) {
+    return Verdict::declined("it runs forward 2d pooling without dilation or indices");
+  }
+  const auto shares_taps = [&](const Axis& axis) {
+    return overlap(axis) >= 2 && run_along(axis, longest_run(problem) / 2) > 1;
+  };
+  if (!shares_taps(problem.axes[kHeight]) || !shares_taps(problem.axes[kWidth])) {
+    return Verdict::declined("the windows overlap too little");
+  }
+  if (!problem.has_dense_rows()) return Verdict::declined("it needs dense rows");
+  const Problem across = pass_across(problem);
+  // Half of the limit, since threads come in whole groups.
+  if (!fits_32_bits(problem) || !fits_32_bits(across) ||
+      std::max(across.result_elements(), problem.result_elements()) > kMostResults / 2 ||
+      !fits_in_bytes(std::max(std::abs(problem.result.axis[kHeight]), across.result.axis[kHeight]),
+                     kept_dtype(problem))) {
+    return Verdict::declined(kTooLarge);
+  }
+  return beats_one_pass(problem, hardware) ? Verdict::preferred()
+                                           : Verdict::capable("one pass moves fewer bytes");
+}
+
+std::optional<Schedule> plan(const Problem& problem, const Hardware& hardware, int variant) {
+  // The run decides the order of a sum.
+  if (variant > (problem.family == Family::Max ? 1 : 0)) return std::nullopt;
+  const Size longest = longest_run(problem) / (1 + variant);
+  const Problem across = pass_across(problem);
+  const DType kept = kept_dtype(problem);
+  Launch first = sweeps_across(problem, hardware)
+                     ? kSweep.plan(across, hardware, 0).value().launches.front()
+                     : launch_along(kWidth, across, problem.dtype, kept, longest, hardware);
+  Launch second = launch_along(kHeight, pass_down(problem), kept, problem.dtype, longest, hardware);
+  first.writes_workspace = second.reads_workspace = true;
+  return Schedule{{first, second},
+                  concat("runs of up to ", longest, " inputs"),
+                  static_cast<std::size_t>(across.result_elements() * size_of(kept))};
+}
+
+}  // namespace
+
+constinit const Planner kTwoPass{"two_pass", judge, plan};
+
+}  // namespace transom::cuda
