@@ -14,7 +14,7 @@ from torch import Tensor
 from torchvision.transforms import InterpolationMode, v2
 
 import transom
-from transom._bench.report import describe_machine
+from transom._bench.machine import describe_machine
 from transom._bench.timing import time_best
 
 IMAGES = 64

@@ -1,8 +1,8 @@
 """Times whole training steps of public models, with and without `transom.enable()`.
 
 A step is forward, loss, backward and SGD, in channels-last under bfloat16 autocast. The result is a
-Markdown table. The "graphed" mode replays the eager step as a CUDA graph, so that a slow host
-cannot hide the device's time.
+Markdown table. The "graphed" modes replay the eager or the compiled step as a CUDA graph, so that a
+slow host cannot hide the device's time.
 
 Models warm up or compile side by side, in processes of their own, and are then timed one at a time
 on a quiet machine. PyTorch and transom take turns, so that drift in the host's speed cancels: the
@@ -11,6 +11,7 @@ speed-up is the median over the rounds, followed by its quartiles.
 
 import argparse
 import contextlib
+import itertools
 import multiprocessing
 import os
 import statistics
@@ -166,9 +167,9 @@ def serve(task: Task, gate: Any, parent: Connection) -> None:
     while True:
         mode, contender, steps = parent.recv()
         with CONTENDERS[contender]():
-            if mode == "graphed" and contender not in replays:
+            if mode.endswith("graphed") and contender not in replays:
                 replays[contender] = graphed(step)
-            timed = replays[contender] if mode == "graphed" else step
+            timed = replays[contender] if mode.endswith("graphed") else step
             parent.send(time_round(timed, task.device, steps))
 
 
@@ -233,7 +234,7 @@ def compare(workers: Sequence[Worker], mode: str, rounds: int, steps: int) -> li
     low, median, high = statistics.quantiles(ratios, method="inclusive")
     times = [statistics.median(each.milliseconds for each in side) for side in (stock, ours)]
     cells = [f"{times[0]:.1f}", f"{times[1]:.1f}", f"{median:.2f} ({low:.2f} to {high:.2f})"]
-    if mode == "graphed":  # A replay allocates nothing and calls nothing.
+    if mode.endswith("graphed"):  # A replay allocates nothing and calls nothing.
         return [*cells, "-", "-", "-"]
     peaks = [
         f"{peak / 2**30:.2f}" if (peak := side[-1].peak_bytes) else "-" for side in (stock, ours)
@@ -247,7 +248,7 @@ def print_row(*cells: str) -> None:
 
 def print_rows(options: argparse.Namespace, modes: Sequence[str]) -> None:
     """Compiled code keeps the operators that it was built with, so each contender has its own."""
-    is_compiled = "compiled" in modes
+    is_compiled = modes[0].startswith("compiled")
     groups = [(each,) for each in CONTENDERS] if is_compiled else [tuple(CONTENDERS)]
     names = list(dict.fromkeys(options.models or MODELS))
     tasks = []
@@ -270,7 +271,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of {', '.join(MODELS)}")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda")
-    modes = ["eager", "graphed", "compiled"]
+    modes = ["eager", "graphed", "compiled", "compiled-graphed"]
     parser.add_argument("--modes", nargs="+", choices=modes)
     parser.add_argument("--rounds", type=int, default=6, help="for each contender")
     parser.add_argument("--steps", type=int, default=4, help="timed in each round")
@@ -289,9 +290,9 @@ def parse_options() -> argparse.Namespace:
         parser.error("it takes at least two rounds of one step")
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("there is no CUDA device; try --device cpu with a small --batch")
-    usable = [mode for mode in modes if mode != "graphed" or options.device == "cuda"]
+    usable = [mode for mode in modes if not mode.endswith("graphed") or options.device == "cuda"]
     if not set(options.modes or ()) <= set(usable):
-        parser.error("the graphed mode needs --device cuda")
+        parser.error("the graphed modes need --device cuda")
     options.modes = [mode for mode in usable if mode in (options.modes or usable)]
     return options
 
@@ -304,10 +305,8 @@ def main() -> None:
     columns = ["model", "input", "mode", *figures, "transom's calls a step, and hand-offs"]
     print_row(*columns)
     print_row(*["---"] * len(columns))
-    if uncompiled := [mode for mode in options.modes if mode != "compiled"]:
-        print_rows(options, uncompiled)
-    if "compiled" in options.modes:
-        print_rows(options, ["compiled"])
+    for _, modes in itertools.groupby(options.modes, lambda mode: mode.startswith("compiled")):
+        print_rows(options, list(modes))
 
 
 if __name__ == "__main__":

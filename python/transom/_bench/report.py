@@ -1,42 +1,17 @@
 """A run's results as tables and as JSON."""
 
 import dataclasses
-import importlib.metadata
-import platform
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
-import torch
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from transom import _native
 from transom._bench.host import HostTime
 from transom._bench.results import Result, summarise
 
 _MOST_NOTES = 12
-_PACKAGES = ("transom", "torch", "triton", "opencv-python", "opencv-python-headless")
-
-
-def describe_machine(device: str) -> dict[str, Any]:
-    machine: dict[str, Any] = {"processor": _processor(), "torch threads": torch.get_num_threads()}
-    if device == "cuda":
-        machine |= {"gpu": torch.cuda.get_device_name(), "cudnn": torch.backends.cudnn.version()}
-    machine["python"] = platform.python_version()
-    for package in _PACKAGES:
-        for installed in importlib.metadata.distributions(name=package):
-            machine.setdefault(package, installed.version)
-    return machine | dict(_native.facts())
-
-
-def _processor() -> str:
-    listing = Path("/proc/cpuinfo")
-    for line in listing.read_text().splitlines() if listing.exists() else ():
-        if line.startswith("model name"):
-            return line.partition(":")[2].strip()
-    return platform.processor() or platform.machine()
 
 
 def as_json(results: Sequence[Result], host: Sequence[HostTime]) -> dict[str, Any]:

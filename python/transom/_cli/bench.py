@@ -13,6 +13,7 @@ from rich.progress import Progress
 
 from transom._bench import report
 from transom._bench.host import HostTime, host_times
+from transom._bench.machine import describe_machine
 from transom._bench.plot import save_plot
 from transom._bench.random_rows import random_rows
 from transom._bench.results import Result
@@ -31,7 +32,7 @@ def run(options: argparse.Namespace) -> int:
     rows = _choose_rows(options, device)
 
     console = make_console()
-    machine = report.describe_machine(device)
+    machine = describe_machine(device)
     title = machine.get("gpu") or f"{machine['processor']}, {machine['torch threads']} threads"
     title += f", PyTorch {torch.__version__}"
     console.print(title)
