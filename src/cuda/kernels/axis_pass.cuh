@@ -53,12 +53,12 @@ class AxisPass {
  private:
   TRANSOM_INLINE static Cell fetch(const AxisPassArguments& arguments, const Source* line,
                                    int position) {
-    const Tap tap = tap_at<kMax>(position, arguments.axis.in);
-    const auto pack = load<kLanes>(stepped(line, tap.position, arguments.source.step_bytes));
+    const int inside = nearest_inside(position, arguments.axis.in);
+    const auto pack = load<kLanes>(stepped(line, inside, arguments.source.step_bytes));
     if constexpr (Config::kPaired) {
       return {pack.words[0]};
     } else {
-      return tap.counts ? widen(pack[0]) : 0;
+      return kMax || within(position, arguments.axis.in) ? widen(pack[0]) : 0;
     }
   }
 

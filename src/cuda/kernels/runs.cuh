@@ -18,16 +18,9 @@ TRANSOM_INLINE T* stepped(T* line, int position, int step_bytes) {
   return (T*)((const char*)line + static_cast<Long>(position) * step_bytes);
 }
 
-/// A position that can be loaded, and whether it counts.
-struct Tap {
-  int position;
-  bool counts;
-};
-
-/// A window with padding also holds the edge, so a maximum takes that in its place.
-template <bool kMax>
-TRANSOM_INLINE Tap tap_at(int position, int size) {
-  return {greater(lesser(position, size - 1), 0), kMax || within(position, size)};
+/// A window with padding also holds the edge, so a maximum may take that in its place.
+TRANSOM_INLINE int nearest_inside(int position, int size) {
+  return greater(lesser(position, size - 1), 0);
 }
 
 /// Folds `cell_at(0)` to `cell_at(kInFlight - 1)` into `folded`, with all their loads first.

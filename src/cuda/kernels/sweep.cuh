@@ -104,10 +104,13 @@ class Sweep {
         Cell cells[kRunDown];
         fold_run<typename Config::Down, true>(
             shape.axes[kHeight], tile.top + top, cells, [&](int from, int steps, bool wanted) {
-              const auto [y, counts] = tap_at<kMax>(from + steps, height);
-              const Value value = widen(*stepped(column, y, arguments.row_bytes));
-              return cell_of(wanted && counts ? value : widen(padding()),
-                             (z * height + y) * (1 << kColumnBits) + x);
+              const int y = kMax ? nearest_inside(from + steps, height) : from + steps;
+              const T* const address =
+                  kMax ? stepped(column, y, arguments.row_bytes)
+                       : source.beside(source.at(z, from, columns.first + x), 0, steps, 0);
+              const auto pack =
+                  load_if<1>(wanted && (kMax || within(y, height)), address, padding());
+              return cell_of(widen(pack[0]), (z * height + y) * (1 << kColumnBits) + x);
             });
         TRANSOM_UNROLL for (int i = 0; i < kRunDown; ++i) {
           Cell& cell = lines[i * arguments.pitch];
@@ -129,10 +132,11 @@ class Sweep {
       fold_run<typename Config::Across, false>(
           arguments.shape.axes[kWidth], tile.left + left, cells,
           [&](int from, int steps, bool wanted) {
-            const int x = from - columns.first + steps;
-            const auto [edge, counts] = tap_at<kMax>(x, columns.last - columns.first);
-            return wanted && counts ? line[(kMax ? edge : x) * kChunk]
-                                    : cell_of(widen(padding()), 0);
+            const int width = columns.last - columns.first;
+            int x = from - columns.first + steps;
+            if constexpr (kMax) x = nearest_inside(x, width);
+            const bool inside = wanted && (kMax || within(x, width));
+            return inside ? line[x * kChunk] : cell_of(widen(padding()), 0);
           });
     }
     __syncthreads();
