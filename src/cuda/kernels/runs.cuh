@@ -65,11 +65,7 @@ struct Run {
     if constexpr (kCore <= 0) {
       TRANSOM_UNROLL for (int i = 0; i <= kLast; ++i) cells[i] = fold_taps(i * Stride, Taps);
     } else {
-      Cell after[kLast];
-      TRANSOM_UNROLL for (int i = 0; i < kLast; ++i) {
-        cells[i] = fold_taps(i * Stride, Stride);
-        after[i] = fold_taps(Taps + i * Stride, Stride);
-      }
+      TRANSOM_UNROLL for (int i = 0; i < kLast; ++i) cells[i] = fold_taps(i * Stride, Stride);
       // A long core is a loop, so that the code does not grow with the window.
       constexpr int kUnrolled = kCore <= 24 ? kCore : (kCore - 1) % kInFlight + 1;
       cells[kLast] = fold_taps(kLast * Stride, kUnrolled);
@@ -78,9 +74,12 @@ struct Run {
             fold_batch(cells[kLast], fold, [&](int i) { return fetch(origin + tap, i, true); });
       }
       TRANSOM_UNROLL for (int i = kLast - 1; i >= 0; --i) cells[i] = fold(cells[i], cells[i + 1]);
+      // The taps after the core load last, so that they need few registers.
+      Cell after{};
       TRANSOM_UNROLL for (int i = 0; i < kLast; ++i) {
-        if (i > 0) after[i] = fold(after[i - 1], after[i]);
-        cells[i + 1] = fold(cells[i + 1], after[i]);
+        const Cell next = fold_taps(Taps + i * Stride, Stride);
+        after = i == 0 ? next : fold(after, next);
+        cells[i + 1] = fold(cells[i + 1], after);
       }
     }
   }

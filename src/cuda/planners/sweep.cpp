@@ -79,6 +79,11 @@ Size default_longest_run(const Problem& problem) {
   return taps >= 48 && !is_placed(problem) && sum_bytes(problem) == 4 ? 32 : 16;
 }
 
+/// A block waits twice for its slowest thread, so several must share a multiprocessor.
+int resident_threads(const Problem& problem) {
+  return sum_bytes(problem) == 8 ? 512 : is_placed(problem) ? 768 : 1024;
+}
+
 Verdict judge(const Problem& problem, const Hardware& /*hardware*/) {
   if (problem.pass != Pass::Forward || !is_pooling(problem) || is_dilated(problem)) {
     return Verdict::declined("it runs forward pooling without dilation");
@@ -131,7 +136,7 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& /*hardware
                                  static_cast<int>(lines.pitch(tile)),
                                  static_cast<int>(row_stride(problem) * size_of(problem.dtype))};
   Stub stub = problem.stub("sweep.cuh", "Sweep", "SweepArguments", effort->threads);
-  stub.resident_blocks(0)
+  stub.resident_blocks(resident_threads(problem) / effort->threads)
       .constant("kChunk", tile.chunk)
       .alias("Down", run_type(problem.axes[kHeight], lines.down))
       .alias("Across", run_type(problem.axes[kWidth], lines.across));
