@@ -9,13 +9,14 @@ CLANG_TIDY ?= clang-tidy-22
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 PACKAGE_BUILD := build/python
+PYTEST := pytest -q -n $(JOBS) --maxprocesses 16 --dist worksteal
 
 files = $(shell find $(wildcard $1) -type f $2 -not -path '*/__pycache__/*')
 PACKAGE_SOURCES := pyproject.toml CMakeLists.txt $(call files,bindings cmake include python src)
 CXX_FOLDERS := bindings examples include src tests
 CXX_FILES := $(call files,$(CXX_FOLDERS),\( -name '*.[ch]pp' -o -name '*.cuh' \))
 
-.PHONY: help demo test test-python test-install test-compute-sanitizer
+.PHONY: help demo test test-python test-install test-compute-sanitizer test-pytorch-releases
 .PHONY: lint lint-python lint-cpp format toolchain
 .NOTPARALLEL:
 
@@ -30,7 +31,7 @@ test: export CUDA_HOME ?= $(abspath $(VENV)/cuda)
 test: $(VENV)/cuda test-cpp test-install test-python  ## run the C++ and Python tests
 
 test-python: $(VENV)/.with-test  ## run the Python tests; PYTEST_ADDOPTS passes options
-	$(BIN)/python -m pytest -q -n $(JOBS) --maxprocesses 16 --dist worksteal
+	$(BIN)/python -m $(PYTEST)
 
 test-install: $(VENV)/.with-test  ## install the C++ library, and run the example against it
 	cmake --install $(PACKAGE_BUILD) --component Unspecified --prefix build/installed >/dev/null
@@ -38,6 +39,18 @@ test-install: $(VENV)/.with-test  ## install the C++ library, and run the exampl
 	  --log-level=WARNING
 	cmake --build build/example
 	build/example/pool_and_resize
+
+PYTORCH_RELEASES ?= 2.10 2.11
+test-pytorch-releases: $(VENV)/.created  ## run the Python tests on one wheel, under each of PYTORCH_RELEASES
+	rm -rf build/wheel
+	$(PIP) wheel --no-deps --no-build-isolation --config-settings build-dir=$(PACKAGE_BUILD) -w build/wheel .
+	set -e; wheel=$$(ls build/wheel/*.whl); for release in $(PYTORCH_RELEASES); do \
+	  $(PYTHON) -m venv build/torch-$$release; \
+	  python=build/torch-$$release/bin/python; \
+	  $$python -m pip --quiet uninstall --yes transom; \
+	  $$python -m pip --quiet install "$$wheel[test]" "torch==$$release.*"; \
+	  $$python -m $(PYTEST); \
+	done
 
 # PyTorch's caching allocator would hide reads past a tensor and reads of unwritten memory.
 # A plain run comes first, to compile the kernels on all cores.
