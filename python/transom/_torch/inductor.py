@@ -86,7 +86,7 @@ def _rewrite(graph: Graph, node: Node, name: str) -> None:
         values = schema.encode(
             name, tuple(_unpacked(graph, each) for each in arguments), input.shape
         )
-    node.target = getattr(torch.ops.transom, name).default
+    node.target = schema.registered_op(name)
     node.args = (source, *(values[:-1] if schema.is_max(name) else values))
     node.kwargs = {}
 

@@ -94,23 +94,27 @@ def _encode_padding(padding: Any, rank: int) -> tuple[list[int], str]:
 
 def dispatch_forward(name: str, inputs: Inputs, arguments: Arguments) -> Any:
     if name == "linear":
-        return _op(name)(*inputs)
+        return registered_op(name)(*inputs)
     values = encode(name, arguments, inputs[0].shape)
     if is_max(name) and arguments[-1]:
-        return _op(f"{name}_with_indices")(*inputs, *values)
-    return _op(name)(*inputs, *(values[:-1] if is_max(name) else values))
+        return registered_op(f"{name}_with_indices")(*inputs, *values)
+    return registered_op(name)(*inputs, *(values[:-1] if is_max(name) else values))
 
 
 def dispatch_select(site: Site, arrays: Inputs) -> Any:
-    return _op(f"{site.name}_select")(*arrays, *encode(site.name, site.arguments, site.input_shape))
+    return registered_op(f"{site.name}_select")(
+        *arrays, *encode(site.name, site.arguments, site.input_shape)
+    )
 
 
 def dispatch_backward(site: Site, arrays: Inputs) -> Any:
     name, arguments, shape, strides = site
-    return _op(f"{name}_backward")(*arrays, shape, strides, *encode(name, arguments, shape))
+    return registered_op(f"{name}_backward")(
+        *arrays, shape, strides, *encode(name, arguments, shape)
+    )
 
 
-def _op(name: str) -> Any:
+def registered_op(name: str) -> Any:
     # Registering takes tens of milliseconds, which a program of plain calls never has to spend.
     import transom._torch.ops  # noqa: F401
 

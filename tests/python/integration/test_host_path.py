@@ -109,3 +109,21 @@ print(hasattr(torch.ops.transom, "avg_pool2d"), x.grad.sum().item())
 
 def test_the_ops_are_registered_only_once_something_watches_a_call(python):
     assert python("-c", OPS_ON_DEMAND).split() == ["False", "True", "1.0"]
+
+
+@pytest.mark.parametrize(
+    "first_use",
+    [
+        "transom.plan('avg_pool2d', x.detach(), 2)",
+        "transom.preprocess([torch.zeros(3, 8, 8, dtype=torch.uint8)], 4)",
+    ],
+)
+def test_a_gradient_follows_any_first_use(first_use, python):
+    script = f"""
+import torch, transom
+x = torch.ones(1, 2, 2, requires_grad=True)
+{first_use}
+transom.functional.avg_pool2d(x, 2).sum().backward()
+print(x.grad.sum().item())
+"""
+    assert python("-c", script).strip() == "1.0"
