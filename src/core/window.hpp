@@ -94,6 +94,8 @@ struct BasicAxis {
            (sampling != Sampling::Sliding || (taps == 1 && stride == 1 && pad_before == 0));
   }
   TRANSOM_INLINE Index span() const { return (taps - 1) * dilation + 1; }
+  /// Whether a dilated window can step over the whole input.
+  TRANSOM_INLINE bool may_have_empty_window() const { return dilation > in; }
   /// Half the filter's width, before antialiasing stretches it.
   TRANSOM_INLINE int radius() const {
     if (sampling == Sampling::Lanczos) return 3;

@@ -14,7 +14,10 @@ std::optional<Schedule> schedule_of(const Planner& planner, const core::Problem&
   }
   const bool batched = problem.batch > 1;
   const std::int64_t items = batched ? problem.batch : problem.planes;
-  const std::int64_t per_slice = even_share(items, kMostResults / (results / items));
+  const std::int64_t most = kMostResults / (results / items);
+  // Slices of 16 items start as well aligned as the buffers do.
+  const std::int64_t unit = most >= 16 ? 16 : 1;
+  const std::int64_t per_slice = even_share(ceil_div(items, unit), most / unit) * unit;
   std::optional<Schedule> whole;
   for (std::int64_t first = 0; first < items; first += per_slice) {
     core::Problem slice = problem;

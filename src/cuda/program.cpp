@@ -61,10 +61,6 @@ class ScheduledProgram final : public core::Program {
         functions_(schedule_.launches.size()) {}
 
   void run(const Buffers& buffers, const Context& context) const override {
-    const bool loads_aligned =
-        aligned(buffers.source, buffers.weight, writes_indices_ ? nullptr : buffers.indices);
-    const bool stores_aligned =
-        aligned(buffers.result, writes_indices_ ? buffers.indices : nullptr);
     for (std::size_t at = 0; at < functions_.size(); ++at) {
       const Launch& launch = schedule_.launches[at];
       Pointers pointers{static_cast<const char*>(buffers.source) + launch.source_offset,
@@ -75,6 +71,10 @@ class ScheduledProgram final : public core::Program {
                         context.workspace};
       if (launch.reads_workspace) pointers.source = context.workspace;
       if (launch.writes_workspace) pointers.result = context.workspace;
+      const bool loads_aligned =
+          aligned(pointers.source, pointers.weight, writes_indices_ ? nullptr : pointers.indices);
+      const bool stores_aligned =
+          aligned(pointers.result, writes_indices_ ? pointers.indices : nullptr);
       std::array<void*, 2> parameters{&pointers, const_cast<std::byte*>(launch.arguments.data())};
       gpu_.launch(function(at, loads_aligned, stores_aligned), launch.grid, parameters.data(),
                   context.stream);

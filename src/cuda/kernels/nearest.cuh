@@ -14,6 +14,7 @@ class Nearest {
   static constexpr int kTurns = Config::kTurns;
   static constexpr int kPack = Config::kPack;
   static constexpr int kLanes = Config::kLanes;  // Channels of a pack that load together.
+  static_assert(kLanes == 1 || kLanes == kPack);
 
  public:
   TRANSOM_INLINE static void run(const Pointers& pointers, const NearestArguments& arguments) {

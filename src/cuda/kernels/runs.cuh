@@ -52,6 +52,7 @@ struct Run {
   template <class Cell, class Fetch, class Fold>
   TRANSOM_INLINE static void fold_windows(const BasicAxis<int>& axis, int o, Cell (&cells)[Length],
                                           Fetch fetch, Fold fold) {
+    static_assert(Length > 1);
     constexpr int kLast = Length - 1;
     constexpr int kCore = Taps - kLast * Stride;
     const int origin = o * Stride - axis.pad_before;

@@ -44,7 +44,7 @@ class Strip {
   }
 
  private:
-  /// Turns past the end repeat the last tile.
+  /// Turns past the end repeat the last tile. That is safe, as each corrects what it has written.
   TRANSOM_INLINE static int tile_number(const StripArguments& arguments, int turn) {
     const int number = thread_number<Config, kTurns>(turn);
     return turn == 0 ? number : lesser(number, arguments.items.count - 1);

@@ -111,7 +111,7 @@ Verdict judge(const Problem& problem, const Hardware& hardware) {
   if (long_axis || !StripTile::smallest(Arrangement(problem)).fits()) {
     return Verdict::declined("the window or its stride does not fit in registers");
   }
-  if (std::ranges::any_of(problem.axes, [](const Axis& axis) { return axis.dilation > axis.in; })) {
+  if (std::ranges::any_of(problem.axes, &Axis::may_have_empty_window)) {
     return Verdict::declined("a window could step over the whole input");
   }
   return kPass == Pass::Forward ? forward_preference(problem, hardware)

@@ -45,37 +45,55 @@ Problem pass_down(Problem problem) {
   return problem;
 }
 
+/// How the threads of a pass along axis `a` divide its work.
+struct Division {
+  Division(int a, const Arrangement& problem, Size longest, const Hardware& hardware)
+      : paired(is_paired(problem,
+                         a == kWidth
+                             ? problem.lanes()
+                             : std::min(problem.source_row_pack(), problem.result_row_pack()),
+                         hardware)),
+        elements(problem.inner * (a == kWidth ? 1 : problem.axes[kWidth].out)),
+        abreast(std::min<Size>(packs(), 32)),
+        groups(ceil_div(packs(), abreast)),
+        run(run_along(problem.axes[a], longest)),
+        runs(ceil_div(problem.axes[a].out, run)),
+        lines(a == kWidth ? problem.axes[kHeight].out : 1),
+        threads(problem.all_planes() * lines * groups * runs * abreast) {}
+
+  [[nodiscard]] Size packs() const { return elements / (paired ? 2 : 1); }
+
+  bool paired;
+  Size elements;
+  Size abreast;
+  Size groups;
+  Size run;
+  Size runs;
+  Size lines;
+  Size threads;
+};
+
 Launch launch_along(int a, const Problem& pass, DType source, DType result, Size longest,
                     const Hardware& hardware) {
   const Arrangement problem(pass);
   const Axis& axis = problem.axes[a];
-  const bool down = a == kHeight;
-  const int pack =
-      down ? std::min(problem.source_row_pack(), problem.result_row_pack()) : problem.lanes();
-  const bool paired = is_paired(problem, pack, hardware);
-  const Size elements = problem.inner * (down ? problem.axes[kWidth].out : 1);
-  const Size packs = elements / (paired ? 2 : 1);
-  const Size abreast = std::min<Size>(packs, 32);
-  const Size groups = ceil_div(packs, abreast);
-  const Size run = run_along(axis, longest);
-  const Size runs = ceil_div(axis.out, run);
-  const Size lines = down ? 1 : problem.axes[kHeight].out;
+  const auto [paired, elements, abreast, groups, run, runs, lines, threads] =
+      Division(a, problem, longest, hardware);
   const auto view = [&](const core::Strides& strides, DType dtype) {
     return AxisView{strides.batch, strides.plane, static_cast<int>(strides.axis[kHeight]),
                     static_cast<int>(strides.axis[a] * size_of(dtype))};
   };
-  const AxisPassArguments arguments{
-      converted<int>(axis),
-      view(problem.source, source),
-      view(problem.result, result),
-      static_cast<int>(problem.all_planes() * lines * groups * runs * abreast),
-      static_cast<int>(elements),
-      divisor_by(abreast),
-      divisor_by(runs),
-      divisor_by(groups),
-      divisor_by(lines),
-      divisor_by(problem.planes),
-      static_cast<double>(problem.divisor_override)};
+  const AxisPassArguments arguments{converted<int>(axis),
+                                    view(problem.source, source),
+                                    view(problem.result, result),
+                                    static_cast<int>(threads),
+                                    static_cast<int>(elements),
+                                    divisor_by(abreast),
+                                    divisor_by(runs),
+                                    divisor_by(groups),
+                                    divisor_by(lines),
+                                    divisor_by(problem.planes),
+                                    static_cast<double>(problem.divisor_override)};
   Stub stub("axis_pass.cuh", "AxisPass", "AxisPassArguments", kThreads);
   stub.resident_blocks(2)
       .alias("Source", source)
@@ -85,7 +103,7 @@ Launch launch_along(int a, const Problem& pass, DType source, DType result, Size
       .flag("kPaired", paired)
       .flag("kOneDivisor", problem.divisor_override != 0);
 
-  return {stub, arguments, ceil_div<Size>(arguments.threads, kThreads)};
+  return {stub, arguments, ceil_div<Size>(threads, kThreads)};
 }
 
 /// Threads abreast cannot read narrow pixels well, so 'sweep' turns those rows in shared memory.
@@ -105,6 +123,19 @@ bool beats_one_pass(const Problem& problem, const Hardware& hardware) {
   return taps >= (pairs ? 10 : width.stride > 1 ? 16 : 32);
 }
 
+/// Whether offsets, steps and the threads of a slice of the batch all fit in 32 bits.
+bool fits(const Problem& problem, const Hardware& hardware) {
+  const Problem across = pass_across(problem);
+  if (!fits_32_bits(problem) || !fits_32_bits(across)) return false;
+  const Size step = std::max(std::abs(problem.result.axis[kHeight]), across.result.axis[kHeight]);
+  const Size shortest = longest_run(problem) / 2;
+  const Size threads =
+      std::max(Division(kWidth, Arrangement(across), shortest, hardware).threads,
+               Division(kHeight, Arrangement(pass_down(problem)), shortest, hardware).threads);
+  const double slice = std::min(real(kMostResults) / real(problem.result_elements()), 1.0);
+  return fits_in_bytes(step, kept_dtype(problem)) && real(threads) * slice <= real(kMostResults);
+}
+
 Verdict judge(const Problem& problem, const Hardware& hardware) {
   if (problem.pass != Pass::Forward || !is_sliding(problem) || is_dilated(problem) ||
       has_depth(problem) || problem.has_indices() || problem.resizes != 0) {
@@ -117,14 +148,7 @@ Verdict judge(const Problem& problem, const Hardware& hardware) {
     return Verdict::declined("the windows overlap too little");
   }
   if (!problem.has_dense_rows()) return Verdict::declined("it needs dense rows");
-  const Problem across = pass_across(problem);
-  // Half of the limit, since threads come in whole groups.
-  if (!fits_32_bits(problem) || !fits_32_bits(across) ||
-      std::max(across.result_elements(), problem.result_elements()) > kMostResults / 2 ||
-      !fits_in_bytes(std::max(std::abs(problem.result.axis[kHeight]), across.result.axis[kHeight]),
-                     kept_dtype(problem))) {
-    return Verdict::declined(kTooLarge);
-  }
+  if (!fits(problem, hardware)) return Verdict::declined(kTooLarge);
   return beats_one_pass(problem, hardware) ? Verdict::preferred()
                                            : Verdict::capable("one pass moves fewer bytes");
 }

@@ -121,6 +121,19 @@ TEST(Planners, SliceABatchWithMoreResultsThan32BitsCanNumber) {
   EXPECT_EQ(schedule.launches[2].result_offset, std::int64_t{12} * 256 * 1024 * 1024 * 2);
 }
 
+TEST(Planners, StartSlicesOfOddPlanesOnWholePacks) {
+  const Interpolate enlarging{.size = {1001}};
+  const MaxPool large{.kernel_size = {101}, .stride = {1}};
+  for (const Sample& sample :
+       {Sample{"nearest", enlarging, contiguous(DType::Float16, {538, 3, 500, 500})},
+        Sample{"two_pass", large, channels_last(DType::Float16, {150, 19, 1001, 1001})}}) {
+    EXPECT_EQ(choice_for(sample.call(kGpu).problem).name, sample.kernel);
+    const cuda::Launch last = default_schedule(sample).launches.back();
+    EXPECT_GT(last.result_offset, 0);
+    EXPECT_EQ(last.result_offset % 16, 0);
+  }
+}
+
 TEST(Planners, LeaveAPlaneBeyond32BitsToTheGeneralKernel) {
   const Sample sample{"", MaxPool{2, {2}}, contiguous(DType::Float16, {1, 1, 1 << 16, 1 << 16})};
   EXPECT_EQ(choice_for(sample.call(kGpu).problem).name, "general");

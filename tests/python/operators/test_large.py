@@ -82,6 +82,23 @@ def test_large_on_every_kernel(op, shape, dtype, interleaved, kwargs):
         check(forward._backward(upstream, kernel), [upstream, *saved], 1)
 
 
+@pytest.mark.cuda
+@pytest.mark.usefixtures("whole_gpu")
+def test_slices_that_start_at_odd_addresses():
+    x = small_integers((5, 1, 101, 101), torch.float16, False)
+    large = transom.functional.interpolate(x, 19_001)
+    assert torch.equal(large[-1:], F.interpolate(x[-1:], 19_001))
+
+
+@pytest.mark.cuda
+@pytest.mark.usefixtures("whole_gpu")
+def test_slices_that_share_a_workspace():
+    x = small_integers((110, 16, 1000, 1000), torch.float16, True)
+    x *= torch.rand_like(x)
+    pooled = transom.functional.max_pool2d(x, 41, 1, 20)
+    assert torch.equal(pooled[::109], F.max_pool2d(x[::109], 41, 1, 20))
+
+
 @pytest.mark.slow
 def test_past_2_31_elements_on_the_cpu():
     small = np.zeros((1, 33, 4096, 4096), np.uint8)
