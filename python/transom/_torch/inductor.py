@@ -7,6 +7,7 @@ Inductor does more than one pass of work: windows that overlap, and gradients th
 import contextlib
 import hashlib
 import inspect
+import math
 import operator
 from collections.abc import Callable
 from pathlib import Path
@@ -25,6 +26,9 @@ from . import cuda_status, fake, ops, schema  # noqa: F401  (A cached graph may 
 
 _LEAST_ELEMENTS = {"cpu": 1 << 18, "cuda": 1 << 22}
 """Below this many, input and output together, a call from Python costs more than it can save."""
+
+_MOST_FUSED_TAPS = 25
+"""Inductor fuses an average this small into its neighbours, which saves more than we can."""
 
 _NAMES = {
     getattr(torch.nn.functional, name): name for name in functional.__all__ if name != "linear"
@@ -123,5 +127,8 @@ def _wins(name: str, input: torch.Tensor, output: torch.Tensor, arguments: Argum
     if name == "interpolate":
         return arguments[5] or (output.requires_grad and not arguments[2].startswith("nearest"))
     kernel_size, stride = arguments[0], arguments[1] or arguments[0]
-    pairs = zip(schema.per_axis(kernel_size, rank), schema.per_axis(stride, rank), strict=True)
+    window = schema.per_axis(kernel_size, rank)
+    if name.startswith("avg") and math.prod(window) <= _MOST_FUSED_TAPS:
+        return False
+    pairs = zip(window, schema.per_axis(stride, rank), strict=True)
     return any(taps > step for taps, step in pairs)

@@ -129,7 +129,7 @@ REWRITTEN_CHANNELS = {"cpu": 8, "cuda": 128}  # Smaller calls are left to Induct
 
 def unchanged(x):
     overlapping = F.max_pool2d(x, 3, stride=1, padding=1)
-    return F.interpolate(F.avg_pool2d(overlapping, 2), x.shape[-2:], mode="bilinear")
+    return F.interpolate(F.avg_pool2d(overlapping, 3, 2), x.shape[-2:], mode="bilinear")
 
 
 def test_enable_reaches_inductor_where_it_wins_and_chains_other_passes(device):
