@@ -31,6 +31,7 @@ class Timing(NamedTuple):
 
 def first_calls(rows: list[Row], cache: Path) -> list[Timing]:
     os.environ["TRANSOM_CACHE_DIR"] = str(cache)
+    os.environ["CUDA_CACHE_DISABLE"] = "1"  # NVRTC keeps a cache of its own.
     timings = []
 
     def timed(name: str, call: Callable[..., Any], *inputs: Any) -> Any:

@@ -5,12 +5,13 @@ Markdown table. The "graphed" modes replay the eager or the compiled step as a C
 slow host cannot hide the device's time.
 
 Models warm up or compile side by side, in processes of their own, and are then timed one at a time
-on a quiet machine. PyTorch and transom take turns, so that drift in the host's speed cancels: the
-speed-up is the median over the rounds, followed by its quartiles.
+on a quiet machine. PyTorch and transom take turns in one process, so that the host's speed cancels:
+the speed-up is the median over the rounds, followed by its quartiles.
 """
 
 import argparse
 import contextlib
+import functools
 import itertools
 import multiprocessing
 import os
@@ -71,7 +72,8 @@ def build(name: str) -> Any:
     return torchvision.models.get_model(name, **options)
 
 
-def make_step(task: Task, wrap: Callable[[Any], Any]) -> Step:
+def make_steps(task: Task, wrap: Callable[[Any], Any]) -> dict[str, Step]:
+    """Compiled code keeps the operators that it was built with, so each contender wraps anew."""
     name, shape, device = task[:3]
     layout = torch.channels_last if len(shape) == 4 else torch.channels_last_3d
     torch.manual_seed(0)
@@ -80,9 +82,8 @@ def make_step(task: Task, wrap: Callable[[Any], Any]) -> Step:
     images = torch.randn(shape, device=device).contiguous(memory_format=layout)
     is_dense = "mobilenet" in name
     labels = torch.randint(21, (shape[0], *(shape[2:] if is_dense else ())), device=device)
-    forward = wrap(model)
 
-    def step() -> None:
+    def step(forward: Any) -> None:
         with torch.autocast(device, torch.bfloat16):
             output = forward(images)
             loss = torch.nn.functional.cross_entropy(output["out"] if is_dense else output, labels)
@@ -90,7 +91,7 @@ def make_step(task: Task, wrap: Callable[[Any], Any]) -> Step:
         optimizer.step()
         optimizer.zero_grad()
 
-    return step
+    return {each: functools.partial(step, wrap(model)) for each in task.contenders}
 
 
 def graphed(step: Step) -> Step:
@@ -105,7 +106,7 @@ def graphed(step: Step) -> Step:
     return graph.replay
 
 
-def warmed_step(task: Task, gate: Any) -> Step:
+def warmed_steps(task: Task, gate: Any) -> dict[str, Step]:
     """Passes `gate` before the first kernel runs. Compiling needs almost no device memory."""
     has_passed = False
 
@@ -113,19 +114,21 @@ def warmed_step(task: Task, gate: Any) -> Step:
         nonlocal has_passed
         has_passed = has_passed or gate.acquire()
 
-    def inductor(graph: Any, examples: Any) -> Any:
-        with torch._functorch.config.patch(force_non_lazy_backward_lowering=True):
-            compiled = torch._dynamo.lookup_backend("inductor")(graph, examples)
-        pass_gate()
-        return compiled
+    def compiled(model: Any) -> Any:
+        # A back end of its own keeps this code apart from the other contender's.
+        def inductor(graph: Any, examples: Any) -> Any:
+            with torch._functorch.config.patch(force_non_lazy_backward_lowering=True):
+                code = torch._dynamo.lookup_backend("inductor")(graph, examples)
+            pass_gate()
+            return code
+
+        return torch.compile(model, backend=inductor)
 
     try:
-        if task.is_compiled:
-            step = make_step(task, lambda model: torch.compile(model, backend=inductor))
-        else:
-            step = make_step(task, lambda model: model)
+        steps = make_steps(task, compiled if task.is_compiled else lambda model: model)
+        if not task.is_compiled:
             pass_gate()
-        for contender in task.contenders:
+        for contender, step in steps.items():
             with CONTENDERS[contender]():
                 for _ in range(WARM_UP_STEPS):
                     step()
@@ -133,7 +136,7 @@ def warmed_step(task: Task, gate: Any) -> Step:
     finally:
         if has_passed:
             gate.release()
-    return step
+    return steps
 
 
 def time_round(step: Step, device: str, steps: int) -> Round:
@@ -161,16 +164,16 @@ def serve(task: Task, gate: Any, parent: Connection) -> None:
     """Says when it is warm, and then answers each (mode, contender, steps) with a `Round`."""
     if task.device == "cuda":
         torch.set_num_threads(1)
-    step = warmed_step(task, gate)
+    steps = warmed_steps(task, gate)
     replays: dict[str, Step] = {}
     parent.send(None)
     while True:
-        mode, contender, steps = parent.recv()
+        mode, contender, count = parent.recv()
+        step = steps[contender]
         with CONTENDERS[contender]():
-            if mode.endswith("graphed") and contender not in replays:
-                replays[contender] = graphed(step)
-            timed = replays[contender] if mode.endswith("graphed") else step
-            parent.send(time_round(timed, task.device, steps))
+            if mode.endswith("graphed"):
+                step = replays[contender] = replays.get(contender) or graphed(step)
+            parent.send(time_round(step, task.device, count))
 
 
 class Worker:
@@ -219,12 +222,12 @@ def warm_workers(tasks: Sequence[Task], patience: float) -> Iterator[list[Worker
             worker.stop()
 
 
-def compare(workers: Sequence[Worker], mode: str, rounds: int, steps: int) -> list[str]:
-    turns = [(worker, contender) for worker in workers for contender in worker.task.contenders]
+def compare(worker: Worker, mode: str, rounds: int, steps: int) -> list[str]:
+    turns = list(CONTENDERS)
     results: dict[str, list[Round]] = {contender: [] for contender in CONTENDERS}
     try:
         for _ in range(rounds):
-            for worker, contender in turns:
+            for contender in turns:
                 results[contender].append(worker.time_round(mode, contender, steps))
             turns.reverse()
     except (EOFError, OSError):
@@ -247,24 +250,23 @@ def print_row(*cells: str) -> None:
 
 
 def print_rows(options: argparse.Namespace, modes: Sequence[str]) -> None:
-    """Compiled code keeps the operators that it was built with, so each contender has its own."""
     is_compiled = modes[0].startswith("compiled")
-    groups = [(each,) for each in CONTENDERS] if is_compiled else [tuple(CONTENDERS)]
-    names = list(dict.fromkeys(options.models or MODELS))
     tasks = []
-    for name in names:
+    for name in dict.fromkeys(options.models or MODELS):
         shape = list(MODELS[name])
         shape[0] = options.batch or shape[0]
         shape[-2:] = [options.side or side for side in shape[-2:]]
-        tasks += [Task(name, shape, options.device, is_compiled, group) for group in groups]
+        tasks.append(Task(name, shape, options.device, is_compiled, tuple(CONTENDERS)))
+    if is_compiled:
+        halves = [task._replace(contenders=(each,)) for task in tasks for each in CONTENDERS]
+        with warm_workers(halves, options.patience):
+            pass  # They have filled Inductor's cache, side by side.
     with warm_workers(tasks, options.patience) as workers:
-        for name in names:
-            own = [worker for worker in workers if worker.task.model == name]
+        for worker in workers:
             for mode in modes:
-                cells = compare(own, mode, options.rounds, options.steps)
-                print_row(name, "x".join(map(str, own[0].task.shape)), mode, *cells)
-            for worker in own:
-                worker.stop()
+                cells = compare(worker, mode, options.rounds, options.steps)
+                print_row(worker.task.model, "x".join(map(str, worker.task.shape)), mode, *cells)
+            worker.stop()
 
 
 def parse_options() -> argparse.Namespace:
