@@ -128,8 +128,8 @@ TensorSpec Random::layout(DType dtype, const Dims& shape, bool is_written) {
   int64_t stride = 1;
   for (auto axis = slowest_first.rbegin(); axis != slowest_first.rend(); ++axis) {
     if (!is_dense && one_in(8)) stride *= 2;
-    const bool is_odd = !is_dense && !is_written && one_in(6);
-    spec.strides[*axis] = is_odd ? stride * between(-1, 0) : stride;
+    const bool is_odd = !is_dense && one_in(6);
+    spec.strides[*axis] = is_odd ? stride * between(-1, is_written ? -1 : 0) : stride;
     stride *= std::max<int64_t>(shape[*axis], 1) + (is_dense ? 0 : choose({0, 0, 1, 3}));
   }
   return spec;

@@ -35,7 +35,7 @@ class Random {
   DType floating_dtype();
   /// The arguments may be invalid together.
   Case problem(Kind kind);
-  /// Dense, cropped, stepped or permuted; and if it is only read, also reversed or broadcast.
+  /// Dense, cropped, stepped, permuted or reversed; and if it is only read, also broadcast.
   TensorSpec layout(DType dtype, const Dims& shape, bool is_written);
 
   Array array(const TensorSpec& spec);
