@@ -71,6 +71,13 @@ struct Operands {
 
 Operands operands_of(const core::Problem& problem, const Buffers& buffers, std::int64_t item);
 
+/// Tensors smaller than this come from the last-level cache, quickly enough for one pass.
+inline constexpr std::int64_t kCachedBytes = 8 << 20;
+
+inline bool moves_more_than(const core::Problem& problem, std::int64_t bytes) {
+  return problem.source_elements() + problem.result_elements() > bytes / size_of(problem.dtype);
+}
+
 Sizes source_sizes(const core::Problem& problem);
 Sizes result_sizes(const core::Problem& problem);
 

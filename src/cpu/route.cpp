@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "core/check.hpp"
-#include "cpu/pooling/windows.hpp"
 #include "cpu/simd/target.hpp"
 
 namespace transom::cpu {
@@ -201,19 +200,6 @@ void choose_stages(Route& route) {
 }
 
 }  // namespace
-
-AxisShape shape_of(const Problem& problem, int axis_number) {
-  const Axis& axis = problem.axes[axis_number];
-  if (axis.copies()) return {1, 1, 1};
-  const auto in = static_cast<double>(axis.in);
-  const auto out = static_cast<double>(axis.out);
-  const double step =
-      axis.sampling == core::Sampling::Sliding ? static_cast<double>(axis.stride) : in / out;
-  const double taps = std::min(static_cast<double>(axis.taps), in);
-  if (!problem.is_backward()) return {step, taps, std::min(static_cast<double>(axis.span()), in)};
-  const double readers = std::min(std::ceil(taps / step), out);
-  return {1 / step, readers, readers};
-}
 
 int64_t Route::rows_per_group(int64_t channels) const {
   // Four float vectors for each tap, and whole vectors of the tensors' own elements.

@@ -5,28 +5,11 @@
 #include <string>
 
 #include "core/problem.hpp"
+#include "cpu/axes.hpp"
 #include "cpu/box.hpp"
 #include "cpu/simd/fold.hpp"
 
 namespace transom::cpu {
-
-/// Tables of longer axes are built tile by tile, so that cached plans stay small.
-inline constexpr std::int64_t kLongestStoredAxis = 8192;
-
-/// How an axis's results lie over its source, on average.
-struct AxisShape {
-  double step;  // Source positions per result.
-  double taps;  // Per result.
-  double span;  // From a result's first tap to its last.
-
-  /// The source positions under `results` neighbours, and how many of them are read.
-  [[nodiscard]] double reach(double results) const { return (results - 1) * step + span; }
-  [[nodiscard]] double used(double results) const {
-    return core::lesser(reach(results), results * taps);
-  }
-};
-
-AxisShape shape_of(const core::Problem& problem, int axis);
 
 struct Stage {
   int axis = 0;

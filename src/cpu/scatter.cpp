@@ -4,12 +4,12 @@
 #include <cstring>
 #include <utility>
 
+#include "cpu/axes.hpp"
 #include "cpu/box.hpp"
 #include "cpu/element.hpp"
 #include "cpu/huge_pages.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
-#include "cpu/pooling/windows.hpp"
 #include "cpu/tiling.hpp"
 
 namespace transom::cpu {

@@ -4,11 +4,11 @@
 #include <memory>
 
 #include "core/check.hpp"
+#include "cpu/axes.hpp"
 #include "cpu/huge_pages.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/pipeline.hpp"
-#include "cpu/pooling/windows.hpp"
 #include "cpu/route.hpp"
 #include "cpu/tiling.hpp"
 

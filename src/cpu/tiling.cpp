@@ -136,7 +136,7 @@ Sizes choose_tile(const Route& route, const Sizes& sizes, int64_t budget_bytes) 
       tile[dim] -= tile[dim] % least;
       continue;
     }
-    tile[dim] = ceil_div(sizes[dim], ceil_div(sizes[dim], tile[dim]));
+    tile[dim] = core::even_share(sizes[dim], tile[dim]);
     if (dim != kX) tile[dim] = fill_groups(route, tile, dim, sizes[dim]);
   }
   return tile;

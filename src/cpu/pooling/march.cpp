@@ -26,7 +26,7 @@ using std::int64_t;
 class Marcher {
  public:
   Marcher(const MarchPlan& plan, const Buffers& buffers) : plan_(plan), buffers_(buffers) {
-    const int64_t copies = simd::has_labels(plan.rule) ? 2 : 1;
+    const int64_t copies = simd::floats_per_element(plan.rule);
     const auto allocate = [&](Scratch::Use use, int64_t rows, int64_t pitch) {
       return simd::Rows{scratch_[use].reserve_array<float>(copies * rows * pitch), pitch,
                         (copies - 1) * rows * pitch};
@@ -88,7 +88,7 @@ class Marcher {
       const int64_t slot = axis == kDepth ? sheet : shelf_.pitch;
       const int64_t sheets = axis == kDepth ? 1 : held_[kDepth].last - held_[kDepth].first;
       for (int64_t z = 0; z < sheets; ++z) {
-        for (int copy = 0; copy < (shelf_.labels_at != 0 ? 2 : 1); ++copy) {
+        for (int copy = 0; copy < simd::floats_per_element(plan_.rule); ++copy) {
           float* const front = shelf_.data + z * sheet + copy * shelf_.labels_at;
           std::memmove(front, front + (lacking.first - held.first) * slot,
                        (held.last - lacking.first) * slot * sizeof(float));

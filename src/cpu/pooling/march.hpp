@@ -16,6 +16,9 @@ namespace transom::cpu {
 /// Rows of the result that share their folds; see simd::gather_in_groups.
 int rows_per_group(const core::Problem& problem);
 
+/// Roughly what the shelf of a MarchPlan takes, when that is much more than its budget.
+double shelf_floats(const core::Problem& problem, std::int64_t budget);
+
 struct MarchPlan {
   /// `budget` is the floats that a step should add to the shelf. It changes no result.
   MarchPlan(const core::Problem& pooling, std::int64_t budget);

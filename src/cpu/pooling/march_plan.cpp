@@ -13,6 +13,9 @@ using core::Problem;
 using simd::Rule;
 using std::int64_t;
 
+// A strip is narrow enough for a step to add about this many lines.
+constexpr int64_t kLinesPerBudget = 6;
+
 /// Bytes from a row to one that will be read soon, in the same place of its window.
 int64_t distance_ahead(const Problem& problem, const RowPlan& row) {
   // Only one of the passes reads the source, so even the last-level cache would stall it.
@@ -46,12 +49,18 @@ int rows_per_group(const Problem& problem) {
   return overlap >= 24 ? simd::kLargestGroup : overlap >= 8 ? 8 : 1;
 }
 
+double shelf_floats(const Problem& problem, int64_t budget) {
+  const int64_t band = std::max(rows_per_group(problem), simd::kBundle);
+  return shelf_lines(problem, band) * line_floats(problem, budget / kLinesPerBudget) *
+         simd::floats_per_element(rule_of(problem));
+}
+
 MarchPlan::MarchPlan(const Problem& pooling, int64_t budget)
     : problem(pooling),
       rule(rule_of(problem)),
-      row(problem, budget / 6),
+      row(problem, budget / kLinesPerBudget),
       group(rows_per_group(problem)),
-      shelf(problem, row.line_pitch * (simd::has_labels(rule) ? 2 : 1), budget, group),
+      shelf(problem, row.line_pitch * simd::floats_per_element(rule), budget, group),
       shapes({shelf.axes[kDepth].in_slots, shelf.axes[kHeight].in_slots, row.gathered},
              {shelf.axes[kHeight].capacity * row.line_pitch, row.line_pitch, row.gathered_stride}),
       copied_rows(round_up(budget / 2 / row.copy_pitch() + 1, simd::kBundle)),

@@ -79,13 +79,10 @@ class Pixelwise final : public core::Program {
         sizes_(sizes_in_pixels(forward_)),
         shapes_(shapes_in_pixels(forward_)),
         ahead_(moves_more_than(problem, kCachedBytes) ? kFetchAheadBytes : 0) {
-    const auto evened = [&](int dim, int64_t most) {
-      return core::ceil_div(sizes_[dim], core::ceil_div(sizes_[dim], most));
-    };
-    tile_[kChannel] = evened(kChannel, kWidestTile);
+    tile_[kChannel] = core::even_share(sizes_[kChannel], kWidestTile);
     int64_t room = std::max<int64_t>(kTileCost / problem.window_taps() / sizes_[kChannel], 1);
     for (const int dim : {kX, kY, kZ, kPlane}) {
-      tile_[dim] = evened(dim, room);
+      tile_[dim] = core::even_share(sizes_[dim], room);
       room = std::max<int64_t>(room / sizes_[dim], 1);
     }
     if (stride_ == 2 && problem.index_form == Indices::Flat) {

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "cpu/box.hpp"
-#include "cpu/route.hpp"
 
 namespace transom::cpu {
 namespace {
@@ -143,6 +142,15 @@ RowWork work_per_row(const Problem& problem) {
           vectors * static_cast<double>(split.runs.size()) * shuffles +
               levels * static_cast<double>(split.radix),
           1, run};
+}
+
+double line_floats(const Problem& problem, int64_t budget) {
+  const AxisShape shape = shape_of(problem, kWidth);
+  const double results =
+      core::real(std::min(pixels_per_strip(problem, budget), problem.result_size(kWidth)));
+  const double layers = rule_of(problem) == Rule::Match ? shape.taps : 1;
+  const double pixels = choose_way(problem) > Way::Pick ? shape.reach(results) : results * layers;
+  return pixels * core::real(problem.inner) + core::real(float_lanes());
 }
 
 RowPlan::RowPlan(const Problem& problem, int64_t budget)

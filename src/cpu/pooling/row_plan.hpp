@@ -36,6 +36,9 @@ struct RowWork {
 
 RowWork work_per_row(const core::Problem& problem);
 
+/// Roughly the `line_pitch` of a RowPlan.
+double line_floats(const core::Problem& problem, std::int64_t budget);
+
 /// A long window is folded from shorter ones, so that its cost grows with its logarithm.
 struct Level {
   std::vector<simd::Tap> taps;  // Of the level below, or of the row.

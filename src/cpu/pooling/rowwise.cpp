@@ -24,8 +24,8 @@ constexpr std::array<int64_t, 3> kBudgets{6144, 512, 24576};
 constexpr int64_t kMostMatchedTaps = 512;
 constexpr int64_t kLongestPickedRow = 1 << 16;
 constexpr int64_t kLongestRowOfPixels = 1 << 20;
-constexpr int64_t kCachedShelfFloats = 1 << 18;
-constexpr int64_t kMostShelfFloats = 1 << 21;
+constexpr double kCachedShelfFloats = 1 << 18;
+constexpr double kMostShelfFloats = 1 << 21;
 
 class Rowwise final : public core::Program {
  public:
@@ -82,9 +82,7 @@ Verdict judge(const Problem& given) {
   if (!has_small_row_tables(problem)) {
     return Verdict::declined("its tables would be too large");
   }
-  const MarchPlan plan(problem, kBudgets[0]);
-  const int64_t shelf =
-      plan.shelf.lines() * plan.row.line_pitch * (simd::has_labels(plan.rule) ? 2 : 1);
+  const double shelf = shelf_floats(problem, kBudgets[0]);
   if (shelf > kMostShelfFloats)
     return Verdict::declined("one window needs too much scratch memory");
   if (shelf > kCachedShelfFloats) {

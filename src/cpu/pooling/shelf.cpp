@@ -26,7 +26,7 @@ int64_t results_within(const ShelfAxis& axis, int64_t slots) {
 
 /// The same number of bands, as even as multiples of `unit` can be.
 int64_t evened(int64_t band, int64_t size, int64_t unit) {
-  return round_up(core::ceil_div(size, core::ceil_div(size, round_up(band, unit))), unit);
+  return round_up(core::even_share(size, round_up(band, unit)), unit);
 }
 
 int64_t most_shared(const ShelfAxis& axis) {
@@ -77,6 +77,18 @@ void ShelfAxis::cut(int64_t results) {
     range.last = std::max(range.last, window.start + (window.count - 1) * in_slots.step.offset + 1);
     capacity = std::max(capacity, range.last - range.first);
   }
+}
+
+double shelf_lines(const Problem& problem, int64_t band) {
+  const AxisShape depth = shape_of(problem, kDepth);
+  const int marching = depth.span > depth.step ? kDepth : kHeight;
+  const auto slots = [&](int axis, double results) {
+    const AxisShape shape = shape_of(problem, axis);
+    const double shared = axis == marching ? std::max(shape.span - shape.step, 0.0) : 0;
+    return std::min(shape.used(results) + kAddedPerMoved * shared,
+                    core::real(problem.source_size(axis)));
+  };
+  return slots(kDepth, 1) * slots(kHeight, core::real(band));
 }
 
 ShelfPlan::ShelfPlan(const Problem& problem, int64_t line, int64_t budget, int group)

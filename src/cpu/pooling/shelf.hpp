@@ -26,6 +26,9 @@ struct ShelfAxis {
   std::int64_t capacity = 0;  // Slots on the shelf at once.
 };
 
+/// Roughly the lines on a shelf whose steps give one sheet of `band` rows.
+double shelf_lines(const core::Problem& problem, std::int64_t band);
+
 /// A step gives one band of each axis, for some planes. Consecutive steps march along one axis,
 /// and find on the shelf the lines that they share.
 struct ShelfPlan {

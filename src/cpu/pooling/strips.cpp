@@ -6,7 +6,6 @@
 #include <optional>
 
 #include "cpu/pooling/windows.hpp"
-#include "cpu/route.hpp"
 
 namespace transom::cpu {
 namespace {
@@ -106,6 +105,8 @@ StripTables tables_of(const Problem& problem, bool picks, Range results, Range p
   return tables;
 }
 
+}  // namespace
+
 int64_t pixels_per_strip(const Problem& problem, int64_t budget) {
   const Axis& axis = problem.axes[kWidth];
   const AxisShape shape = shape_of(problem, kWidth);
@@ -121,8 +122,6 @@ int64_t pixels_per_strip(const Problem& problem, int64_t budget) {
   const int64_t wanted = std::max(static_cast<int64_t>(std::max(fitting, least)), unit);
   return round_up(ceil_div(results, std::max<int64_t>((results + wanted / 2) / wanted, 1)), unit);
 }
-
-}  // namespace
 
 bool has_regular_windows(const Problem& problem) {
   const Axis& axis = problem.axes[kWidth];

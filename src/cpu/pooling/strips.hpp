@@ -16,6 +16,9 @@ bool has_regular_windows(const core::Problem& problem);
 /// The least and the most taps that a result has along the width.
 Range tap_counts(const core::Problem& problem);
 
+/// In results, for a strip of about `budget` elements.
+std::int64_t pixels_per_strip(const core::Problem& problem, std::int64_t budget);
+
 /// The tables of some adjacent columns of the result. Counts are of elements.
 struct StripTables {
   std::int64_t results = 0;

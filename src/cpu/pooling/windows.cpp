@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "cpu/route.hpp"
 #include "cpu/simd/target.hpp"
 
 namespace transom::cpu {
@@ -65,10 +64,6 @@ bool windows_tile_input(const Problem& problem) {
            axis.span() == axis.taps && axis.pad_before == 0 &&
            (!slides(axis) || axis.out == 1 || axis.stride == axis.taps);
   });
-}
-
-bool moves_more_than(const Problem& problem, int64_t bytes) {
-  return problem.source_elements() + problem.result_elements() > bytes / size_of(problem.dtype);
 }
 
 int64_t label_radix(const Problem& problem, int axis) {

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "core/backend.hpp"
+#include "cpu/axes.hpp"
+#include "cpu/box.hpp"
 #include "cpu/simd/gather.hpp"
 #include "cpu/simd/rule.hpp"
 
@@ -15,22 +17,6 @@ namespace transom::cpu {
 
 /// The floats in a vector.
 std::int64_t float_lanes();
-
-inline bool slides(const core::Axis& axis) { return axis.sampling == core::Sampling::Sliding; }
-
-/// Whether one window holds the whole axis, tap t being input t.
-inline bool is_global(const core::Axis& axis) {
-  return axis.pools() && axis.out == 1 && axis.taps == axis.in && axis.dilation == 1 &&
-         axis.pad_before == 0;
-}
-
-/// A window can step over the whole input only if its taps are further apart than that is long.
-inline bool may_have_empty_window(const core::Axis& axis) { return axis.dilation > axis.in; }
-
-/// Where output o's window starts, padding included.
-inline std::int64_t origin_of(const core::Axis& axis, std::int64_t o) {
-  return slides(axis) ? o * axis.stride - axis.pad_before : core::window(axis, o).start;
-}
 
 simd::Rule rule_of(const core::Problem& problem);
 
@@ -42,11 +28,6 @@ core::Problem forward_of(core::Problem problem);
 
 /// Whether all windows are alike, and hold each input once between them.
 bool windows_tile_input(const core::Problem& problem);
-
-/// Tensors smaller than this come from the last-level cache, quickly enough for one pass.
-inline constexpr std::int64_t kCachedBytes = 8 << 20;
-
-bool moves_more_than(const core::Problem& problem, std::int64_t bytes);
 
 /// Far enough to cover the latency of memory.
 inline constexpr std::int64_t kFetchAheadBytes = 8192;

@@ -63,7 +63,7 @@ class Windowwise final : public core::Program {
     const int64_t patches = std::ssize(patches_);
     const int64_t most =
         std::clamp<int64_t>(kTileCost / problem.window_taps(), kBundle, simd::kMostAlongResults);
-    tile_patches_ = ceil_div(patches, ceil_div(patches, most / kBundle));
+    tile_patches_ = core::even_share(patches, most / kBundle);
     tile_planes_ = most / tile_patches_ / kBundle * kBundle;
     if (moves_more_than(problem, kCachedBytes)) {
       // The same place in a later bundle of planes, unless they are long enough to be streams.

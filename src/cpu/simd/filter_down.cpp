@@ -1,4 +1,3 @@
-
 #include "cpu/simd/filter.hpp"
 #include "cpu/simd/highway.hpp"
 

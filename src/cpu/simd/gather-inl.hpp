@@ -99,7 +99,6 @@ class Writer {
       : result_(static_cast<T*>(job.result)),
         indices_(job.indices),
         index_bytes_(job.index_bytes),
-
         columns_(job.columns) {}
 
   template <int kCount>
@@ -110,17 +109,9 @@ class Writer {
       unrolled<kCount>([&](int v) HWY_ATTR { step(folds[v], piece + pieces[v]); });
     };
     if constexpr (kRule == Rule::Sum) {
-      const Floats divisor = hn::Set(kFloats, to.window.divisor);
-      if (columns_.divisors != nullptr) {
-        each([&](Partial& fold, int64_t at) HWY_ATTR {
-          fold.value = hn::Div(fold.value, hn::Mul(divisor, load(columns_.divisors + at)));
-        });
-      } else if (const float factor = exact_reciprocal(to.window.divisor); factor != 0) {
-        each([&](Partial& fold, int64_t)
-                 HWY_ATTR { fold.value = hn::Mul(fold.value, hn::Set(kFloats, factor)); });
-      } else {
-        each([&](Partial& fold, int64_t) HWY_ATTR { fold.value = hn::Div(fold.value, divisor); });
-      }
+      with_division(to.window.divisor, columns_.divisors, [&](const auto& divide) HWY_ATTR {
+        each([&](Partial& fold, int64_t at) HWY_ATTR { fold.value = divide(fold.value, at); });
+      });
     }
     each([&](Partial& fold, int64_t at)
              HWY_ATTR { put_values<kRule>(access, fold.value, result_ + to.result + at); });

@@ -32,18 +32,10 @@ HWY_NOINLINE HWY_FLATTEN void import_as(const Import& shared, Access access) {
         store(adjust(get_values(access, from + at), at), to + at);
       });
     };
-    const Floats divisor = hn::Set(kFloats, row.divisor);
-    if (job.columns.divisors != nullptr) {
-      copy([&](Floats values, int64_t at) HWY_ATTR {
-        return hn::Div(values, hn::Mul(divisor, load(job.columns.divisors + at)));
-      });
-    } else if (row.divisor == 1) {
-      copy([](Floats values, int64_t) HWY_ATTR { return values; });
-    } else if (const float factor = exact_reciprocal(row.divisor); factor != 0) {
-      copy([&](Floats values, int64_t)
-               HWY_ATTR { return hn::Mul(values, hn::Set(kFloats, factor)); });
+    if (job.rule == Rule::Sum) {
+      with_division(row.divisor, job.columns.divisors, copy);
     } else {
-      copy([&](Floats values, int64_t) HWY_ATTR { return hn::Div(values, divisor); });
+      copy([](Floats values, int64_t) HWY_ATTR { return values; });
     }
     for (int64_t at = 0; at < job.before; at += kWidth) store(padding, to - at - kWidth);
     for (int64_t at = 0; at < job.after; at += kWidth) store(padding, to + job.run + at);

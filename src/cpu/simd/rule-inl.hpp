@@ -61,10 +61,22 @@ HWY_INLINE Floats add_where(hn::Mask<Tag<float>> mask, Floats sum, Floats term) 
   return hn::Add(sum, hn::IfThenElseZero(mask, term));
 }
 
-/// Zero unless the divisor is a power of two, where a product is a much quicker quotient.
-HWY_INLINE float exact_reciprocal(float divisor) {
+/// Calls `use(divide)`, where `divide(values, at)` divides by `divisor`, and also by the vector at
+/// `columns + at` unless `columns` is null.
+template <class Use>
+HWY_INLINE void with_division(float divisor, const float* columns, const Use& use) {
+  const Floats divisors = hn::Set(kFloats, divisor);
   const auto bits = std::bit_cast<std::uint32_t>(divisor);
-  return (bits & 0x807FFFFFU) == 0 ? std::bit_cast<float>(0x7F000000U - bits) : 0;
+  if (columns != nullptr) {
+    use([&](Floats values, int64_t at)
+            HWY_ATTR { return hn::Div(values, hn::Mul(divisors, load(columns + at))); });
+  } else if ((bits & 0x807FFFFFU) == 0) {
+    // For a power of two, a product is a much quicker quotient.
+    const Floats factor = hn::Set(kFloats, std::bit_cast<float>(0x7F000000U - bits));
+    use([&](Floats values, int64_t) HWY_ATTR { return hn::Mul(values, factor); });
+  } else {
+    use([&](Floats values, int64_t) HWY_ATTR { return hn::Div(values, divisors); });
+  }
 }
 
 // In scratch memory, labels lie in the same array as their values, a fixed distance on.

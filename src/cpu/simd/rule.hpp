@@ -15,6 +15,9 @@ enum class Rule : std::uint8_t {
 
 constexpr bool has_labels(Rule rule) { return rule >= Rule::ArgMax; }
 
+/// In scratch memory, a label takes as much room as its value.
+constexpr int floats_per_element(Rule rule) { return has_labels(rule) ? 2 : 1; }
+
 /// Rows or planes that are folded side by side. Jobs run fastest on a multiple of them.
 inline constexpr int kBundle = 4;
 
