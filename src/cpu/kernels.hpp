@@ -7,6 +7,9 @@
 
 namespace transom::cpu {
 
+/// Pooling by small windows at a stride of 1, and the gradients of its averages, in one pass.
+core::Kernel stencil_kernel();
+
 /// Pooling in one pass, of wide pixels or of rows that are halved, and the simplest of its
 /// gradients.
 core::Kernel pixelwise_kernel();

@@ -7,6 +7,7 @@
 #include "cpu/kernels.hpp"
 #include "cpu/pooling/march.hpp"
 #include "cpu/route.hpp"
+#include "cpu/simd/stencil.hpp"
 
 namespace transom::cpu {
 namespace {
@@ -51,6 +52,7 @@ double separable_cost(const Problem& given) {
   double cost =
       route.cost / lanes *
       (0.2 * tap_factor(problem) + (std::ranges::any_of(route.stages, transposes) ? 0.14 : 0));
+  if (std::ranges::any_of(route.stages, &Stage::slides)) cost *= 1.4;
   if (route.looks_ahead) cost += 0.3 * (sources + results) / lanes;
   if (problem.inner != given.inner) cost += 1.1 * (sources + results) / lanes;  // Planes as lanes.
   if (problem.has_indices() || route.divisor == 0) cost += 1.2 * results / lanes;
@@ -83,6 +85,21 @@ double windowwise_cost(const Problem& problem, int64_t run) {
   const double windows = real(problem.result_elements()) * bundled;
   const double runs = windows * std::max(taps_of(problem, kDepth, kWidth) / real(run), 1.0);
   return 0.1 * runs + tap_factor(problem) * (0.2 * runs * vectors_in(real(run)) + 1.8 * windows);
+}
+
+double stencil_cost(const Problem& problem) {
+  const int64_t band = simd::kStencilRows + 1 - problem.axes[kHeight].taps;
+  const double bands = real(problem.batch * problem.planes * problem.result_size(kDepth) *
+                            core::ceil_div(problem.result_size(kHeight), band));
+  const double taps = real(problem.axes[kWidth].taps);
+  double across = (has_pixels_of_vectors(problem) ? (taps + 1) / 2 : taps) *
+                  (rule_of(problem) == Rule::Max ? 3 : 1.8) *
+                  (problem.dtype == DType::Float32 ? 1 : 1.15);
+  // A band's rows then compete for a set or two of the cache, and far taps are fetched again.
+  if (problem.inner >= 128 && problem.source.axis[kHeight] * size_of(problem.dtype) % 2048 == 0)
+    across *= 2;
+  // The vectors at the ends of a row cost about one more.
+  return bands * (vectors_in(real(problem.result_size(kWidth) * problem.inner)) + 1) * (across + 4);
 }
 
 double rowwise_cost(const Problem& given) {

@@ -14,6 +14,8 @@ double pixelwise_cost(const core::Problem& problem, std::int64_t run);
 /// `run` is the adjacent taps of a window.
 double windowwise_cost(const core::Problem& problem, std::int64_t run);
 
+double stencil_cost(const core::Problem& problem);
+
 double rowwise_cost(const core::Problem& problem);
 
 /// That of `scatter` for the gradient of max pooling, and otherwise of `separable`.

@@ -18,6 +18,11 @@ namespace transom::cpu {
 /// The floats in a vector.
 std::int64_t float_lanes();
 
+/// Whether vectors cover a pixel with little overlap.
+inline bool has_pixels_of_vectors(const core::Problem& problem) {
+  return problem.inner % float_lanes() == 0 || problem.inner > 4 * float_lanes();
+}
+
 simd::Rule rule_of(const core::Problem& problem);
 
 /// Declines what none of the kernels in this folder can run.
