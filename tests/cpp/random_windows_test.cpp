@@ -146,7 +146,17 @@ TEST_F(RandomWindows, Filter) { run(Kind::Filter, 400); }
 TEST_F(RandomWindows, TallWindowsShareTheirFolds) {
   run_window({1, 2, 150, 37}, {27, 2}, {1, 1}, {13, 1});
 }
-TEST_F(RandomWindows, LongWindowsAreFoldedInLevels) { run_window({1, 2, 1500}, {101}, {1}, {50}); }
+TEST_F(RandomWindows, SmallWindowsSlideInOnePass) {
+  run_window({1, 2, 23, 53}, {3, 3}, {1, 1}, {1, 1});
+  run_window({1, 70, 13, 9}, {4, 2}, {1, 1}, {2, 0});
+  run_window({1, 32, 11, 270}, {5, 4}, {1, 1}, {1, 2});
+}
+TEST_F(RandomWindows, LongWindowsAreFoldedByDoubling) {
+  for (const std::int64_t taps : {10, 16, 31, 48, 101}) {
+    run_window({1, 3, 900}, {taps}, {1}, {taps / 2});
+  }
+}
+TEST_F(RandomWindows, LongWindowsAreFoldedInLevels) { run_window({1, 2, 1500}, {301}, {1}, {50}); }
 TEST_F(RandomWindows, LongRowsAreHalvedInPieces) {
   run_window({1, 1, 2, 16502}, {2, 2}, {2, 2}, {0, 0});
 }

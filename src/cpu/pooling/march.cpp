@@ -136,23 +136,28 @@ class Marcher {
       if (tables_->after > 0)
         job.last_inside = static_cast<int32_t>(tables_->before + tables_->sources);
       job.ahead = plan_.ahead;
-      return simd::across(job);
+      return fold(job);
     }
     const int64_t piece = std::ssize(plan_.copied_rows);
     for (int64_t at = 0; at < total; at += piece) {
       const int64_t count = std::min(piece, total - at);
       import({sheets.data(), rows, at}, count, copies_);
       fold_levels(count);
-      simd::across(fold_job(copied_rows(), count, to));
+      fold(fold_job(copied_rows(), count, to));
       to.data += count * to.pitch;
     }
+  }
+
+  void fold(const simd::Across& job) const {
+    row_.doubles ? simd::across_by_doubling(job) : simd::across(job);
   }
 
   /// Folds read past the ends of their rows, which at the ends of the tensor they must not.
   [[nodiscard]] bool can_fold_in_place(std::span<const Row> sheets,
                                        std::span<const Row> rows) const {
     const auto [low, high] = std::minmax(rows.front().source, rows.back().source);
-    const Range safe{plan_.source_range.first + tables_->before - low,
+    const int64_t before = tables_->before + (row_.doubles ? float_lanes() : 0);
+    const Range safe{plan_.source_range.first + before - low,
                      plan_.source_range.last - row_.row_pitch - high};
     return row_.reads_in_place && std::ranges::all_of(sheets, [&](const Row& sheet) {
              return sheet.source >= safe.first && sheet.source <= safe.last;

@@ -20,6 +20,15 @@ using std::int64_t;
 constexpr int64_t kLevelCost = 2;
 // Longer windows are quicker in levels.
 constexpr int64_t kMostShiftedTaps = 9;
+// Shorter windows are quicker tap by tap.
+constexpr int64_t kFewestDoubledTaps = 6;
+
+bool can_double(const Problem& problem) {
+  const Axis& axis = problem.axes[kWidth];
+  return choose_way(problem) == Way::Slide && axis.stride == 1 && axis.dilation == 1 &&
+         problem.inner == 1 && !problem.has_indices() && axis.taps >= kFewestDoubledTaps &&
+         axis.taps < simd::kDoubledVectors * float_lanes();
+}
 
 /// A window as runs of taps whose lengths are powers of `radix`, up to the power `levels`.
 struct Split {
@@ -56,6 +65,7 @@ Split split_of(const Problem& problem, int64_t most_taps) {
   const Axis& axis = problem.axes[kWidth];
   const bool may_overlap = problem.family == core::Family::Max;
   Split best(axis.taps, 1, 0, may_overlap);
+  if (can_double(problem)) return best;
   for (int64_t radix = 2; radix <= 8 && axis.stride <= 2; ++radix) {
     for (int64_t levels = 1, length = radix; length < axis.taps; ++levels, length *= radix) {
       Split split(axis.taps, radix, levels, may_overlap);
@@ -70,7 +80,7 @@ bool can_read_in_place(const Problem& problem, const Split& split) {
   // At a stride of 1, every tap converts half precision again.
   const bool converts_often =
       slides(axis) && axis.stride == 1 && axis.taps > 3 && problem.dtype != DType::Float32;
-  return !problem.is_backward() && split.levels == 0 && !converts_often;
+  return !problem.is_backward() && split.levels == 0 && (!converts_often || can_double(problem));
 }
 
 void plan_folds(const Problem& problem, const Split& split, RowPlan& plan) {
@@ -135,6 +145,10 @@ RowWork work_per_row(const Problem& problem) {
   const double vectors = std::ceil(static_cast<double>(run) / filled);
   if (rule_of(problem) == Rule::Match)
     return {copy, vectors * shape.taps, vectors * shape.taps, shape.taps, run};
+  if (can_double(problem)) {
+    // Starting on a row costs about as much as six of its vectors.
+    return {problem.is_backward() ? copy : 0, 0, (copy + 6) * (3 + shape.taps / lanes / 2), 1, run};
+  }
   const Split split = split_of(problem, std::llround(shape.taps));
   const double levels = static_cast<double>(split.levels) * copy;
   const double shuffles = way == Way::Slide && axis.stride == 2 ? 1.5 : 1;
@@ -181,6 +195,7 @@ RowPlan::RowPlan(const Problem& problem, int64_t budget)
     stride = way == Way::Slide ? static_cast<int>(axis.stride) : 0;
     const Split split = split_of(problem, counts.last);
     plan_folds(problem, split, *this);
+    doubles = can_double(problem);
     reads_in_place = can_read_in_place(problem, split);
     common_taps = has_regular_windows(problem) ? std::ssize(taps) : counts.first;
     line_pitch = layer_pitch = round_up(results, lanes) + (way == Way::Pick ? lanes : 0);

@@ -56,6 +56,7 @@ struct RowPlan : Strips {
 
   Way way;
   bool reads_in_place = false;  // Rather than from a copy in float32.
+  bool doubles = false;         // See simd::across_by_doubling.
   int stride = 0;               // As in simd::Across.
   std::vector<Level> levels;
   /// Those that give the line. They count from the row, past which the levels follow at its pitch.

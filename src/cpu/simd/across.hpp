@@ -113,4 +113,11 @@ struct Across {
 
 void across(const Across& job);
 
+/// In vectors, what the windows of `across_by_doubling` must be shorter than.
+inline constexpr int kDoubledVectors = 16;
+
+/// The same for a Sum or Max of adjacent taps at a stride of 1, at a cost that hardly grows with
+/// their number. It may also read, and ignore, a vector's worth before the first.
+void across_by_doubling(const Across& job);
+
 }  // namespace transom::cpu::simd
