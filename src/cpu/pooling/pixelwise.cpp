@@ -26,8 +26,6 @@ using std::int64_t;
 constexpr int64_t kTileCost = 1 << 16;
 // Elements of a pixel that a tile takes, which bounds the table of their origins.
 constexpr int64_t kWidestTile = 8192;
-// A gradient writes to all of a window in turn, and its pixels may fall in one set of the cache.
-constexpr int64_t kMostWrittenTaps = 16;
 
 /// Whether each row is halved, by windows that lie inside it.
 bool pools_pairs(const Problem& problem) {
@@ -85,6 +83,7 @@ class Pixelwise final : public core::Program {
       tile_[dim] = core::even_share(sizes_[dim], room);
       room = std::max<int64_t>(room / sizes_[dim], 1);
     }
+    if (tile_[kPlane] > simd::kBundle) tile_[kPlane] -= tile_[kPlane] % simd::kBundle;
     if (stride_ == 2 && problem.index_form == Indices::Flat) {
       for (int at = 0; at < tile_[kChannel] + 2 * float_lanes(); ++at) origins_.push_back(2 * at);
     }
@@ -167,11 +166,7 @@ Verdict judge(const Problem& given) {
   }
   if (!has_small_tables(problem, first_axis_in_pixel(problem)))
     return Verdict::declined("its tables would be too large");
-  if (given.is_backward()) {
-    return problem.window_taps() <= kMostWrittenTaps
-               ? Verdict::preferred()
-               : Verdict::capable("it would write to too many places at once");
-  }
+  if (given.is_backward()) return Verdict::preferred();
   return prefer_if_cheapest(problem, pixelwise_cost(problem, run));
 }
 

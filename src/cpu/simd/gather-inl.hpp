@@ -26,21 +26,21 @@ struct Target {
   }
 };
 
-/// Calls `visit(target)` for every turn of all loops but the innermost.
-template <class Visit>
+/// Calls `visit(target)` for every turn of all loops but the innermost, in every `kPlanes`th plane.
+template <int kPlanes = 1, class Visit>
 HWY_INLINE void for_each_line(const Gather& job, const Visit& visit) {
   const Steps steps = job.plane_steps;
   Target plane{job.base, 0, 0};
-  for (int64_t left = job.planes; left > 0; --left) {
+  for (int64_t left = job.planes; left >= kPlanes; left -= kPlanes) {
     for (int64_t i = 0; i < std::ssize(job.loops[0].reaches); ++i) {
       const Target sheet = plane.plus(job.loops[0], i);
       for (int64_t j = 0; j < std::ssize(job.loops[1].reaches); ++j) {
         visit(sheet.plus(job.loops[1], j));
       }
     }
-    plane.window.offset += steps.source;
-    plane.result += steps.result;
-    plane.index += steps.indices;
+    plane.window.offset += kPlanes * steps.source;
+    plane.result += kPlanes * steps.result;
+    plane.index += kPlanes * steps.indices;
   }
 }
 
@@ -99,22 +99,26 @@ class Writer {
       : result_(static_cast<T*>(job.result)),
         indices_(job.indices),
         index_bytes_(job.index_bytes),
-        columns_(job.columns) {}
+        columns_(job.columns),
+        plane_step_(job.plane_steps.result) {}
 
-  template <int kCount>
-  HWY_INLINE void write(std::array<Partial, std::size_t{kCount}> folds, const Target& to,
+  /// `folds` has a piece for each of some planes in turn. With labels there is one plane.
+  template <std::size_t kFolds, int kCount>
+  HWY_INLINE void write(std::array<Partial, kFolds> folds, const Target& to,
                         const Pieces<kCount>& pieces, int64_t piece) const {
     const auto access = pieces.access();
     const auto each = [&](const auto& step) HWY_ATTR {
-      unrolled<kCount>([&](int v) HWY_ATTR { step(folds[v], piece + pieces[v]); });
+      unrolled<kFolds>([&](int v) HWY_ATTR { step(folds[v], piece + pieces[v % kCount]); });
     };
     if constexpr (kRule == Rule::Sum) {
       with_division(to.window.divisor, columns_.divisors, [&](const auto& divide) HWY_ATTR {
         each([&](Partial& fold, int64_t at) HWY_ATTR { fold.value = divide(fold.value, at); });
       });
     }
-    each([&](Partial& fold, int64_t at)
-             HWY_ATTR { put_values<kRule>(access, fold.value, result_ + to.result + at); });
+    unrolled<kFolds>([&](int v) HWY_ATTR {
+      T* const plane = result_ + (to.result + piece) + v / kCount * plane_step_;
+      put_values<kRule>(access, folds[v].value, plane + pieces[v % kCount]);
+    });
     if constexpr (kRule == Rule::ArgMax) {
       each([&](Partial& fold, int64_t at) HWY_ATTR {
         put_indices(access, index_of(fold, to, at), indices_ + (to.index + at) * index_bytes_,
@@ -136,6 +140,7 @@ class Writer {
   std::byte* indices_;
   int index_bytes_;
   Columns columns_;
+  int64_t plane_step_;
 };
 
 }  // namespace transom::cpu::simd::HWY_NAMESPACE

@@ -12,7 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace transom::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-template <Rule kRule, class T, From kFrom, int kCount>
+template <Rule kRule, class T, From kFrom, int kPlanes = 1, int kCount>
 HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> pieces) {
   constexpr bool kIsStaged = kFrom == From::Scratch;
   constexpr int kStride = kFrom == From::Pairs ? 2 : 1;
@@ -24,44 +24,49 @@ HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> 
   const Gather::Loop loop = job.loops[2];
   const int64_t labels_at = job.labels_at;
   const int64_t ahead = job.ahead;
+  const int64_t plane_step = job.plane_steps.source;
+  constexpr int kFolds = kPlanes * kCount;
 
   const auto fold = [&](const Target& to, std::span<const Tap> taps, int64_t piece) HWY_ATTR {
     const Source* const window = source + (to.window.offset + kStride * piece);
-    std::array<Partial, kCount> folds;
+    std::array<Partial, kFolds> folds;
     const auto take = [&](const Tap& tap, bool is_first) HWY_ATTR {
-      const Source* const from = window + tap.offset;
-      if (!kIsStaged && ahead != 0) fetch_lines(from, ahead, kStride * kCount * kWidth * sizeof(T));
-      unrolled<kCount>([&](int v) HWY_ATTR {
+      const auto plane = [&](int at) { return window + tap.offset + at * plane_step; };
+      if (!kIsStaged && ahead != 0) {
+        unrolled<kPlanes>([&](int at) HWY_ATTR {
+          fetch_lines(plane(at), ahead, kStride * kCount * kWidth * sizeof(T));
+        });
+      }
+      unrolled<kFolds>([&](int v) HWY_ATTR {
+        const Source* const from = plane(v / kCount) + kStride * pieces[v % kCount];
         if constexpr (kRule == Rule::Match) {
-          const auto is_match =
-              hn::RebindMask(kFloats, hn::Eq(load_labels(from + pieces[v] + labels_at),
-                                             hn::Set(kLabels, to.window.label + tap.label)));
-          folds[v].value = is_first ? hn::IfThenElseZero(is_match, load(from + pieces[v]))
-                                    : add_where(is_match, folds[v].value, load(from + pieces[v]));
+          const auto is_match = hn::RebindMask(
+              kFloats,
+              hn::Eq(load_labels(from + labels_at), hn::Set(kLabels, to.window.label + tap.label)));
+          folds[v].value = is_first ? hn::IfThenElseZero(is_match, load(from))
+                                    : add_where(is_match, folds[v].value, load(from));
         } else if constexpr (kFrom == From::Pairs) {
           const auto half = [&](int parity) HWY_ATTR -> Partial {
-            return {load_alternate(from + 2 * pieces[v], parity),
-                    hn::Set(kLabels, tap.label + parity)};
+            return {load_alternate(from, parity), hn::Set(kLabels, tap.label + parity)};
           };
           const Partial next = join<kRule>(half(0), half(1));
           folds[v] = is_first ? next : join<kRule>(folds[v], next);
         } else {
-          const Partial next =
-              read_tap<kInherits>(from + pieces[v], labels_at, hn::Set(kLabels, tap.label));
+          const Partial next = read_tap<kInherits>(from, labels_at, hn::Set(kLabels, tap.label));
           folds[v] = is_first ? next : join<kRule>(folds[v], next);
         }
       });
     };
     // An input that no window reads has no gradient.
     if (kIsStaged && taps.empty()) {
-      unrolled<kCount>([&](int v) HWY_ATTR { folds[v] = {hn::Zero(kFloats), hn::Zero(kLabels)}; });
+      unrolled<kFolds>([&](int v) HWY_ATTR { folds[v] = {hn::Zero(kFloats), hn::Zero(kLabels)}; });
     } else {
       take(taps.front(), true);
       for (const Tap& tap : taps.subspan(1)) take(tap, false);
     }
     writer.write(folds, to, pieces, piece);
   };
-  for_each_line(job, [&](const Target& line) HWY_ATTR {
+  for_each_line<kPlanes>(job, [&](const Target& line) HWY_ATTR {
     Target place = line;
     for (const Reach& reach : loop.reaches) {
       const Target to{line.window.plus(reach), place.result, place.index};
@@ -74,9 +79,29 @@ HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> 
 }
 
 template <Rule kRule, class T, From kFrom>
+void gather_from(const Gather& job);
+
+/// Planes side by side share the work of finding each window, which for short runs is most of it.
+template <Rule kRule, class T, From kFrom>
+void gather_in_bundles(const Gather& job) {
+  gather_as<kRule, T, kFrom, kBundle>(job, Pieces<2>(job.run));
+  Gather rest = job;
+  rest.planes %= kBundle;
+  if (rest.planes == 0) return;
+  rest.base.offset += (job.planes - rest.planes) * job.plane_steps.source;
+  rest.result = static_cast<T*>(job.result) + (job.planes - rest.planes) * job.plane_steps.result;
+  gather_from<kRule, T, kFrom>(rest);
+}
+
+template <Rule kRule, class T, From kFrom>
 void gather_from(const Gather& job) {
   if constexpr (kFrom == From::Scratch) {
     if (job.run < kWidth) return gather_as<kRule, T, kFrom>(job, Pieces<1>(job.run));
+  }
+  if constexpr (kUnrollsFully && kFrom != From::Tensor && !has_labels(kRule)) {
+    const int64_t vectors = core::ceil_div(job.run, kWidth);
+    if (job.planes >= kBundle && (vectors <= 2 || vectors == 4))
+      return gather_in_bundles<kRule, T, kFrom>(job);
   }
   if constexpr (kUnrollsFully && kFrom == From::Tensor && !has_labels(kRule)) {
     // Pixels may be far apart, so each visit to one should take several cache lines.

@@ -11,6 +11,10 @@ HWY_BEFORE_NAMESPACE();
 namespace transom::cpu::simd::HWY_NAMESPACE {
 namespace {
 
+// A piece is written to this many taps in turn. More streams of stores would outrun the
+// prefetchers.
+constexpr std::size_t kTapsAtOnce = 8;
+
 /// The lower or upper half of the lanes, each twice. A pair's second label is counted from 1.
 HWY_INLINE Partial doubled(Partial shares, int half) {
   const Labels lanes = hn::Iota(kLabels, half * kWidth);
@@ -45,23 +49,27 @@ HWY_NOINLINE HWY_FLATTEN void spread_as(const Gather& shared, const Pieces<kCoun
   for_each_line(job, [&](const Target& line) HWY_ATTR {
     for (int64_t at = 0; at < std::ssize(job.loops[2].reaches); ++at) {
       const Target from = line.plus(job.loops[2], at);
-      const std::span<const Tap> taps = job.shapes[from.window.shape];
-      pieces.for_each([&](int64_t piece) HWY_ATTR {
-        std::array<Partial, kCount * kStride> shares;
-        unrolled<kCount>([&](int v) HWY_ATTR {
-          const Partial share = read(from, piece + pieces[v]);
-          unrolled<kStride>([&](int half) HWY_ATTR {
-            shares[v * kStride + half] = kStride == 2 ? doubled(share, half) : share;
+      const std::span<const Tap> all = job.shapes[from.window.shape];
+      for (std::size_t first = 0; first < all.size(); first += kTapsAtOnce) {
+        const std::span<const Tap> taps =
+            all.subspan(first, std::min(kTapsAtOnce, all.size() - first));
+        pieces.for_each([&](int64_t piece) HWY_ATTR {
+          std::array<Partial, kCount * kStride> shares;
+          unrolled<kCount>([&](int v) HWY_ATTR {
+            const Partial share = read(from, piece + pieces[v]);
+            unrolled<kStride>([&](int half) HWY_ATTR {
+              shares[v * kStride + half] = kStride == 2 ? doubled(share, half) : share;
+            });
           });
+          T* const window = static_cast<T*>(job.result) + from.window.offset + kStride * piece;
+          for (const Tap& tap : taps) {
+            unrolled<kCount * kStride>([&](int v) HWY_ATTR {
+              const int64_t lane = kStride * pieces[v / kStride] + v % kStride * kWidth;
+              write(shares[v], tap, window + tap.offset + lane);
+            });
+          }
         });
-        T* const window = static_cast<T*>(job.result) + from.window.offset + kStride * piece;
-        for (const Tap& tap : taps) {
-          unrolled<kCount * kStride>([&](int v) HWY_ATTR {
-            const int64_t lane = kStride * pieces[v / kStride] + v % kStride * kWidth;
-            write(shares[v], tap, window + tap.offset + lane);
-          });
-        }
-      });
+      }
     }
   });
 }
