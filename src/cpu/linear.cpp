@@ -19,7 +19,7 @@ using core::Verdict;
 using simd::kPanelRows;
 using std::int64_t;
 
-// Weight rows in a unit of work. Transposed weights are copied this many at a time.
+// Transposed weights are copied this many rows at a time.
 constexpr int64_t kBandRows = int64_t{4} * kPanelRows;
 
 /// Streams the weights, as they lie, past up to 16 rows of input.
@@ -62,29 +62,42 @@ class Linear final : public core::Program {
         dtype_,
         dense_copy(buffers.source, product_.source, rows, scratch[Scratch::kValues], scratch),
         packed, count * pitch_);
-    for (int64_t first = features.first; first < features.last; first += kBandRows) {
-      const Range band{first, std::min(first + kBandRows, features.last)};
-      const bool is_dense = product_.weight.column == 1;
+    const bool is_dense = product_.weight.column == 1;
+    const int64_t band_rows = is_dense ? features.last - features.first : kBandRows;
+    for (int64_t first = features.first; first < features.last; first += band_rows) {
+      const Range band{first, std::min(first + band_rows, features.last)};
       const int64_t pitch = is_dense ? product_.weight.row : pitch_;
       const auto* weights =
           is_dense ? static_cast<const T*>(buffers.weight) + first * pitch
                    : reinterpret_cast<const T*>(dense_copy(buffers.weight, product_.weight, band,
                                                            scratch[Scratch::kValues], scratch));
-      for (int64_t n = first; n < band.last; n += kPanelRows) {
-        const Range panel{n, std::min(n + kPanelRows, band.last)};
+      // A panel's rows are far apart, so that each carries on where one of the last panel's ended.
+      const int64_t panels = core::ceil_div<int64_t>(band.last - first, kPanelRows);
+      for (int64_t n = first; n < first + panels; ++n) {
         std::array<Builtin<T>, simd::kMostDotRows * kPanelRows> sums;  // NOLINT(*-member-init)
-        simd::dot({dtype_, packed, pitch_, static_cast<int>(count), weights + (n - first) * pitch,
-                   pitch, static_cast<int>(panel.last - n), product_.in_features, sums.data()});
-        write<T>(buffers, rows, panel, sums.data());
+        simd::dot({.dtype = dtype_,
+                   .packed = packed,
+                   .packed_pitch = pitch_,
+                   .rows = static_cast<int>(count),
+                   .weights = weights + (n - first) * pitch,
+                   .weight_pitch = panels * pitch,
+                   .weight_rows = static_cast<int>(core::ceil_div(band.last - n, panels)),
+                   .next_panel = pitch,
+                   .length = product_.in_features,
+                   .sums = sums.data()});
+        write<T>(buffers, rows, {n, band.last}, panels, sums.data());
       }
     }
   }
 
+  /// The sums are those of every `step`th feature.
   template <class T>
-  void write(const Buffers& buffers, Range rows, Range panel, const Builtin<T>* sums) const {
+  void write(const Buffers& buffers, Range rows, Range features, int64_t step,
+             const Builtin<T>* sums) const {
     for (int64_t m = rows.first; m < rows.last; ++m, sums += kPanelRows) {
-      for (int64_t n = panel.first; n < panel.last; ++n) {
-        Builtin<T> sum = sums[n - panel.first];
+      const Builtin<T>* next = sums;
+      for (int64_t n = features.first; n < features.last; n += step) {
+        Builtin<T> sum = *next++;
         if (product_.has_bias != 0) {
           sum += value_of(static_cast<const T*>(
               buffers.bias)[m * product_.bias.row + n * product_.bias.column]);

@@ -20,7 +20,7 @@ constexpr int kBlockRows = 4;
 // So much of each weight row stays in the first-level cache while all the blocks of input pass.
 constexpr int64_t kChunkBytes = 2048;
 // Few rows of input take the weights in one go, and fetch this far ahead.
-constexpr int64_t kAheadBytes = 512;
+constexpr int64_t kAheadBytes = 1024;
 constexpr bool kHas32Registers = HWY_ARCH_ARM_A64 || HWY_MAX_BYTES == 64;
 
 /// Multiplies in float32 or float64 lanes. A step takes two vectors of them.
@@ -119,12 +119,15 @@ class Panel {
     const bool are_few = job_.rows <= (kHas32Registers ? kBlockRows : 2);
     const int64_t chunk = are_few ? whole_ : kChunkBytes / sizeof(T);
     for (int column = 0; column < job_.weight_rows; column += kGroupRows) {
+      const int64_t next_rows = column + kGroupRows < job_.weight_rows
+                                    ? kGroupRows * job_.weight_pitch
+                                    : job_.next_panel - column * job_.weight_pitch;
       for (int64_t k = 0; k < whole_; k += chunk) {
         const int64_t count = std::min(chunk, whole_ - k);
         // The next chunk is fetched meanwhile, or else the start of the next rows.
         const int64_t ahead = are_few              ? kAheadBytes / sizeof(T)
                               : k + count < whole_ ? chunk
-                                                   : kGroupRows * job_.weight_pitch - k;
+                                                   : next_rows - k;
         multiply({column, k, k, count, ahead});
       }
     }

@@ -25,6 +25,7 @@ struct Dots {
   const void* weights;  // Each row is dense.
   std::int64_t weight_pitch;
   int weight_rows;
+  std::int64_t next_panel;  // From `weights` to those of the next job.
   std::int64_t length;
   void* sums;  // Lanes, [rows][kPanelRows].
 };
