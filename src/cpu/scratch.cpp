@@ -1,5 +1,7 @@
 #include "cpu/scratch.hpp"
 
+#include "cpu/huge_pages.hpp"
+
 namespace transom::cpu {
 namespace {
 
@@ -17,7 +19,8 @@ void Buffer::grow(std::int64_t bytes) {
   const std::int64_t capacity = bytes + bytes / 8;
   const std::size_t lines = (capacity + 2 * simd::kRowMarginBytes) / sizeof(CacheLine) + 1;
   *this = {};
-  lines_ = std::make_unique<CacheLine[]>(lines);  // NOLINT(modernize-avoid-c-arrays)
+  lines_.reset(new CacheLine[lines]);  // Not make_unique, which would clear it.
+  advise_huge_pages(lines_.get(), capacity);
   capacity_ = capacity;
 }
 

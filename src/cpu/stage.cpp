@@ -81,8 +81,8 @@ void run_fold(const StageJob& job, simd::Fold& fold, const Sizes& source, Scratc
     case simd::Method::Direct:
       return simd::fold_direct(fold);
     case simd::Method::Scan:
-      fold.partials = scratch[Scratch::kPartials].reserve(simd::partials_bytes(
-          job.table.longest(), fold.run * size_of(job.route.lanes), simd::vector_bytes()));
+      fold.partials = scratch[Scratch::kPartials].reserve(
+          simd::partials_bytes(job.table.longest(), simd::vector_bytes()));
       return simd::fold_scan(fold);
     case simd::Method::Along:
       return simd::fold_along(fold);

@@ -80,10 +80,9 @@ void fold_along(const Fold& job);
 /// Vectors that a fold takes together, enough to hide the latency of each.
 inline constexpr int kVectorsPerPiece = 4;
 
-/// A scan keeps a value and a label for each lane, for every suffix and one prefix.
-constexpr std::int64_t partials_bytes(std::int64_t longest, std::int64_t run_bytes,
-                                      std::int64_t vector_bytes) {
-  return (longest + 1) * 2 * (run_bytes + kVectorsPerPiece * vector_bytes);
+/// A scan keeps a piece of values and of labels for every suffix.
+constexpr std::int64_t partials_bytes(std::int64_t longest, std::int64_t vector_bytes) {
+  return (longest + 1) * 2 * kVectorsPerPiece * vector_bytes;
 }
 
 }  // namespace transom::cpu::simd

@@ -13,6 +13,18 @@ HWY_BEFORE_NAMESPACE();
 namespace transom::cpu::simd::HWY_NAMESPACE {
 namespace {
 
+/// Where the vectors of a piece are. Those of a run shorter than a piece overlap.
+template <class R, bool kIsWhole>
+struct Piece {
+  std::array<int64_t, kUnroll> offsets{};
+
+  explicit Piece(int64_t run) {
+    const int64_t last = std::max<int64_t>(run - R::kWidth, 0);
+    unrolled<kUnroll>([&](int v) { offsets[v] = std::min(v * R::kWidth, last); });
+  }
+  HWY_INLINE int64_t operator[](int v) const { return kIsWhole ? v * R::kWidth : offsets[v]; }
+};
+
 // Older targets gain too little from it for the time that it takes to compile.
 constexpr bool kUnrollsTaps = HWY_ARCH_ARM_A64 || HWY_MAX_BYTES >= 32;
 

@@ -19,105 +19,121 @@ namespace {
 template <class R>
 class Scanner {
  public:
+  // NOLINTNEXTLINE(*-member-init): the rest are set by `move_to`.
   explicit Scanner(const Fold& job)
       : reducer_(job),
-        run_(job.run),
-        pieces_((job.run + kPiece - 1) / kPiece),
-        step_(job.source.step * job.how->dilation),
+        spans_(job.spans),
+        dilation_(job.how->dilation),
+        source_step_(job.source.step),
+        result_step_{job.result.step, job.result_labels.step},
         weight_step_(job.how->weight_step),
-        prefix_(static_cast<States*>(job.partials)),
+        suffixes_(static_cast<States*>(job.partials)),
         lookahead_(*job.lookahead) {}
 
-  /// Moves on to a window, which must not begin or end before the last one that had this pivot.
-  HWY_INLINE void fold(const Span& span, int64_t from, Place to, bool has_new_pivot) {
-    if constexpr (requires { reducer_.clear(to, run_); }) {
-      if (span.count == 0) return reducer_.clear(to, run_);
-    }
-    // Taps are numbered from the pivot, so that their labels serve every window.
-    const Span pivot{from + span.head * step_, 0, 0, span.weights + span.head * weight_step_, 0};
-    if (has_new_pivot) {
-      prefix_taps_ = 0;
-      for (int64_t taps = 1; taps <= span.head; ++taps) {
-        grow<true>(pivot, -taps, taps > 1 ? suffix(taps - 1) : nullptr, suffix(taps));
-      }
-    }
-    for (; prefix_taps_ < span.count - span.head; ++prefix_taps_) {
-      grow<false>(pivot, prefix_taps_, prefix_taps_ > 0 ? prefix_ : nullptr, prefix_);
-    }
-
-    const States* head = suffix(span.head);
-    const bool joins = span.head > 0 && prefix_taps_ > 0;
-    for_each_piece([&](int64_t piece, int64_t at) HWY_ATTR {
-      States states;
-      unrolled<kUnroll>([&](int v) HWY_ATTR {
-        states[v] = joins ? R::join(head[piece][v], prefix_[piece][v]) : head[piece][v];
-        if constexpr (requires { typename R::Label; }) {
-          states[v] = R::relabelled(states[v], reducer_.tap(span, span.head));
-        }
-      });
-      reducer_.write(states, [&](int v) { return to.plus(at + lanes_[v]); });
+  /// Takes `vectors` vectors from `at` in each of some lines, so that short runs fill a piece too.
+  HWY_INLINE void move_to(const Fold& job, int64_t first_line, int64_t at, int vectors) {
+    unrolled<kUnroll>([&](int v) {
+      const int64_t line = std::min(first_line + v / vectors, job.lines - 1);
+      const int64_t lane =
+          std::max<int64_t>(std::min(at + v % vectors * R::kWidth, job.run - R::kWidth), 0);
+      sources_[v] = job.source.lines[line] - job.origin * source_step_ + lane;
+      results_[v] =
+          Place{job.result.lines[line], job.result_labels.data ? job.result_labels.lines[line] : 0}
+              .plus(lane);
     });
+  }
+
+  /// Windows `period` apart must not begin or end before the last one that had their pivot.
+  HWY_INLINE void scan(int64_t first, int64_t period) {
+    States prefix{};
+    int64_t prefix_taps = 0;
+    int64_t last_pivot = -1;
+    for (int64_t o = first; o < std::ssize(spans_); o += period) {
+      const Span span = spans_[o];
+      // Taps are numbered from the pivot, so that their labels serve every window.
+      const Span pivot{span.start + span.head * dilation_, 0, 0,
+                       span.weights + span.head * weight_step_, 0};
+      if (pivot.start != last_pivot) {
+        keep_suffixes(pivot, span.head);
+        prefix_taps = 0;
+      }
+      last_pivot = span.count > 0 ? pivot.start : -1;
+      for (; prefix_taps < span.count - span.head; ++prefix_taps) {
+        read(pivot, prefix_taps, [&](int v, State tap) TRANSOM_INLINED {
+          prefix[v] = prefix_taps > 0 ? R::join(prefix[v], tap) : tap;
+        });
+      }
+      write(span, o, prefix);
+    }
   }
 
  private:
-  using States = std::array<typename R::State, kUnroll>;
-  static constexpr int64_t kPiece = kUnroll * R::kWidth;
+  using State = typename R::State;
+  using States = std::array<State, kUnroll>;
 
-  /// The suffix of no taps is the prefix, which suits a window that starts at its pivot.
-  [[nodiscard]] HWY_INLINE States* suffix(int64_t taps) const { return prefix_ + taps * pieces_; }
-
-  template <class Visit>
-  HWY_INLINE void for_each_piece(const Visit& visit) {
-    int64_t piece = 0;
-    cover(run_, kPiece, [&](int64_t at) HWY_ATTR {
-      lookahead_.step();
-      visit(piece++, at);
-    });
+  template <class Use>
+  HWY_INLINE void read(const Span& pivot, int64_t t, const Use& use) {
+    const auto tap = reducer_.tap(pivot, t);
+    const int64_t offset = (pivot.start + t * dilation_) * source_step_;
+    lookahead_.step();
+    expanded<kUnroll>([&](auto v)
+                          TRANSOM_INLINED { use(v, reducer_.read(tap, sources_[v] + offset)); });
   }
 
-  template <bool kIsEarlier>
-  HWY_INLINE void grow(const Span& pivot, int64_t t, const States* shorter, States* longer) {
-    const auto tap = reducer_.tap(pivot, t);
-    for_each_piece([&](int64_t piece, int64_t at) HWY_ATTR {
-      unrolled<kUnroll>([&](int v) HWY_ATTR {
-        auto state = reducer_.read(tap, pivot.start + t * step_ + at + lanes_[v]);
-        if (shorter != nullptr) {
-          state =
-              kIsEarlier ? R::join(state, shorter[piece][v]) : R::join(shorter[piece][v], state);
-        }
-        longer[piece][v] = state;
+  HWY_INLINE void keep_suffixes(const Span& pivot, int64_t longest) {
+    States suffix{};
+    for (int64_t taps = 1; taps <= longest; ++taps) {
+      read(pivot, -taps, [&](int v, State tap) TRANSOM_INLINED {
+        suffixes_[taps][v] = suffix[v] = taps > 1 ? R::join(tap, suffix[v]) : tap;
       });
+    }
+  }
+
+  HWY_INLINE void write(const Span& span, int64_t o, const States& prefix) const {
+    States states;
+    expanded<kUnroll>([&](auto v) TRANSOM_INLINED {
+      const State& suffix = suffixes_[span.head][v];
+      if (span.head == 0) {
+        // An input that no window reads has no gradient.
+        states[v] = span.count > 0 ? prefix[v] : State{};
+      } else {
+        states[v] = span.count > span.head ? R::join(suffix, prefix[v]) : suffix;
+      }
+      if constexpr (requires { typename R::Label; }) {
+        states[v] = R::relabelled(states[v], reducer_.tap(span, span.head));
+      }
+    });
+    reducer_.write(states, [&](int v) {
+      return Place{results_[v].value + o * result_step_.value,
+                   results_[v].label + o * result_step_.label};
     });
   }
 
   R reducer_;
-  int64_t run_;
-  int64_t pieces_;
-  int64_t step_;
+  std::span<const Span> spans_;
+  int64_t dilation_;
+  int64_t source_step_;
+  Place result_step_;
   std::int32_t weight_step_;
-  States* prefix_;
+  States* suffixes_;  // By their number of taps.
   Lookahead& lookahead_;
-  Piece<R, false> lanes_{run_};
-  int64_t prefix_taps_ = 0;
+  std::array<int64_t, kUnroll> sources_;
+  std::array<Place, kUnroll> results_;
 };
 
 template <class R>
 HWY_NOINLINE HWY_FLATTEN void scan_lines(const Fold& job) {
   Scanner<R> scanner(job);
-  const int64_t results = std::ssize(job.spans);
   const int64_t period = job.how->period;
-  for (int64_t line = 0; line < job.lines; ++line) {
-    const int64_t label_line = job.result_labels.data ? job.result_labels.lines[line] : 0;
-    for (int64_t phase = 0; phase < std::min(period, results); ++phase) {
-      int64_t last_pivot = -1;
-      for (int64_t o = phase; o < results; o += period) {
-        const Span span = job.spans[o];
-        const int64_t pivot = span.start + span.head * job.how->dilation;
-        scanner.fold(
-            span, job.source.lines[line] + (span.start - job.origin) * job.source.step,
-            {job.result.lines[line] + o * job.result.step, label_line + o * job.result_labels.step},
-            pivot != last_pivot);
-        last_pivot = span.count > 0 ? pivot : -1;
+  const int vectors = std::min<int>(job.run <= R::kWidth       ? 1
+                                    : job.run <= 2 * R::kWidth ? 2
+                                                               : 4,
+                                    kUnroll);
+  for (int64_t line = 0; line < job.lines; line += kUnroll / vectors) {
+    for (int64_t at = 0; at < job.run; at += vectors * R::kWidth) {
+      scanner.move_to(job, line, at, vectors);
+      for (int64_t phase = 0; phase < std::min(period, std::ssize(job.spans)); ++phase) {
+        scanner.scan(phase, period);
       }
     }
   }

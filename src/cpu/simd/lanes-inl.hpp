@@ -11,8 +11,12 @@
 #include <array>
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #include "cpu/element.hpp"
+
+/// For a lambda. Unless it is inlined early, GCC leaves what it captures in memory.
+#define TRANSOM_INLINED HWY_ATTR __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
 namespace transom::cpu::simd::HWY_NAMESPACE {
@@ -182,6 +186,16 @@ template <int kCount, class Step>
 HWY_INLINE void unrolled(const Step& step) {
 #pragma GCC unroll 64
   for (int at = 0; at < kCount; ++at) step(at);
+}
+
+/// Like `unrolled`, but with constants for steps, so that an array which lives across loops and
+/// branches stays in registers too. That needs `step` to be TRANSOM_INLINED.
+template <int kCount, class Step>
+HWY_INLINE void expanded(const Step& step) {
+  [&]<int... kAt>(std::integer_sequence<int, kAt...>) TRANSOM_INLINED {
+    (step(std::integral_constant<int, kAt>()), ...);
+  }
+  (std::make_integer_sequence<int, kCount>());
 }
 
 /// Calls `step(at)` for pieces of `width` that cover [0, size). The last one steps back to overlap

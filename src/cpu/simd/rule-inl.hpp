@@ -8,15 +8,11 @@
 
 #include <bit>
 #include <cstring>
-#include <utility>
 
 #include "core/window.hpp"
 #include "cpu/simd/lookahead.hpp"
 #include "cpu/simd/reducers-inl.hpp"
 #include "cpu/simd/rule.hpp"
-
-/// For a lambda. Unless it is inlined early, GCC leaves what it captures in memory.
-#define TRANSOM_INLINED HWY_ATTR __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
 namespace transom::cpu::simd::HWY_NAMESPACE {
@@ -31,16 +27,6 @@ inline constexpr int64_t kWidth = kLanes<float>;
 
 // Older targets gain too little from it for the time that it takes to compile.
 inline constexpr bool kUnrollsFully = HWY_ARCH_ARM_A64 || HWY_MAX_BYTES >= 32;
-
-/// Like `unrolled`, but with constants for steps, so that an array which lives across loops and
-/// branches stays in registers too. That needs `step` to be TRANSOM_INLINED.
-template <int kCount, class Step>
-HWY_INLINE void expanded(const Step& step) {
-  [&]<int... kAt>(std::integer_sequence<int, kAt...>) TRANSOM_INLINED {
-    (step(std::integral_constant<int, kAt>()), ...);
-  }
-  (std::make_integer_sequence<int, kCount>());
-}
 
 /// The fold of some taps. The compiler drops the label where a rule makes no use of it.
 struct Partial {

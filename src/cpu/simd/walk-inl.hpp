@@ -62,18 +62,6 @@ HWY_INLINE void for_each_window(const Fold& job, const Visit& visit) {
   }
 }
 
-/// Where the vectors of a piece are. Those of a run shorter than a piece overlap.
-template <class R, bool kIsWhole>
-struct Piece {
-  std::array<int64_t, kUnroll> offsets{};
-
-  explicit Piece(int64_t run) {
-    const int64_t last = std::max<int64_t>(run - R::kWidth, 0);
-    unrolled<kUnroll>([&](int v) { offsets[v] = std::min(v * R::kWidth, last); });
-  }
-  HWY_INLINE int64_t operator[](int v) const { return kIsWhole ? v * R::kWidth : offsets[v]; }
-};
-
 }  // namespace transom::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
