@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstddef>
-#include <memory>
 #include <span>
 
 namespace transom::cpu {
@@ -14,21 +14,23 @@ namespace {
 
 constexpr std::size_t kHugePage = std::size_t{2} << 20U;
 
-/// The whole pages of a size within some memory.
-std::span<std::byte> pages_in(std::span<std::byte> memory, std::size_t page) {
-  void* first = memory.data();
-  std::size_t space = memory.size();
-  if (std::align(page, page, first, space) == nullptr) return {};
-  return {static_cast<std::byte*>(first), space - space % page};
+std::size_t page_bytes() {
+  static const auto kBytes = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  return kBytes;
 }
 
-/// Maps small pages in one call rather than a fault each, unless they seem to be mapped already.
+/// What is left of some memory from the start of its first whole page of a size.
+std::span<std::byte> from_first_page(std::span<std::byte> memory, std::size_t page) {
+  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(memory.data()) % page;
+  return memory.subspan(std::min(skipped, memory.size()));
+}
+
+/// Maps pages in one call rather than a fault each, unless they seem to be mapped already.
 void populate([[maybe_unused]] std::span<std::byte> memory) {
 #ifdef MADV_POPULATE_WRITE
-  static const auto kPage = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  const std::span<std::byte> pages = pages_in(memory, kPage);
+  const std::span<std::byte> pages = from_first_page(memory, page_bytes());
   unsigned char residence = 0;
-  if (!pages.empty() && mincore(pages.data(), kPage, &residence) == 0 && (residence & 1U) == 0) {
+  if (!pages.empty() && mincore(pages.data(), 1, &residence) == 0 && (residence & 1U) == 0) {
     madvise(pages.data(), pages.size(), MADV_POPULATE_WRITE);
   }
 #endif
@@ -40,10 +42,11 @@ void populate([[maybe_unused]] std::span<std::byte> memory) {
 void advise_huge_pages(void* data, std::int64_t bytes) {
   const std::span memory(static_cast<std::byte*>(data), static_cast<std::size_t>(bytes));
   if (memory.size() < 2 * kHugePage) return;
-  const std::span<std::byte> huge = pages_in(memory, kHugePage);
+  // Up to the last byte, since a new mapping often ends with a huge page.
+  const std::span<std::byte> huge = from_first_page(memory, kHugePage);
   madvise(huge.data(), huge.size(), MADV_HUGEPAGE);
-  populate({memory.begin(), memory.begin() + (huge.data() - memory.data())});
-  populate(memory.subspan(huge.data() - memory.data() + huge.size()));
+  populate(memory.first(memory.size() - huge.size()));
+  populate(huge.last(huge.size() % kHugePage));
 }
 #else
 void advise_huge_pages(void* /*data*/, std::int64_t /*bytes*/) {}

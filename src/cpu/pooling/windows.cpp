@@ -42,6 +42,10 @@ std::optional<Verdict> decline_unless_float_pooling(const Problem& problem) {
   if (!is_floating(problem.dtype) || problem.dtype == DType::Float64) {
     return Verdict::declined("its lanes are float32");
   }
+  if (std::ranges::all_of(problem.axes, &Axis::copies) && !problem.has_indices() &&
+      problem.divisor_override == 0) {
+    return Verdict::declined("it is only a copy");
+  }
   double padded_plane = 1;
   for (const Axis& axis : problem.axes) {
     if (may_have_empty_window(axis)) return Verdict::declined("a window may lie wholly in padding");

@@ -100,6 +100,14 @@ HWY_NOINLINE HWY_FLATTEN void transpose_as(const Transposition& job) {
 
 template <class From, class To>
 HWY_INLINE void convert_run(const From* HWY_RESTRICT from, To* HWY_RESTRICT to, int64_t run) {
+  if constexpr (std::is_same_v<From, To>) {
+    // The library can write whole cache lines without reading them first.
+    constexpr int64_t kLongRun = 16384 / sizeof(To);
+    if (run >= kLongRun) {
+      std::memcpy(to, from, run * sizeof(To));
+      return;
+    }
+  }
   if constexpr (std::is_same_v<Builtin<From>, Builtin<To>>) {
     if (run >= kLanes<To>) {
       return cover(run, kLanes<To>, [&](int64_t at) HWY_ATTR { store(load(from + at), to + at); });
