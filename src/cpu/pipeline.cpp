@@ -53,6 +53,11 @@ Pipeline::Reach Pipeline::reach_of(const Region& tile) {
           mark_used(windows, tile.range(axis), scratch_[Scratch::kUsedDepths + axis]);
     }
   }
+  // A row that is shorter than a vector could not be folded where it lies.
+  const int64_t room = route_.problem.source_size(core::kWidth) - reach.region.first[kX];
+  const int64_t least = core::ceil_div(route_.width, tile.size[kChannel]);
+  if (route_.folds_width() && least <= room)
+    reach.region.size[kX] = std::max(reach.region.size[kX], least);
   return reach;
 }
 

@@ -1,6 +1,7 @@
 // The plan of a separable problem: which axes are folded, in what order, and by what method.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -35,6 +36,9 @@ struct Route {
   /// Whether folds read and write the tensors' dtype, rather than a converted copy.
   [[nodiscard]] bool folds_dtype() const {
     return lanes == problem.dtype || is_floating(problem.dtype);
+  }
+  [[nodiscard]] bool folds_width() const {
+    return std::ranges::count(stages, core::kWidth, &Stage::axis) > 0;
   }
   [[nodiscard]] DType label_dtype() const {
     return size_of(lanes) == 8 ? DType::Int64 : DType::Int32;
