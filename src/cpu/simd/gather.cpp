@@ -12,6 +12,9 @@ HWY_BEFORE_NAMESPACE();
 namespace transom::cpu::simd::HWY_NAMESPACE {
 namespace {
 
+// Pixels may be far apart, so each visit to one should take several cache lines.
+constexpr int kLongPiece = 8;
+
 template <Rule kRule, class T, From kFrom, int kPlanes = 1, int kCount>
 HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> pieces) {
   constexpr bool kIsStaged = kFrom == From::Scratch;
@@ -25,6 +28,7 @@ HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> 
   const int64_t labels_at = job.labels_at;
   const int64_t ahead = job.ahead;
   const int64_t plane_step = job.plane_steps.source;
+  constexpr bool kAlternates = std::is_same_v<Source, BFloat16> && kCount == kLongPiece;
   constexpr int kFolds = kPlanes * kCount;
 
   const auto fold = [&](const Target& to, std::span<const Tap> taps, int64_t piece) HWY_ATTR {
@@ -45,6 +49,9 @@ HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> 
               hn::Eq(load_labels(from + labels_at), hn::Set(kLabels, to.window.label + tap.label)));
           folds[v].value = is_first ? hn::IfThenElseZero(is_match, load(from))
                                     : add_where(is_match, folds[v].value, load(from));
+        } else if constexpr (kAlternates) {
+          const Floats next = load_alternate(plane(0) + v / 2 * 2 * kWidth, v % 2);
+          folds[v].value = is_first ? next : join_values<kRule>(folds[v].value, next);
         } else if constexpr (kFrom == From::Pairs) {
           const auto half = [&](int parity) HWY_ATTR -> Partial {
             return {load_alternate(from, parity), hn::Set(kLabels, tap.label + parity)};
@@ -64,7 +71,7 @@ HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> 
       take(taps.front(), true);
       for (const Tap& tap : taps.subspan(1)) take(tap, false);
     }
-    writer.write(folds, to, pieces, piece);
+    writer.template write<kAlternates>(folds, to, pieces, piece);
   };
   for_each_line<kPlanes>(job, [&](const Target& line) HWY_ATTR {
     Target place = line;
@@ -104,8 +111,9 @@ void gather_from(const Gather& job) {
       return gather_in_bundles<kRule, T, kFrom>(job);
   }
   if constexpr (kUnrollsFully && kFrom == From::Tensor && !has_labels(kRule)) {
-    // Pixels may be far apart, so each visit to one should take several cache lines.
-    if (job.run % (8 * kWidth) == 0) return gather_as<kRule, T, kFrom>(job, Pieces<8>(job.run));
+    if (job.run % (kLongPiece * kWidth) == 0) {
+      return gather_as<kRule, T, kFrom>(job, Pieces<kLongPiece>(job.run));
+    }
   }
   dispatch_pieces(job.run, [&](auto pieces) HWY_ATTR { gather_as<kRule, T, kFrom>(job, pieces); });
 }

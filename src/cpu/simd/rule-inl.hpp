@@ -175,6 +175,18 @@ HWY_INLINE void put_values(Access access, Floats values, T* to) {
   }
 }
 
+/// The inverse of `load_alternate`, which for bfloat16 takes no shuffle either.
+template <Rule kRule>
+HWY_INLINE void put_alternate(Floats even, Floats odd, BFloat16* to) {
+  const Tag<std::uint16_t> d;
+  const auto bits = [](Floats values) HWY_ATTR {
+    return hn::BitCast(Tag<std::uint32_t>(),
+                       kRule == Rule::Sum ? rounded_to_upper_half(values) : values);
+  };
+  const auto lower = hn::BitCast(d, hn::ShiftRight<16>(bits(even)));
+  store(hn::OddEven(hn::BitCast(d, bits(odd)), lower), reinterpret_cast<std::uint16_t*>(to));
+}
+
 /// Indices of `bytes` each. An int64 is cut to its lower half.
 template <class Access>
 HWY_INLINE Labels get_indices(Access access, const std::byte* from, int bytes) {

@@ -24,51 +24,75 @@ HWY_INLINE Partial doubled(Partial shares, int half) {
           hn::Sub(hn::BitCast(kLabels, labels), hn::And(lanes, hn::Set(kLabels, 1)))};
 }
 
+/// Gives the outputs' gradients to the taps of their windows.
 template <Rule kRule, class T, int kStride, int kCount>
-HWY_NOINLINE HWY_FLATTEN void spread_as(const Gather& shared, const Pieces<kCount> pieces) {
-  const Gather job = shared;  // Vector stores may alias anything, and would force reloads.
-  const auto read = [&](const Target& from, int64_t at) HWY_ATTR -> Partial {
-    const Floats gradient = load(static_cast<const T*>(job.source) + from.result + at);
+class Spreader {
+ public:
+  Spreader(const Gather& job, Pieces<kCount> pieces) : job_(job), pieces_(pieces) {}
+
+  HWY_INLINE void spread(const Target& from, std::span<const Tap> taps, int64_t piece) const {
+    std::array<Partial, kCount> shares;
+    unrolled<kCount>([&](int v) HWY_ATTR { shares[v] = read(from, piece + pieces_[v]); });
     if constexpr (kRule == Rule::Sum) {
-      return {hn::Div(gradient, hn::Set(kFloats, from.window.divisor)), hn::Zero(kLabels)};
-    } else {
-      Labels origin = hn::Set(kLabels, from.window.label);
-      if (job.columns.origins != nullptr) origin = hn::Add(origin, load(job.columns.origins + at));
-      const std::byte* const indices = job.indices + (from.index + at) * job.index_bytes;
-      return {gradient, hn::Sub(get_indices(Whole(), indices, job.index_bytes), origin)};
+      with_division(from.window.divisor, nullptr, [&](const auto& divide) HWY_ATTR {
+        unrolled<kCount>([&](int v) HWY_ATTR { shares[v].value = divide(shares[v].value, 0); });
+      });
     }
-  };
-  const auto write = [](Partial share, const Tap& tap, T* to) HWY_ATTR {
-    if constexpr (kRule == Rule::Sum) {
-      put_values<Rule::Sum>(Whole(), share.value, to);
-    } else {
-      const auto won = hn::RebindMask(kFloats, hn::Eq(share.label, hn::Set(kLabels, tap.label)));
-      store_exact(hn::IfThenElseZero(won, share.value), to);
+    T* const window = static_cast<T*>(job_.result) + from.window.offset + kStride * piece;
+    for (const Tap& tap : taps) {
+      unrolled<kCount>([&](int v) HWY_ATTR {
+        write(shares[v], tap.label, window + tap.offset + kStride * pieces_[v]);
+      });
     }
-  };
+  }
+
+ private:
+  // Only what has been divided needs rounding.
+  static constexpr Rule kRounding = kRule == Rule::Sum ? Rule::Sum : Rule::Max;
+
+  [[nodiscard]] HWY_INLINE Partial read(const Target& from, int64_t at) const {
+    const Floats gradient = load(static_cast<const T*>(job_.source) + from.result + at);
+    if constexpr (kRule == Rule::Sum) return {gradient, hn::Zero(kLabels)};
+    Labels origin = hn::Set(kLabels, from.window.label);
+    if (job_.columns.origins != nullptr) origin = hn::Add(origin, load(job_.columns.origins + at));
+    const std::byte* const indices = job_.indices + (from.index + at) * job_.index_bytes;
+    return {gradient, hn::Sub(get_indices(Whole(), indices, job_.index_bytes), origin)};
+  }
+
+  static HWY_INLINE Floats share_of(Partial share, int32_t label) {
+    if constexpr (kRule == Rule::Sum) return share.value;
+    const auto won = hn::RebindMask(kFloats, hn::Eq(share.label, hn::Set(kLabels, label)));
+    return hn::IfThenElseZero(won, share.value);
+  }
+
+  static HWY_INLINE void write(Partial share, int32_t label, T* to) {
+    if constexpr (kStride == 1) {
+      put_values<kRounding>(Whole(), share_of(share, label), to);
+    } else if constexpr (std::is_same_v<T, BFloat16>) {
+      put_alternate<kRounding>(share_of(share, label), share_of(share, label + 1), to);
+    } else {
+      unrolled<2>([&](int half) HWY_ATTR {
+        put_values<kRounding>(Whole(), share_of(doubled(share, half), label), to + half * kWidth);
+      });
+    }
+  }
+
+  Gather job_;  // Vector stores may alias anything, and would force reloads.
+  Pieces<kCount> pieces_;
+};
+
+template <Rule kRule, class T, int kStride, int kCount>
+HWY_NOINLINE HWY_FLATTEN void spread_as(const Gather& job, const Pieces<kCount> pieces) {
+  const Spreader<kRule, T, kStride, kCount> spreader(job, pieces);
+  const Gather::Loop loop = job.loops[2];
+  const auto shapes = job.shapes;
   for_each_line(job, [&](const Target& line) HWY_ATTR {
-    for (int64_t at = 0; at < std::ssize(job.loops[2].reaches); ++at) {
-      const Target from = line.plus(job.loops[2], at);
-      const std::span<const Tap> all = job.shapes[from.window.shape];
-      for (std::size_t first = 0; first < all.size(); first += kTapsAtOnce) {
-        const std::span<const Tap> taps =
-            all.subspan(first, std::min(kTapsAtOnce, all.size() - first));
-        pieces.for_each([&](int64_t piece) HWY_ATTR {
-          std::array<Partial, kCount * kStride> shares;
-          unrolled<kCount>([&](int v) HWY_ATTR {
-            const Partial share = read(from, piece + pieces[v]);
-            unrolled<kStride>([&](int half) HWY_ATTR {
-              shares[v * kStride + half] = kStride == 2 ? doubled(share, half) : share;
-            });
-          });
-          T* const window = static_cast<T*>(job.result) + from.window.offset + kStride * piece;
-          for (const Tap& tap : taps) {
-            unrolled<kCount * kStride>([&](int v) HWY_ATTR {
-              const int64_t lane = kStride * pieces[v / kStride] + v % kStride * kWidth;
-              write(shares[v], tap, window + tap.offset + lane);
-            });
-          }
-        });
+    for (int64_t at = 0; at < std::ssize(loop.reaches); ++at) {
+      const Target from = line.plus(loop, at);
+      for (std::span<const Tap> rest = shapes[from.window.shape]; !rest.empty();) {
+        const std::span<const Tap> taps = rest.first(std::min(kTapsAtOnce, rest.size()));
+        pieces.for_each([&](int64_t piece) HWY_ATTR { spreader.spread(from, taps, piece); });
+        rest = rest.subspan(taps.size());
       }
     }
   });
@@ -76,8 +100,10 @@ HWY_NOINLINE HWY_FLATTEN void spread_as(const Gather& shared, const Pieces<kCoun
 
 template <Rule kRule, class T>
 void spread_by(const Gather& job) {
-  if (job.from == From::Pairs) return spread_as<kRule, T, 2>(job, Pieces<2>(job.run));
-  dispatch_pieces(job.run, [&](auto pieces) HWY_ATTR { spread_as<kRule, T, 1>(job, pieces); });
+  dispatch_pieces(job.run, [&](auto pieces) HWY_ATTR {
+    job.from == From::Pairs ? spread_as<kRule, T, 2>(job, pieces)
+                            : spread_as<kRule, T, 1>(job, pieces);
+  });
 }
 
 }  // namespace
