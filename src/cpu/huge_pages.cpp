@@ -53,10 +53,15 @@ void advise_huge_pages(void* /*data*/, std::int64_t /*bytes*/) {}
 #endif
 
 void advise_huge_pages(const core::Problem& problem, const Buffers& buffers) {
-  const std::int64_t elements = problem.result_elements();
-  advise_huge_pages(buffers.result, elements * size_of(problem.dtype));
+  const auto advise = [&](void* data, DType dtype, const core::Strides& strides) {
+    const auto [z, y, x] = strides.axis;
+    // A reversed tensor lies partly before its address.
+    if (std::min({strides.batch, strides.plane, z, y, x, strides.inner}) < 0) return;
+    advise_huge_pages(data, problem.result_elements() * size_of(dtype));
+  };
+  advise(buffers.result, problem.dtype, problem.result);
   if (problem.has_indices() && !problem.is_backward()) {
-    advise_huge_pages(buffers.indices, elements * size_of(problem.index_dtype));
+    advise(buffers.indices, problem.index_dtype, problem.indices);
   }
 }
 

@@ -8,7 +8,8 @@
 
 namespace transom::cpu {
 
-/// Asks for huge pages under a large buffer, where the system gives them only on request.
+/// Asks for huge pages under a large buffer, where the system gives them only on request, and maps
+/// the small pages at its ends.
 void advise_huge_pages(void* data, std::int64_t bytes);
 
 /// The same, for what a window problem writes.

@@ -40,6 +40,8 @@ class Spreader {
     }
     T* const window = static_cast<T*>(job_.result) + from.window.offset + kStride * piece;
     for (const Tap& tap : taps) {
+      if (job_.ahead != 0)
+        fetch_lines(window + tap.offset, job_.ahead, kStride * kCount * kWidth * sizeof(T));
       unrolled<kCount>([&](int v) HWY_ATTR {
         write(shares[v], tap.label, window + tap.offset + kStride * pieces_[v]);
       });

@@ -25,7 +25,6 @@ HWY_INLINE void advance(T*& row, int64_t pitch) {
 template <Rule kRule, bool kIsGradient, class T>
 class Band {
  public:
-  // NOLINTNEXTLINE(*-member-init): the rest are set by `move_to`.
   HWY_INLINE explicit Band(const Stencil& job) : job_(job) {}
 
   /// Returns how many rows of the result it has.
@@ -201,11 +200,11 @@ class Band {
   }
 
   const Stencil& job_;
-  const T* source_;  // The first row that is not padding.
-  T* result_;
-  int64_t results_;
-  unsigned padding_;  // A bit for each row.
-  const float* factors_;
+  const T* source_ = nullptr;  // The first row that is not padding.
+  T* result_ = nullptr;
+  int64_t results_ = 0;
+  unsigned padding_ = 0;  // A bit for each row.
+  const float* factors_ = nullptr;
 };
 
 template <Rule kRule, bool kIsGradient, class T>
