@@ -31,6 +31,9 @@ Range part_of(Range whole, std::int64_t parts, std::int64_t part) {
 struct alignas(64) Share {
   std::atomic<std::int64_t> taken = 0;
   std::atomic<std::int64_t> stolen = 0;
+
+  /// Looks first, which spares the owner's cache line a write.
+  bool take(std::int64_t ranges) { return taken < ranges && taken.fetch_add(1) < ranges; }
 };
 
 struct Job {
@@ -51,7 +54,7 @@ void drain(Job& job, std::int64_t thread) noexcept {
     for (std::int64_t turn = 0; turn < threads; ++turn) {
       const std::int64_t owner = (thread + turn) % threads;
       Share& share = job.shares[owner];
-      for (std::int64_t next = 0; share.taken < ranges && share.taken++ < ranges; ++next) {
+      for (std::int64_t next = 0; share.take(ranges); ++next) {
         const Range range = part_of(part_of({0, job.items}, threads, owner), ranges,
                                     turn == 0 ? next : ranges - ++share.stolen);
         job.body(range.first, range.last, job.state);

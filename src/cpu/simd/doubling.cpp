@@ -63,7 +63,7 @@ class Doubler {
       read(row, result + taps_ - 1, runs);
       Vectors rests;
       each([&](auto v) TRANSOM_INLINED { rests[v] = runs[v]; });
-      expanded<kLevels>([&](auto level) TRANSOM_INLINED {
+      with_constants<kLevels>([&](auto level) TRANSOM_INLINED {
         constexpr int kLength = 1 << level;
         if ((taps_ & (kLength - 1)) == 0) {
           each([&](auto v) TRANSOM_INLINED { rests[v] = runs[v]; });

@@ -15,8 +15,15 @@
 
 #include "cpu/element.hpp"
 
-/// For a lambda. Unless it is inlined early, GCC leaves what it captures in memory.
+// Unless a lambda is inlined early, GCC leaves what it captures in memory. But a sanitizer would
+// take minutes over one function that holds a whole unrolled kernel.
+#if HWY_IS_DEBUG_BUILD || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define TRANSOM_EXPANDS 0
+#define TRANSOM_INLINED HWY_ATTR __attribute__((noinline))
+#else
+#define TRANSOM_EXPANDS 1
 #define TRANSOM_INLINED HWY_ATTR __attribute__((always_inline))
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace transom::cpu::simd::HWY_NAMESPACE {
@@ -188,14 +195,26 @@ HWY_INLINE void unrolled(const Step& step) {
   for (int at = 0; at < kCount; ++at) step(at);
 }
 
-/// Like `unrolled`, but with constants for steps, so that an array which lives across loops and
-/// branches stays in registers too. That needs `step` to be TRANSOM_INLINED.
+/// Calls `step` with each constant below `kCount`.
 template <int kCount, class Step>
-HWY_INLINE void expanded(const Step& step) {
+HWY_INLINE void with_constants(const Step& step) {
   [&]<int... kAt>(std::integer_sequence<int, kAt...>) TRANSOM_INLINED {
     (step(std::integral_constant<int, kAt>()), ...);
   }
   (std::make_integer_sequence<int, kCount>());
+}
+
+/// Like `unrolled`, but so early that an array which lives across loops and branches stays in
+/// registers too. That needs `step` to be TRANSOM_INLINED.
+template <int kCount, class Step>
+HWY_INLINE void expanded(const Step& step) {
+  // Instrumented or emulated, so many copies would take minutes to compile.
+  if constexpr (!TRANSOM_EXPANDS || HWY_TARGET == HWY_EMU128) {
+#pragma GCC unroll 1
+    for (int at = 0; at < kCount; ++at) step(at);
+  } else {
+    with_constants<kCount>(step);
+  }
 }
 
 /// Calls `step(at)` for pieces of `width` that cover [0, size). The last one steps back to overlap

@@ -48,7 +48,9 @@ class Band {
     for (int64_t x = width.first; x < width.last;) {
       if (kHasRoomForPairs && job_.takes_pairs && x + 2 * step <= width.last &&
           is_inside(x, 2 * step)) {
-        cover(step, kWidth, [&](int64_t at) TRANSOM_INLINED { pool_pair(x + at); });
+        cover(step, kWidth, [&](int64_t at) TRANSOM_INLINED {
+          if constexpr (kHasRoomForPairs) pool_pair(x + at);
+        });
         x += 2 * step;
       } else {
         pool_vector(std::min(x, width.last - kWidth));
@@ -68,22 +70,24 @@ class Band {
            x - width.before + (width.taps - 1) * width.tap_step + results <= width.sources;
   }
 
-  HWY_INLINE void pool_vector(int64_t x) const {
+  TRANSOM_INLINED void pool_vector(int64_t x) const {
     Folds folds;
     const int64_t first = x - job_.width.before;
     const int64_t taps = job_.width.taps;
-    if (!is_inside(x, kWidth)) {
-      kUnrollsFully&& padding_ == 0 ? fold_across<true, false>(folds, first, taps)
-                                    : fold_across<true, true>(folds, first, taps);
+    if constexpr (!kUnrollsFully) {
+      fold_across<true, true>(folds, first, taps);
+    } else if (is_inside(x, kWidth)) {
+      padding_ == 0 ? fold_across<false, false>(folds, first, taps)
+                    : fold_across<false, true>(folds, first, taps);
     } else {
-      kUnrollsFully&& padding_ == 0 ? fold_across<false, false>(folds, first, taps)
-                                    : fold_across<false, true>(folds, first, taps);
+      padding_ == 0 ? fold_across<true, false>(folds, first, taps)
+                    : fold_across<true, true>(folds, first, taps);
     }
     finish(folds, x);
   }
 
   /// Two vectors a tap apart, whose windows share all but a column each.
-  HWY_INLINE void pool_pair(int64_t x) const {
+  TRANSOM_INLINED void pool_pair(int64_t x) const {
     Folds left;
     Folds right;
     padding_ == 0 ? fold_pair<false>(left, right, x) : fold_pair<true>(left, right, x);
@@ -92,7 +96,7 @@ class Band {
   }
 
   template <bool kIsPadded>
-  HWY_INLINE void fold_pair(Folds& left, Folds& right, int64_t x) const {
+  TRANSOM_INLINED void fold_pair(Folds& left, Folds& right, int64_t x) const {
     const Stencil::Axis& width = job_.width;
     const int64_t first = x - width.before;
     fold_across<false, kIsPadded>(right, first + width.tap_step, width.taps - 1);
@@ -103,7 +107,7 @@ class Band {
   }
 
   template <bool kAtEnd, bool kIsPadded>
-  HWY_INLINE void fold_across(Folds& folds, int64_t position, int64_t taps) const {
+  TRANSOM_INLINED void fold_across(Folds& folds, int64_t position, int64_t taps) const {
     take<true, kAtEnd, kIsPadded>(folds, position);
     while (--taps > 0) {
       position += job_.width.tap_step;
@@ -114,7 +118,7 @@ class Band {
   /// Folds in the tap at `position` of each row. At an end, the load stays inside the row, and its
   /// lanes move over to make room for the padding.
   template <bool kIsFirst, bool kAtEnd, bool kIsPadded>
-  HWY_INLINE void take(Folds& folds, int64_t position) const {
+  TRANSOM_INLINED void take(Folds& folds, int64_t position) const {
     const int64_t at =
         kAtEnd ? std::clamp<int64_t>(position, 0, job_.width.sources - kWidth) : position;
     const Labels moved = hn::Add(hn::Iota(kLabels, 0), hn::Set(kLabels, position - at));
@@ -142,7 +146,7 @@ class Band {
     });
   }
 
-  HWY_INLINE void finish(Folds& folds, int64_t x) const {
+  TRANSOM_INLINED void finish(Folds& folds, int64_t x) const {
     if constexpr (kIsGradient) {
       expanded<kStencilRows>([&](auto row) TRANSOM_INLINED {
         folds[row] = hn::Mul(folds[row], hn::Set(kFloats, factors_[row]));
@@ -165,21 +169,20 @@ class Band {
   }
 
   template <int kTaps>
-  static HWY_INLINE void fold_down(Folds& folds) {
+  static TRANSOM_INLINED void fold_down(Folds& folds) {
     // Two windows share all but a row each.
     expanded<(kStencilRows + 2 - kTaps) / 2>([&](auto pair) TRANSOM_INLINED {
-      constexpr int kRow = 2 * pair;
-      Floats shared = folds[kRow + 1];
-      expanded<kTaps - 2>([&](auto t) TRANSOM_INLINED {
-        shared = join_values<kRule>(shared, folds[kRow + 2 + t]);
-      });
-      folds[kRow] = join_values<kRule>(folds[kRow], shared);
-      if constexpr (kRow + kTaps < kStencilRows)
-        folds[kRow + 1] = join_values<kRule>(shared, folds[kRow + kTaps]);
+      const int row = 2 * pair;
+      Floats shared = folds[row + 1];
+      expanded<kTaps - 2>(
+          [&](auto t) TRANSOM_INLINED { shared = join_values<kRule>(shared, folds[row + 2 + t]); });
+      folds[row] = join_values<kRule>(folds[row], shared);
+      if (row + kTaps < kStencilRows)
+        folds[row + 1] = join_values<kRule>(shared, folds[row + kTaps]);
     });
   }
 
-  HWY_INLINE void write(const Folds& folds, int64_t x) const {
+  TRANSOM_INLINED void write(const Folds& folds, int64_t x) const {
     constexpr bool kDivides = kRule == Rule::Sum && !kIsGradient;
     const Floats divisors = kDivides ? load(job_.width.factors + x) : hn::Zero(kFloats);
     T* to = result_ + x;
