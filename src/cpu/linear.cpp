@@ -63,7 +63,9 @@ class Linear final : public core::Program {
         dense_copy(buffers.source, product_.source, rows, scratch[Scratch::kValues], scratch),
         packed, count * pitch_);
     const bool is_dense = product_.weight.column == 1;
-    const int64_t band_rows = is_dense ? features.last - features.first : kBandRows;
+    const int64_t band_rows = !is_dense  ? kBandRows
+                              : streams_ ? features.last - features.first
+                                         : kPanelRows;
     for (int64_t first = features.first; first < features.last; first += band_rows) {
       const Range band{first, std::min(first + band_rows, features.last)};
       const int64_t pitch = is_dense ? product_.weight.row : pitch_;
@@ -71,7 +73,7 @@ class Linear final : public core::Program {
           is_dense ? static_cast<const T*>(buffers.weight) + first * pitch
                    : reinterpret_cast<const T*>(dense_copy(buffers.weight, product_.weight, band,
                                                            scratch[Scratch::kValues], scratch));
-      // A panel's rows are far apart, so that each carries on where one of the last panel's ended.
+      // A band's panels interleave, so each row carries on where one of the last panel's ended.
       const int64_t panels = core::ceil_div<int64_t>(band.last - first, kPanelRows);
       for (int64_t n = first; n < first + panels; ++n) {
         std::array<Builtin<T>, simd::kMostDotRows * kPanelRows> sums;  // NOLINT(*-member-init)
@@ -82,7 +84,7 @@ class Linear final : public core::Program {
                    .weights = weights + (n - first) * pitch,
                    .weight_pitch = panels * pitch,
                    .weight_rows = static_cast<int>(core::ceil_div(band.last - n, panels)),
-                   .next_panel = pitch,
+                   .next_panel = (panels > 1 ? 1 : kPanelRows) * pitch,
                    .length = product_.in_features,
                    .sums = sums.data()});
         write<T>(buffers, rows, {n, band.last}, panels, sums.data());
@@ -110,6 +112,8 @@ class Linear final : public core::Program {
 
   DType dtype_;
   Product product_;
+  // Weights that are in the cache are quicker to take in order.
+  bool streams_ = product_.out_features * product_.in_features > kCachedBytes / size_of(dtype_);
   // One more unit of padding keeps rows whose length is a power of two out of each other's way.
   int64_t pitch_ = round_up(product_.in_features + 1, simd::kDotPadding);
 };

@@ -20,7 +20,7 @@ constexpr int kBlockRows = 4;
 // So much of each weight row stays in the first-level cache while all the blocks of input pass.
 constexpr int64_t kChunkBytes = 2048;
 // Few rows of input take the weights in one go, and fetch this far ahead.
-constexpr int64_t kAheadBytes = 1024;
+constexpr int64_t kAheadBytes = 512;
 constexpr bool kHas32Registers = HWY_ARCH_ARM_A64 || HWY_MAX_BYTES == 64;
 
 /// Multiplies in float32 or float64 lanes. A step takes two vectors of them.
