@@ -21,9 +21,6 @@ inline bool is_global(const core::Axis& axis) {
          axis.pad_before == 0;
 }
 
-/// A window can step over the whole input only if its taps are further apart than that is long.
-inline bool may_have_empty_window(const core::Axis& axis) { return axis.dilation > axis.in; }
-
 /// Where output o's window starts, padding included.
 inline std::int64_t origin_of(const core::Axis& axis, std::int64_t o) {
   return slides(axis) ? o * axis.stride - axis.pad_before : core::window(axis, o).start;

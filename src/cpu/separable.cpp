@@ -83,7 +83,7 @@ Verdict judge(const Problem& problem) {
     return Verdict::declined("nearest copies elements");
   }
   if (problem.dtype == DType::UInt64) return Verdict::declined("it has no lanes for uint64");
-  if (std::ranges::any_of(problem.axes, may_have_empty_window)) {
+  if (std::ranges::any_of(problem.axes, &core::Axis::may_have_empty_window)) {
     return Verdict::declined("a window may lie wholly in padding");
   }
   const int64_t plane = volume(source_sizes(problem)) / problem.planes / problem.inner;

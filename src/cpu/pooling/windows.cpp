@@ -48,7 +48,8 @@ std::optional<Verdict> decline_unless_float_pooling(const Problem& problem) {
   }
   double padded_plane = 1;
   for (const Axis& axis : problem.axes) {
-    if (may_have_empty_window(axis)) return Verdict::declined("a window may lie wholly in padding");
+    if (axis.may_have_empty_window())
+      return Verdict::declined("a window may lie wholly in padding");
     padded_plane *= static_cast<double>(axis.in) + 2 * static_cast<double>(axis.span() - 1) +
                     static_cast<double>(axis.stride - 1);
   }

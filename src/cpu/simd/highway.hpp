@@ -9,6 +9,9 @@
 
 #include "cpu/simd/target.hpp"
 
+// Its assertions, which Debug and sanitizer builds switch on, would need its library too.
+#define HWY_IS_DEBUG_BUILD 0
+
 // The routines keep vectors in arrays and structs, which scalable targets such as SVE forbid.
 #define HWY_BROKEN_EMU128 0
 #if defined(__x86_64__)
