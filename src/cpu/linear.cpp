@@ -85,6 +85,7 @@ class Linear final : public core::Program {
                    .weight_pitch = panels * pitch,
                    .weight_rows = static_cast<int>(core::ceil_div(band.last - n, panels)),
                    .next_panel = (panels > 1 ? 1 : kPanelRows) * pitch,
+                   .streams = streams_ && is_dense,
                    .length = product_.in_features,
                    .sums = sums.data()});
         write<T>(buffers, rows, {n, band.last}, panels, sums.data());

@@ -20,7 +20,8 @@ constexpr int kBlockRows = 4;
 // So much of each weight row stays in the first-level cache while all the blocks of input pass.
 constexpr int64_t kChunkBytes = 2048;
 // Few rows of input take the weights in one go, and fetch this far ahead.
-constexpr int64_t kAheadBytes = 512;
+constexpr int64_t kCachedAheadBytes = 512;
+constexpr int64_t kStreamedAheadBytes = 2048;
 constexpr bool kHas32Registers = HWY_ARCH_ARM_A64 || HWY_MAX_BYTES == 64;
 
 /// Multiplies in float32 or float64 lanes. A step takes two vectors of them.
@@ -118,6 +119,7 @@ class Panel {
   void run() {
     const bool are_few = job_.rows <= (kHas32Registers ? kBlockRows : 2);
     const int64_t chunk = are_few ? whole_ : kChunkBytes / sizeof(T);
+    const int64_t ahead_bytes = job_.streams ? kStreamedAheadBytes : kCachedAheadBytes;
     for (int column = 0; column < job_.weight_rows; column += kGroupRows) {
       const int64_t next_rows = column + kGroupRows < job_.weight_rows
                                     ? kGroupRows * job_.weight_pitch
@@ -125,7 +127,7 @@ class Panel {
       for (int64_t k = 0; k < whole_; k += chunk) {
         const int64_t count = std::min(chunk, whole_ - k);
         // The next chunk is fetched meanwhile, or else the start of the next rows.
-        const int64_t ahead = are_few              ? kAheadBytes / sizeof(T)
+        const int64_t ahead = are_few              ? ahead_bytes / sizeof(T)
                               : k + count < whole_ ? chunk
                                                    : next_rows - k;
         multiply({column, k, k, count, ahead});
@@ -183,6 +185,7 @@ class Panel {
     const int64_t blocks = (job_.rows + kBlockRows - 1) / kBlockRows;
     const int64_t pace = (kStep<T> * sizeof(T) + blocks - 1) / blocks;
     const int64_t count = chunk.count;
+    const bool streams = job_.streams;
     const int last = std::min(chunk.column + kGroupRows, job_.weight_rows);
     for (int column = chunk.column; column < last; column += kWeights) {
       int64_t ahead = (chunk.ahead + first / kBlockRows * count / blocks) * sizeof(T);
@@ -194,8 +197,11 @@ class Panel {
       unrolled<kWeights>([&](int n) { rows[n] = rows_[column + n] + chunk.weight_k; });
       unrolled<kInputs * kWeights>([&](int at) HWY_ATTR { sums[at] = partial(at); });
       for (int64_t at = 0; at < count; at += kStep<T>, ahead += pace) {
-        unrolled<kWeights>(
-            [&](int n) { __builtin_prefetch(reinterpret_cast<const char*>(rows[n]) + ahead); });
+        unrolled<kWeights>([&](int n) {
+          const char* const next = reinterpret_cast<const char*>(rows[n]) + ahead;
+          // The second-level cache can wait for more lines at once than the first.
+          streams ? __builtin_prefetch(next, 0, 2) : __builtin_prefetch(next);
+        });
         unrolled<Arithmetic::kVectors>([&](int half) HWY_ATTR {
           std::array<Vector<T>, kWeights> weights;
           unrolled<kWeights>(

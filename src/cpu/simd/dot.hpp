@@ -26,6 +26,7 @@ struct Dots {
   std::int64_t weight_pitch;
   int weight_rows;
   std::int64_t next_panel;  // From `weights` to those of the next job.
+  bool streams;             // Whether the weights are too large for the cache.
   std::int64_t length;
   void* sums;  // Lanes, [rows][kPanelRows].
 };
