@@ -32,6 +32,8 @@ struct Strides {
   std::int64_t plane = 0;
   std::array<std::int64_t, 3> axis{};
   std::int64_t inner = 0;
+
+  bool operator==(const Strides&) const = default;
 };
 
 /// result[m, n] = sum over k of source[m, k] * weight[n, k], plus bias[m, n].

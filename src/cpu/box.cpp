@@ -161,6 +161,16 @@ Sizes result_sizes(const core::Problem& problem) {
           problem.inner};
 }
 
+Range source_range_of(const core::Problem& problem) {
+  const Sizes sizes = source_sizes(problem);
+  const Sizes strides = operands_of(problem, {}, 0).source.strides;
+  Range range{0, 1};
+  for (int dim = 0; dim < kDimCount; ++dim) {
+    (strides[dim] < 0 ? range.first : range.last) += (sizes[dim] - 1) * strides[dim];
+  }
+  return range;
+}
+
 Box allocate_box(Buffer& buffer, DType dtype, const Sizes& size, int64_t pitch) {
   const int64_t sheet = pitch * size[kY];
   const int64_t plane = sheet * size[kZ];

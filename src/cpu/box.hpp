@@ -81,6 +81,9 @@ inline bool moves_more_than(const core::Problem& problem, std::int64_t bytes) {
 Sizes source_sizes(const core::Problem& problem);
 Sizes result_sizes(const core::Problem& problem);
 
+/// The elements that one item of the source's batch lies within.
+Range source_range_of(const core::Problem& problem);
+
 /// A box in `buffer` that is dense but for its rows, which are `pitch` apart.
 Box allocate_box(Buffer& buffer, DType dtype, const Sizes& size, std::int64_t pitch);
 

@@ -14,6 +14,9 @@ core::Kernel stencil_kernel();
 /// gradients.
 core::Kernel pixelwise_kernel();
 
+/// The gradient of max pooling by small windows, in one pass over their one-byte offsets.
+core::Kernel claim_kernel();
+
 /// Pooling of planar data by wide windows, with their taps in the lanes, and its gradient as a
 /// fill.
 core::Kernel windowwise_kernel();

@@ -53,7 +53,7 @@ class Trial {
 
     std::optional<Array> winners;
     if (indices_) winners.emplace(*indices_).assign(expected_indices());
-    backward(winners ? winners->data() : nullptr);
+    backward(standard.result(), winners ? winners->data() : nullptr);
     if (winners) select(winners->data());
   }
 
@@ -77,10 +77,10 @@ class Trial {
                              indices_ ? &indices : nullptr);
   }
 
-  void backward(void* indices) {
+  void backward(const TensorSpec& output, void* indices) {
     SCOPED_TRACE("in the gradient");
-    const Array upstream =
-        random_.filled(random_.layout(case_.dtype, reference_.output_shape(), false));
+    const Array upstream = random_.filled(
+        random_.one_in(3) ? random_.layout(case_.dtype, output.shape, false) : output);
     const TensorSpec result =
         sometimes_other(Plan::backward(case_.op, input_.spec(), upstream.spec()).result());
     expect_from_every_kernel(
@@ -116,7 +116,7 @@ class RandomWindows : public KernelTest {
 
   /// Both kinds of pooling by one window, with drawn dtypes, layouts and values.
   static void run_window(const Dims& shape, const Dims& kernel, const Dims& stride,
-                         const Dims& padding) {
+                         const Dims& padding, std::optional<Indices> indices = {}) {
     const int rank = kernel.size();
     for (int seed = 0; seed < rounds(8) && !HasFailure(); ++seed) {
       SCOPED_TRACE(core::concat("seed ", seed));
@@ -126,7 +126,8 @@ class RandomWindows : public KernelTest {
                   .kernel_size = kernel,
                   .stride = stride,
                   .padding = Padding::symmetric(padding)};
-      max.indices = std::array{Indices::Flat, Indices::Offsets, Indices::None}[seed % 3];
+      max.indices =
+          indices.value_or(std::array{Indices::Flat, Indices::Offsets, Indices::None}[seed % 3]);
       Trial(Kind::MaxPool, seed, Case{max, dtype, shape}).run();
       AvgPool mean{.rank = rank, .kernel_size = kernel, .stride = stride, .padding = max.padding};
       mean.count_include_pad = seed % 2 == 0;
@@ -150,6 +151,12 @@ TEST_F(RandomWindows, SmallWindowsSlideInOnePass) {
   run_window({1, 2, 23, 53}, {3, 3}, {1, 1}, {1, 1});
   run_window({1, 70, 13, 9}, {4, 2}, {1, 1}, {2, 0});
   run_window({1, 32, 11, 270}, {5, 4}, {1, 1}, {1, 2});
+}
+TEST_F(RandomWindows, InputsClaimTheirGradients) {
+  run_window({2, 3, 9, 131}, {3, 3}, {2, 2}, {0, 0}, Indices::Offsets);
+  run_window({1, 2, 70, 66}, {2, 5}, {1, 2}, {1, 2}, Indices::Offsets);
+  run_window({2, 64, 7, 11}, {3, 2}, {2, 3}, {1, 0}, Indices::Offsets);
+  run_window({1, 150, 4, 3, 5}, {3, 3, 3}, {1, 1, 1}, {1, 1, 1}, Indices::Offsets);
 }
 TEST_F(RandomWindows, LongWindowsAreFoldedByDoubling) {
   for (const std::int64_t taps : {10, 16, 31, 48, 101}) {

@@ -1,4 +1,4 @@
-// The weights were fitted to the times of some 500 problems, on AVX2 and AVX-512 (Zen 5).
+// The weights were fitted to the times of some 500 problems, on AVX2 and AVX-512 (Zen 4 and 5).
 #include "cpu/pooling/costs.hpp"
 
 #include <algorithm>
@@ -100,6 +100,18 @@ double stencil_cost(const Problem& problem) {
     across *= 2;
   // The vectors at the ends of a row cost about one more.
   return bands * (vectors_in(real(problem.result_size(kWidth) * problem.inner)) + 1) * (across + 4);
+}
+
+double claim_cost(const Problem& problem, int64_t run) {
+  const auto taps_on_input = [&](int axis) {
+    const core::Axis& along = problem.axes[axis];
+    return real(along.taps) * real(along.out) / real(along.in);
+  };
+  const double readers = taps_on_input(kDepth) * taps_on_input(kHeight);
+  const double taps = readers * taps_on_input(kWidth);
+  const double inputs = real(problem.result_elements());
+  return inputs / real(run) * (gathered_vectors(run) * (0.35 * taps + 1.3) + 0.4 * taps + 1.2) +
+         inputs / real(problem.result_size(kWidth) * problem.inner) * (3.2 * readers + 5);
 }
 
 double rowwise_cost(const Problem& given) {

@@ -16,6 +16,9 @@ double windowwise_cost(const core::Problem& problem, std::int64_t run);
 
 double stencil_cost(const core::Problem& problem);
 
+/// `run` is the inputs of a row that take the same taps together.
+double claim_cost(const core::Problem& problem, std::int64_t run);
+
 double rowwise_cost(const core::Problem& problem);
 
 /// That of `scatter` for the gradient of max pooling, and otherwise of `separable`.

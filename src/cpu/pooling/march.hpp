@@ -32,7 +32,7 @@ struct MarchPlan {
   ShelfPlan shelf;
   Shapes shapes;
   std::vector<simd::Row> copied_rows;  // Room for those that are copied before they are folded.
-  Range source_range{0, 1};            // The elements that one item of the batch lies within.
+  Range source_range = source_range_of(problem);
   std::int64_t ahead = 0;
 };
 

@@ -68,11 +68,6 @@ MarchPlan::MarchPlan(const Problem& pooling, int64_t budget)
   for (int64_t at = 0; at < std::ssize(copied_rows); ++at) {
     copied_rows[at].source = at * row.copy_pitch();
   }
-  const Sizes sizes = source_sizes(problem);
-  const Sizes strides = operands_of(problem, {}, 0).source.strides;
-  for (int dim = 0; dim < kDimCount; ++dim) {
-    (strides[dim] < 0 ? source_range.first : source_range.last) += (sizes[dim] - 1) * strides[dim];
-  }
 }
 
 int64_t MarchPlan::steps() const {

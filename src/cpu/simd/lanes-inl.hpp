@@ -163,14 +163,19 @@ HWY_INLINE void store(Vector<T> value, T* to) {
   }
 }
 
+/// The even or odd elements of a vector of bfloat16's bits.
+HWY_INLINE Vector<float> alternate_of(Vector<std::uint16_t> bits, int parity) {
+  const Tag<std::uint32_t> du;
+  const auto pairs = hn::BitCast(du, bits);
+  return hn::BitCast(Tag<float>(), parity == 0 ? hn::ShiftLeft<16>(pairs)
+                                               : hn::And(pairs, hn::Set(du, 0xFFFF0000U)));
+}
+
 /// The even or odd elements of two vectors' worth, which for bfloat16 takes no shuffle.
 template <class T>
 HWY_INLINE Vector<T> load_alternate(const T* from, int parity) {
   if constexpr (std::is_same_v<T, BFloat16>) {
-    const Tag<std::uint32_t> du;
-    const auto pairs = hn::BitCast(du, load(reinterpret_cast<const std::uint16_t*>(from)));
-    return hn::BitCast(Tag<T>(), parity == 0 ? hn::ShiftLeft<16>(pairs)
-                                             : hn::And(pairs, hn::Set(du, 0xFFFF0000U)));
+    return alternate_of(load(reinterpret_cast<const std::uint16_t*>(from)), parity);
   } else {
     const Vector<T> low = load(from);
     const Vector<T> high = load(from + kLanes<T>);
