@@ -19,7 +19,7 @@ using core::Problem;
 using core::Verdict;
 using std::int64_t;
 
-constexpr std::array<int64_t, 3> kTileBudgets{48 << 10, 16 << 10, 192 << 10};
+constexpr std::array<int64_t, 3> kTileBudgets{kUsualTileBudget, 16 << 10, 192 << 10};
 constexpr double kMostScratchBytes = 256 << 20;
 
 class Separable final : public core::Program {
@@ -99,9 +99,7 @@ Verdict judge(const Problem& problem) {
       problem.window_taps() >= 1 << 15) {
     return Verdict::declined("float32 cannot round the mean of so many bytes exactly");
   }
-  const Route route = plan_route(with_simple_axes(problem));
-  if (scratch_bytes(route, choose_tile(route, result_sizes(route.problem), kTileBudgets[0])) >
-      kMostScratchBytes) {
+  if (usual_scratch_bytes(plan_route(with_simple_axes(problem))) > kMostScratchBytes) {
     return Verdict::declined("one window needs too much scratch memory");
   }
   return Verdict::preferred();

@@ -101,8 +101,6 @@ int64_t fill_groups(const Route& route, const Sizes& tile, int dim, int64_t size
   return last_where(tile[dim], size, [&](int64_t extent) { return rows(extent) <= target; });
 }
 
-}  // namespace
-
 double scratch_bytes(const Route& route, const Sizes& tile) {
   const core::Problem& problem = route.problem;
   const int stages = route.stages.size();
@@ -117,6 +115,8 @@ double scratch_bytes(const Route& route, const Sizes& tile) {
   }
   return most * size_of(route.lanes) * (problem.has_indices() ? 2 : 1);
 }
+
+}  // namespace
 
 Sizes choose_tile(const Route& route, const Sizes& sizes, int64_t budget_bytes) {
   const bool cuts_channels_first = has_scattered_channels(route);
@@ -140,6 +140,10 @@ Sizes choose_tile(const Route& route, const Sizes& sizes, int64_t budget_bytes) 
     if (dim != kX) tile[dim] = fill_groups(route, tile, dim, sizes[dim]);
   }
   return tile;
+}
+
+double usual_scratch_bytes(const Route& route) {
+  return scratch_bytes(route, choose_tile(route, result_sizes(route.problem), kUsualTileBudget));
 }
 
 Tiling::Tiling(int64_t batch, const Sizes& sizes, const Sizes& tile, int threads,

@@ -17,7 +17,10 @@ inline constexpr DimOrder kOutermostFirst{kPlane, kZ, kY, kX, kChannel};
 /// the vectors need a larger one.
 Sizes choose_tile(const Route& route, const Sizes& sizes, std::int64_t budget_bytes);
 
-double scratch_bytes(const Route& route, const Sizes& tile);
+inline constexpr std::int64_t kUsualTileBudget = 48 << 10;
+
+/// What a tile takes when it is chosen for that budget.
+double usual_scratch_bytes(const Route& route);
 
 class Tiling {
  public:

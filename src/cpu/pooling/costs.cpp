@@ -8,6 +8,7 @@
 #include "cpu/pooling/march.hpp"
 #include "cpu/route.hpp"
 #include "cpu/simd/stencil.hpp"
+#include "cpu/tiling.hpp"
 
 namespace transom::cpu {
 namespace {
@@ -53,6 +54,10 @@ double separable_cost(const Problem& given) {
       route.cost / lanes *
       (0.2 * tap_factor(problem) + (std::ranges::any_of(route.stages, transposes) ? 0.14 : 0));
   if (std::ranges::any_of(route.stages, &Stage::slides)) cost *= 1.4;
+  // A volume's tile overlaps on every side, which can take it past the second-level cache. But the
+  // others lose more than that where they must transpose a result.
+  if (route.stages.size() == 3 && given.has_dense_rows() && usual_scratch_bytes(route) > 384 << 10)
+    cost *= 1.6;
   if (route.looks_ahead) cost += 0.3 * (sources + results) / lanes;
   if (problem.inner != given.inner) cost += 1.1 * (sources + results) / lanes;  // Planes as lanes.
   if (problem.has_indices() || route.divisor == 0) cost += 1.2 * results / lanes;
