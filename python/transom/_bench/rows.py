@@ -7,6 +7,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import transom
 
 SHIPPED = Path(__file__).parent / "workloads"
@@ -177,12 +179,12 @@ def _check(row: Row) -> None:
         raise ValueError("offset and margin must not be negative")
     if row.backward and not row.is_floating:
         raise ValueError(f"backward needs a floating dtype, got {row.dtype}")
-    sums = "avg" in row.op or row.op == "linear"
-    filters = row.mode not in ("", "nearest", "nearest-exact") and row.dtype != "uint8"
-    if not row.is_floating and (sums or filters):
-        raise ValueError(f"{row.op} has no kernel for {row.dtype}")
     if row.op == "linear":
         _check_linear(row)
+    if not row.is_floating:  # The library knows which operators take integers.
+        arrays = (np.broadcast_to(np.zeros((), row.dtype), shape) for shape in row.input_shapes)
+        transom.plan(row.op, *arrays, **row.arguments)
+    if row.op == "linear":
         return
     if 0 in row.output_shape:
         raise ValueError(f"the output is empty: {row.output_shape}")

@@ -63,7 +63,7 @@ def test_ways_of_saving_a_file(contents, tmp_path):
         (changed(kwargs={"kernel": 2}), "kernel"),
         (changed(kwargs={"kernel_size": 2, "padding": "same"}), "PyTorch checks each row"),
         (changed(dtype="uint8", backward=True), "floating"),
-        (changed(op="avg_pool2d", dtype="uint8"), "no kernel for uint8"),
+        (changed(op="avg_pool2d", dtype="uint8"), "floating dtype, got uint8"),
         (changed(op="linear", kwargs={}), "out_features"),
     ],
 )

@@ -1,4 +1,4 @@
-"""The examples and the training benchmark run, and print what they say they do."""
+"""The examples and the benchmarks run, and print what they say they do."""
 
 import runpy
 import subprocess
@@ -42,6 +42,13 @@ def test_jpeg_batch(run, tmp_path):
     image.fromarray(pixels).save(tmp_path / "colour.jpg")
     image.fromarray(pixels[..., 0].T).save(tmp_path / "grey.jpg")
     assert "(2, 3, 224, 224)" in run("examples/jpeg_batch.py", *tmp_path.iterdir())
+
+
+def test_scaling_benchmark(run):
+    only = "yolov8n|max_pool2d float32 contiguous"
+    lines = run("benchmarks/scaling.py", "--device", "cpu", "--only", only).splitlines()
+    names = [line.split()[0] for line in lines if line]
+    assert names == ["row", "yolov8n-sppf-b1", "windows", "max_pool2d"]
 
 
 @pytest.mark.slow
