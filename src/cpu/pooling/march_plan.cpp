@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdlib>
 
 #include "cpu/pooling/march.hpp"
 
@@ -28,7 +29,9 @@ int64_t distance_ahead(const Problem& problem, const RowPlan& row) {
   // Rows are read in bundles, so the next bundle is the nearest that helps.
   const int64_t periods = std::max(ceil_div(kFetchAheadBytes, read * element),
                                    ceil_div<int64_t>(simd::kBundle, std::min(period, axis.taps)));
-  return periods * period * problem.source.axis[kHeight] * element;
+  const int64_t pitch = problem.source.axis[kHeight];
+  const int64_t bytes = core::saturating_product(periods * period, std::abs(pitch) * element);
+  return pitch < 0 ? -bytes : bytes;
 }
 
 }  // namespace

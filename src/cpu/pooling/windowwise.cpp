@@ -67,7 +67,8 @@ class Windowwise final : public core::Program {
     tile_planes_ = most / tile_patches_ / kBundle * kBundle;
     if (moves_more_than(problem, kCachedBytes)) {
       // The same place in a later bundle of planes, unless they are long enough to be streams.
-      const int64_t bundle = kBundle * problem.source.plane * size_of(problem.dtype);
+      const int64_t plane = std::clamp<int64_t>(problem.source.plane, 0, INT32_MAX);
+      const int64_t bundle = kBundle * plane * size_of(problem.dtype);
       const bool is_near = bundle > 0 && bundle <= 16 * kFetchAheadBytes;
       ahead_ = is_near ? round_up(kFetchAheadBytes, bundle) : kFetchAheadBytes;
     }
