@@ -5,7 +5,6 @@
 #include <exception>
 #include <vector>
 
-#include "cpu/box.hpp"
 #include "cpu/thread_pool.hpp"
 
 namespace transom::cpu {

@@ -1,8 +1,10 @@
 // Shares a loop among the caller's threads or the pool's.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
+#include "cpu/box.hpp"
 #include "transom/runtime.hpp"
 
 namespace transom::cpu {
@@ -23,6 +25,20 @@ void share(const Context& context, std::int64_t items, std::int64_t cost, const 
     (*static_cast<const Body*>(state))(first, last);
   };
   share_ranges(context, items, cost, call, &body);
+}
+
+/// The same for `groups` groups of `size` items. `body(group, range, scratch)` gets a range within
+/// one group, and the thread's scratch memory.
+template <class Body>
+void share_groups(const Context& context, std::int64_t groups, std::int64_t size, std::int64_t cost,
+                  const Body& body) {
+  share(context, groups * size, cost, [&](std::int64_t first, std::int64_t last) {
+    Scratch scratch;
+    for (std::int64_t group = first / size; group * size < last; ++group) {
+      const std::int64_t start = group * size;
+      body(group, Range{std::max(first, start) - start, std::min(last - start, size)}, scratch);
+    }
+  });
 }
 
 }  // namespace transom::cpu

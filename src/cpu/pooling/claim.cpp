@@ -86,14 +86,10 @@ class Claim final : public core::Program {
     const int64_t rows = problem_.planes * problem_.axes[kDepth].in * problem_.axes[kHeight].in;
     const int64_t cost =
         problem_.result_elements() + problem_.source_elements() * problem_.window_taps();
-    share(context, problem_.batch * rows, cost, [&](int64_t first, int64_t last) {
-      Scratch scratch;
-      for (int64_t item = first / rows; item * rows < last; ++item) {
-        const int64_t top = item * rows;
-        fill(operands_of(problem_, buffers, item),
-             {std::max(first, top) - top, std::min(last - top, rows)}, scratch);
-      }
-    });
+    share_groups(context, problem_.batch, rows, cost,
+                 [&](int64_t item, Range some, Scratch& scratch) {
+                   fill(operands_of(problem_, buffers, item), some, scratch);
+                 });
   }
 
  private:

@@ -75,13 +75,10 @@ class Stencil final : public core::Program {
     advise_huge_pages(problem_, buffers);
     const int64_t sheets = problem_.batch * problem_.planes * problem_.result_size(kDepth);
     const int64_t cost = problem_.result_elements() * (sheet_.width.taps + 1);
-    share(context, sheets * strips_ * bands_, cost, [&](int64_t first, int64_t last) {
-      for (int64_t strip = first / bands_; strip * bands_ < last; ++strip) {
-        const int64_t top = strip * bands_;
-        pool(buffers, strip / strips_, strip % strips_,
-             {std::max(first, top) - top, std::min(last - top, bands_)});
-      }
-    });
+    share_groups(context, sheets * strips_, bands_, cost,
+                 [&](int64_t strip, Range bands, Scratch&) {
+                   pool(buffers, strip / strips_, strip % strips_, bands);
+                 });
   }
 
   [[nodiscard]] std::string describe() const override {

@@ -52,22 +52,17 @@ class Resample final : public core::Program {
     const int64_t height = problem_.result_size(kHeight);
     const int64_t sheets = problem_.batch * problem_.planes * depth;
     const int64_t element = size_of(problem_.dtype);
-    share(context, sheets * height, sheets * resampler_.cost(), [&](int64_t first, int64_t last) {
-      Scratch scratch;
-      for (int64_t sheet = first / height; sheet * height < last; ++sheet) {
-        const int64_t plane = sheet / depth;
-        const auto offset = [&](const core::Strides& strides) {
-          return (plane / problem_.planes * strides.batch +
-                  plane % problem_.planes * strides.plane) *
-                 element;
-        };
-        const int64_t top = sheet * height;
-        resampler_.run(static_cast<const std::byte*>(buffers.source) + offset(problem_.source),
-                       static_cast<std::byte*>(buffers.result) + offset(problem_.result),
-                       sheet % depth, {std::max(first, top) - top, std::min(last - top, height)},
-                       scratch);
-      }
-    });
+    const auto fill = [&](int64_t sheet, Range rows, Scratch& scratch) {
+      const int64_t plane = sheet / depth;
+      const auto offset = [&](const core::Strides& strides) {
+        return (plane / problem_.planes * strides.batch + plane % problem_.planes * strides.plane) *
+               element;
+      };
+      resampler_.run(static_cast<const std::byte*>(buffers.source) + offset(problem_.source),
+                     static_cast<std::byte*>(buffers.result) + offset(problem_.result),
+                     sheet % depth, rows, scratch);
+    };
+    share_groups(context, sheets, height, sheets * resampler_.cost(), fill);
   }
 
   [[nodiscard]] std::string describe() const override { return resampler_.describe(); }
