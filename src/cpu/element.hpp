@@ -10,7 +10,7 @@
 
 namespace transom::cpu {
 
-/// Conversions round to nearest even, and keep NaN a NaN.
+/// Conversions round to nearest even, and give the same NaNs as those of vectors do.
 struct BFloat16 {
   std::uint16_t bits;
 
@@ -18,7 +18,7 @@ struct BFloat16 {
   explicit BFloat16(float value) {
     const auto word = std::bit_cast<std::uint32_t>(value);
     const std::uint32_t rounded = word + 0x7FFFU + ((word >> 16U) & 1U);
-    bits = static_cast<std::uint16_t>((value != value ? word | 0x400000U : rounded) >> 16U);
+    bits = static_cast<std::uint16_t>(value != value ? 0xFFFFU : rounded >> 16U);
   }
   explicit operator float() const { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }
 };
@@ -32,7 +32,7 @@ struct Float16 {
     const std::uint32_t magnitude = word & 0x7FFFFFFFU;
     std::uint32_t half = 0;
     if (magnitude >= 0x47800000U) {
-      half = magnitude > 0x7F800000U ? 0x7E00U : 0x7C00U;
+      half = magnitude > 0x7F800000U ? 0x7E00U | ((magnitude >> 13U) & 0x1FFU) : 0x7C00U;
     } else if (magnitude < 0x38800000U) {
       // A subnormal's last place is that of 0.5 in float, so this addition does the rounding.
       half = std::bit_cast<std::uint32_t>(std::bit_cast<float>(magnitude) + 0.5F) - 0x3F000000U;

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 
 #include "core/check.hpp"
 #include "cpu/box.hpp"
@@ -105,6 +107,8 @@ class Linear final : public core::Program {
           sum += value_of(static_cast<const T*>(
               buffers.bias)[m * product_.bias.row + n * product_.bias.column]);
         }
+        // Blocks of different sizes may keep different NaNs.
+        if (std::isnan(sum)) sum = std::numeric_limits<Builtin<T>>::quiet_NaN();
         static_cast<T*>(buffers.result)[m * product_.result.row + n * product_.result.column] =
             element_of<T>(sum);
       }

@@ -55,7 +55,7 @@ class Group {
     return source;
   }
   HWY_INLINE void write(int row, int64_t at, Vector<To> value) const {
-    store(value, results_[row] + (at - result_origin_));
+    store_sum(value, results_[row] + (at - result_origin_));
   }
   HWY_INLINE void write_unit(int row, int64_t unit, Vector<To> value) const {
     write(row, std::min(unit * kLanes<To>, length_ - kLanes<To>), value);

@@ -46,7 +46,7 @@ HWY_INLINE void sum_block(const Down& job, const Terms& terms, int64_t at, To* r
       sums[k] = hn::MulAdd(load(row + place(k)), hn::Set(Tag<float>(), weight), sums[k]);
     });
   });
-  unrolled<kCount>([&](int k) HWY_ATTR { store(sums[k], result + place(k)); });
+  unrolled<kCount>([&](int k) HWY_ATTR { store_sum(sums[k], result + place(k)); });
 }
 
 template <class From, class To>
@@ -80,7 +80,7 @@ HWY_INLINE void sum_few_rows(const Down& job, const Terms& terms, To* result) {
     auto sum = hn::Zero(Tag<float>());
     unrolled<kCount>([&](int t)
                          HWY_ATTR { sum = hn::MulAdd(load(rows[t] + at), weights[t], sum); });
-    store(sum, result + at);
+    store_sum(sum, result + at);
   };
   const int64_t last = job.length - kLanes<float>;
   const To* next_result = result + job.result.pitch / static_cast<int64_t>(sizeof(To));

@@ -47,8 +47,9 @@ HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> 
           const auto is_match = hn::RebindMask(
               kFloats,
               hn::Eq(load_labels(from + labels_at), hn::Set(kLabels, to.window.label + tap.label)));
-          folds[v].value = is_first ? hn::IfThenElseZero(is_match, load(from))
-                                    : add_where(is_match, folds[v].value, load(from));
+          // From +0, no sum is -0. So it cannot matter whether a label in the padding matches.
+          const Floats sum = is_first ? hn::Zero(kFloats) : folds[v].value;
+          folds[v].value = add_where(is_match, sum, load(from));
         } else if constexpr (kAlternates) {
           const Floats next = load_alternate(plane(0) + v / 2 * 2 * kWidth, v % 2);
           folds[v].value = is_first ? next : join_values<kRule>(folds[v].value, next);

@@ -10,6 +10,7 @@
 
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <type_traits>
 #include <utility>
 
@@ -17,7 +18,7 @@
 
 // Unless a lambda is inlined early, GCC leaves what it captures in memory. But a sanitizer would
 // take minutes over one function that holds a whole unrolled kernel.
-#if HWY_IS_DEBUG_BUILD || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if !defined(__OPTIMIZE__) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define TRANSOM_EXPANDS 0
 #define TRANSOM_INLINED HWY_ATTR __attribute__((noinline))
 #else
@@ -93,9 +94,25 @@ HWY_INLINE Vector<std::int32_t> narrow(Float16 /*format*/, Vector<float> value) 
               hn::Set(di, 0x3F000000));
   auto half = hn::IfThenElse(hn::Lt(magnitude, hn::Set(di, 0x38800000)), subnormal,
                              hn::Min(normal, hn::Set(di, 0x7C00)));
-  half = hn::IfThenElse(hn::Gt(magnitude, hn::Set(di, 0x7F800000)), hn::Set(di, 0x7E00), half);
+  const auto nan =
+      hn::Or(hn::And(hn::ShiftRight<13>(magnitude), hn::Set(di, 0x1FF)), hn::Set(di, 0x7E00));
+  half = hn::IfThenElse(hn::Gt(magnitude, hn::Set(di, 0x7F800000)), nan, half);
   return hn::Or(half, hn::And(hn::ShiftRight<16>(hn::BitCast(di, value)), hn::Set(di, 0x8000)));
 }
+
+/// Which of two NaNs a sum keeps is up to the compiler, and differs between unrolled copies.
+template <class V>
+HWY_INLINE V with_one_nan(V sums) {
+  const auto nan = hn::Set(hn::DFromV<V>(), std::numeric_limits<hn::TFromV<V>>::quiet_NaN());
+  return hn::IfThenElse(hn::Eq(sums, sums), sums, nan);
+}
+
+#if HWY_TARGET == HWY_AVX3
+HWY_INLINE Vector<float> with_one_nan(Vector<float> sums) {
+  // A digit for each class of value: 3 gives both kinds of NaN the default one, and 0 keeps it.
+  return {_mm512_fixupimm_ps(sums.raw, sums.raw, _mm512_set1_epi32(0x33), 0)};
+}
+#endif
 
 HWY_INLINE hn::Vec<HalfBitsTag> load_bits(const void* from) {
   return hn::LoadU(HalfBitsTag(), static_cast<const std::uint16_t*>(from));
@@ -161,6 +178,12 @@ HWY_INLINE void store(Vector<T> value, T* to) {
   } else {
     hn::StoreU(value, Tag<T>(), to);
   }
+}
+
+template <class T>
+HWY_INLINE void store_sum(Vector<T> sums, T* to) {
+  // The conversion to bfloat16 gives only one NaN.
+  store(std::is_same_v<T, BFloat16> ? sums : with_one_nan(sums), to);
 }
 
 /// The even or odd elements of a vector of bfloat16's bits.

@@ -71,7 +71,7 @@ struct Sum : Ends<In, Out> {
       unrolled<kCount>([&](int v)
                            HWY_ATTR { sums[v] = hn::Div(sums[v], hn::Set(Tag<In>(), divisor)); });
     }
-    unrolled<kCount>([&](int v) HWY_ATTR { store(sums[v], this->result + place(v).value); });
+    unrolled<kCount>([&](int v) HWY_ATTR { store_sum(sums[v], this->result + place(v).value); });
   }
   /// An input that no window reads has no gradient.
   HWY_INLINE void clear(Place to, int64_t run) const {

@@ -163,11 +163,11 @@ HWY_INLINE Floats get_values(Access access, const T* from) {
 
 template <Rule kRule, class T, class Access>
 HWY_INLINE void put_values(Access access, Floats values, T* to) {
+  constexpr bool kIsSum = kRule == Rule::Sum || kRule == Rule::Match;
+  if constexpr (kIsSum) values = with_one_nan(values);
   if constexpr (std::is_same_v<T, BFloat16>) {
-    // A maximum needs no rounding. Nor can rounding spoil a NaN here: arithmetic on bfloat16
-    // leaves the lower half of one clear.
-    const bool rounds = kRule == Rule::Sum || kRule == Rule::Match;
-    access.put(upper_halves(rounds ? rounded_to_upper_half(values) : values), HalfBitsTag(), to);
+    // A maximum needs no rounding. Nor can rounding spoil that NaN, whose lower half is clear.
+    access.put(upper_halves(kIsSum ? rounded_to_upper_half(values) : values), HalfBitsTag(), to);
   } else if constexpr (kIsHalf<T>) {
     access.put(to_bits<T>(values), HalfBitsTag(), to);
   } else {
@@ -181,7 +181,7 @@ HWY_INLINE void put_alternate(Floats even, Floats odd, BFloat16* to) {
   const Tag<std::uint16_t> d;
   const auto bits = [](Floats values) HWY_ATTR {
     return hn::BitCast(Tag<std::uint32_t>(),
-                       kRule == Rule::Sum ? rounded_to_upper_half(values) : values);
+                       kRule == Rule::Sum ? rounded_to_upper_half(with_one_nan(values)) : values);
   };
   const auto lower = hn::BitCast(d, hn::ShiftRight<16>(bits(even)));
   store(hn::OddEven(hn::BitCast(d, bits(odd)), lower), reinterpret_cast<std::uint16_t*>(to));

@@ -1,5 +1,8 @@
 """Sums have the same bits on every run, at any thread count, and whatever a row's batch."""
 
+import functools
+import itertools
+
 import pytest
 import torch
 
@@ -61,6 +64,54 @@ def test_the_same_bits_from_our_own_threads(name):
         got = getattr(T, problem.op)(*(tensor.numpy() for tensor in tensors), **problem.kwargs)
         got = got[0] if isinstance(got, tuple) else got
         require(difference(torch.from_numpy(got), want), f"{problem}: on {threads} threads")
+
+
+def with_hazards(tensor):
+    """Sums of these give NaN and zero of either sign, by the order of their operands."""
+    draws = torch.rand(tensor.shape, generator=torch.manual_seed(0))
+    for share, value in ((0.5, -0.0), (0.012, torch.nan), (0.008, torch.inf), (0.004, -torch.inf)):
+        tensor = tensor.masked_fill(draws < share, value)
+    return tensor
+
+
+def require_the_same_bytes(plan_for, *tensors):
+    for kernel in set(plan_for(None).candidates) - {"general"}:
+        results = set()
+        for threads, plan in itertools.product((1, 2, 3, 7), plan_for(kernel)._variants()):
+            torch.set_num_threads(threads)
+            results.add(plan(*tensors).numpy().tobytes())
+        assert len(results) == 1, kernel
+
+
+@pytest.mark.usefixtures("restore_threads")
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize(
+    ("op", "arguments"),
+    [
+        ("max_pool2d", (3, 1, 1)),
+        ("max_pool2d", (3, 1, 1, 1, False, True)),
+        ("avg_pool2d", (2, 2)),
+        ("avg_pool2d", (3, 1, 1)),
+        ("avg_pool2d", ((7, 24), 1)),
+        ("adaptive_avg_pool2d", ((5, 3),)),
+        ("adaptive_avg_pool2d", ((29, 1),)),
+        ("interpolate", ((70, 131), None, "bilinear")),
+        ("interpolate", ((13, 40), None, "bicubic", None, None, True)),
+    ],
+    ids=str,
+)
+def test_nan_and_zero_keep_their_signs_on_the_cpu(op, arguments, layout, dtype):
+    x = with_hazards(torch.randn(1, 41, 31, 102, dtype=dtype)).contiguous(memory_format=layout)
+    forward = transom.plan(op, x, *arguments)
+    if "max" in op:
+        forward = forward._with_offsets()
+        output, *saved = forward(x)
+    else:
+        require_the_same_bytes(lambda kernel: transom.plan(op, x, *arguments, kernel=kernel), x)
+        output, saved = forward(x), []
+    gradient = torch.empty_like(output).copy_(with_hazards(torch.randn(output.shape)))
+    require_the_same_bytes(functools.partial(forward._backward, gradient), gradient, *saved)
 
 
 @pytest.mark.parametrize("name", ["max-large", "avg-large", "avg-one-plane", "linear-half"])
