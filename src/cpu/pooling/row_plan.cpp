@@ -23,13 +23,6 @@ constexpr int64_t kMostShiftedTaps = 9;
 // Shorter windows are quicker tap by tap.
 constexpr int64_t kFewestDoubledTaps = 6;
 
-bool can_double(const Problem& problem) {
-  const Axis& axis = problem.axes[kWidth];
-  return choose_way(problem) == Way::Slide && axis.stride == 1 && axis.dilation == 1 &&
-         problem.inner == 1 && !problem.has_indices() && axis.taps >= kFewestDoubledTaps &&
-         axis.taps < simd::kDoubledVectors * float_lanes();
-}
-
 /// A window as runs of taps whose lengths are powers of `radix`, up to the power `levels`.
 struct Split {
   struct Run {
@@ -112,6 +105,13 @@ Problem with_longest_rows(Problem problem) {
     problem.axes[outer] = {};
   }
   return problem;
+}
+
+bool can_double(const Problem& problem) {
+  const Axis& axis = problem.axes[kWidth];
+  return choose_way(problem) == Way::Slide && axis.stride == 1 && axis.dilation == 1 &&
+         problem.inner == 1 && !problem.has_indices() && axis.taps >= kFewestDoubledTaps &&
+         axis.taps < simd::kDoubledVectors * float_lanes();
 }
 
 Way choose_way(const Problem& problem) {

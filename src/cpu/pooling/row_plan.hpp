@@ -36,6 +36,9 @@ struct RowWork {
 
 RowWork work_per_row(const core::Problem& problem);
 
+/// Whether simd::across_by_doubling folds the rows.
+bool can_double(const core::Problem& problem);
+
 /// Roughly the `line_pitch` of a RowPlan.
 double line_floats(const core::Problem& problem, std::int64_t budget);
 

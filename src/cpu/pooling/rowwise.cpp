@@ -85,7 +85,10 @@ Verdict judge(const Problem& given) {
   const double shelf = shelf_floats(problem, kBudgets[0]);
   if (shelf > kMostShelfFloats)
     return Verdict::declined("one window needs too much scratch memory");
-  if (shelf > kCachedShelfFloats) {
+  // Doubling gains enough across to pay for some misses on the way down, unless that is long.
+  const bool can_miss =
+      can_double(problem) && problem.axes[core::kHeight].taps <= 8 * simd::kLargestGroup;
+  if (shelf > kCachedShelfFloats * (can_miss ? 2 : 1)) {
     return Verdict::capable("its lines would not stay in the cache");
   }
   return rowwise_cost(given) <= fallback_cost(given)
