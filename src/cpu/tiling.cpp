@@ -14,6 +14,8 @@ using Extents = std::array<double, kDimCount>;
 
 // A tile is this many times as long as its overlap with the next, which both must compute.
 constexpr double kLengthPerOverlap = 8;
+// But it is quicker to compute much twice than to send a tile's stages through main memory.
+constexpr double kShortLengthPerOverlap = 2;
 // Shorter pieces of a row would be over before the prefetchers had caught on.
 constexpr int64_t kShortestRowBytes = 4096;
 // Cutting pixels scatters every access, so it is worth doing only this far over the budget.
@@ -49,7 +51,7 @@ int64_t grouped_rows(const Route& route, const Sizes& tile) {
   return 0;
 }
 
-int64_t least_extent(const Route& route, const Sizes& tile, int dim) {
+int64_t least_extent(const Route& route, const Sizes& tile, int dim, double length_per_overlap) {
   if (dim == kChannel) return simd::vector_bytes();
   double least = 1;
   if (dim == kX) {
@@ -65,7 +67,7 @@ int64_t least_extent(const Route& route, const Sizes& tile, int dim) {
         stage == 0 && method != simd::Method::Scan && !has_scattered_channels(route);
     if (dim_of(axis) != dim || is_free) continue;
     const AxisShape shape = shape_of(route.problem, axis);
-    least = std::max(least, kLengthPerOverlap * (shape.span - shape.step) / shape.step);
+    least = std::max(least, length_per_overlap * (shape.span - shape.step) / shape.step);
   }
   return static_cast<int64_t>(std::ceil(least));
 }
@@ -116,9 +118,8 @@ double scratch_bytes(const Route& route, const Sizes& tile) {
   return most * size_of(route.lanes) * (problem.has_indices() ? 2 : 1);
 }
 
-}  // namespace
-
-Sizes choose_tile(const Route& route, const Sizes& sizes, int64_t budget_bytes) {
+Sizes fit_tile(const Route& route, const Sizes& sizes, int64_t budget_bytes,
+               double length_per_overlap) {
   const bool cuts_channels_first = has_scattered_channels(route);
   Sizes tile = sizes;
   for (const int dim :
@@ -129,7 +130,7 @@ Sizes choose_tile(const Route& route, const Sizes& sizes, int64_t budget_bytes) 
       return scratch_bytes(route, with_extent(tile, dim, extent)) <= budget;
     };
     if (fits(sizes[dim])) break;
-    const int64_t least = least_extent(route, tile, dim);
+    const int64_t least = least_extent(route, tile, dim, length_per_overlap);
     if (2 * least > sizes[dim] + 1) continue;
     tile[dim] = last_where(least, sizes[dim], fits);
     if (dim == kChannel) {
@@ -140,6 +141,16 @@ Sizes choose_tile(const Route& route, const Sizes& sizes, int64_t budget_bytes) 
     if (dim != kX) tile[dim] = fill_groups(route, tile, dim, sizes[dim]);
   }
   return tile;
+}
+
+}  // namespace
+
+Sizes choose_tile(const Route& route, const Sizes& sizes, int64_t budget_bytes) {
+  const Sizes tile = fit_tile(route, sizes, budget_bytes, kLengthPerOverlap);
+  // In a volume, the overlaps would multiply.
+  return route.stages.size() == 3 || scratch_bytes(route, tile) <= 2 * kCachedBytes
+             ? tile
+             : fit_tile(route, sizes, budget_bytes, kShortLengthPerOverlap);
 }
 
 double usual_scratch_bytes(const Route& route) {

@@ -114,6 +114,14 @@ def test_nan_and_zero_keep_their_signs_on_the_cpu(op, arguments, layout, dtype):
     require_the_same_bytes(functools.partial(forward._backward, gradient), gradient, *saved)
 
 
+@pytest.mark.parametrize("op", ["max_pool2d", "avg_pool2d"])
+def test_short_tiles_of_a_large_image_agree_with_a_crop(op):
+    x = torch.randint(-9, 10, (1, 640, 640, 16)).float().permute(0, 3, 1, 2)
+    whole = getattr(T, op)(x, 101, 1)
+    part = getattr(T, op)(x[:, 3:4, 130:330, 130:330].contiguous(), 101, 1)
+    torch.testing.assert_close(whole[:, 3:4, 130:230, 130:230], part, rtol=1e-6, atol=0)
+
+
 @pytest.mark.parametrize("name", ["max-large", "avg-large", "avg-one-plane", "linear-half"])
 def test_tuning_keeps_the_bits(name, device):
     problem = TYPICAL[name]
