@@ -13,7 +13,7 @@ template <std::size_t kAt>
 core::Kernel kernel_at() {
   return {kPlanners[kAt]->name,
           [](const core::Problem& problem) {
-            return kPlanners[kAt]->judge(problem, Gpu::at(problem.device.index).hardware());
+            return verdict_of(*kPlanners[kAt], problem, Gpu::at(problem.device.index).hardware());
           },
           [](const core::Problem& problem, int variant) -> std::unique_ptr<core::Program> {
             const Gpu& gpu = Gpu::at(problem.device.index);

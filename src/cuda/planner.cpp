@@ -5,28 +5,62 @@
 #include "cuda/planners/arrangement.hpp"
 
 namespace transom::cuda {
+namespace {
+
+/// Cuts the batch, or else the planes, into parts whose results can be numbered in 32 bits.
+struct Slices {
+  explicit Slices(const core::Problem& problem)
+      : whole(problem), items(problem.batch > 1 ? problem.batch : problem.planes) {
+    const std::int64_t most = kMostResults / (problem.result_elements() / items);
+    // Slices of 16 items start as well aligned as the buffers do.
+    const std::int64_t unit = most >= 16 ? 16 : 1;
+    size = even_share(ceil_div(items, unit), most / unit) * unit;
+  }
+
+  [[nodiscard]] core::Problem from(std::int64_t first) const {
+    core::Problem slice = whole;
+    (whole.batch > 1 ? slice.batch : slice.planes) = std::min(size, items - first);
+    return slice;
+  }
+
+  const core::Problem& whole;
+  std::int64_t items;
+  std::int64_t size = 0;
+};
+
+bool is_sliced(const Planner& planner, const core::Problem& problem) {
+  return problem.result_elements() > kMostResults && problem.family != core::Family::Linear &&
+         &planner != &kGeneral;
+}
+
+}  // namespace
+
+core::Verdict verdict_of(const Planner& planner, const core::Problem& problem,
+                         const Hardware& hardware) {
+  using Fit = core::Verdict::Fit;
+  const core::Verdict verdict = planner.judge(problem, hardware);
+  if (verdict.fit == Fit::Declined || !is_sliced(planner, problem)) return verdict;
+  // A slice may be arranged differently from the whole, and the last from the others.
+  const Slices slices(problem);
+  for (const std::int64_t first :
+       {std::int64_t{0}, (slices.items - 1) / slices.size * slices.size}) {
+    const core::Verdict part = planner.judge(slices.from(first), hardware);
+    if (part.fit == Fit::Declined) return part;
+  }
+  return verdict;
+}
 
 std::optional<Schedule> schedule_of(const Planner& planner, const core::Problem& problem,
                                     const Hardware& hardware, int variant) {
-  const std::int64_t results = problem.result_elements();
-  if (results <= kMostResults || problem.family == core::Family::Linear || &planner == &kGeneral) {
-    return planner.plan(problem, hardware, variant);
-  }
-  const bool batched = problem.batch > 1;
-  const std::int64_t items = batched ? problem.batch : problem.planes;
-  const std::int64_t most = kMostResults / (results / items);
-  // Slices of 16 items start as well aligned as the buffers do.
-  const std::int64_t unit = most >= 16 ? 16 : 1;
-  const std::int64_t per_slice = even_share(ceil_div(items, unit), most / unit) * unit;
+  if (!is_sliced(planner, problem)) return planner.plan(problem, hardware, variant);
+  const Slices slices(problem);
   std::optional<Schedule> whole;
-  for (std::int64_t first = 0; first < items; first += per_slice) {
-    core::Problem slice = problem;
-    (batched ? slice.batch : slice.planes) = std::min(per_slice, items - first);
-    std::optional<Schedule> part = planner.plan(slice, hardware, variant);
+  for (std::int64_t first = 0; first < slices.items; first += slices.size) {
+    std::optional<Schedule> part = planner.plan(slices.from(first), hardware, variant);
     if (!part) return std::nullopt;
     if (!whole) whole = Schedule{{}, part->label};
     const auto offset = [&](const core::Strides& strides, DType dtype) {
-      return first * (batched ? strides.batch : strides.plane) * size_of(dtype);
+      return first * (problem.batch > 1 ? strides.batch : strides.plane) * size_of(dtype);
     };
     for (Launch& launch : part->launches) {
       launch.source_offset = offset(problem.source, problem.dtype);

@@ -40,6 +40,10 @@ inline constexpr std::array kPlanners{
     &kTensorLinear, &kDotLinear, &kStrip,   &kTeam,  &kStripGradient, &kSpread, &kScatter,
     &kNearest,      &kDirect,    &kTwoPass, &kSweep, &kSeparable,     &kPixels, &kGeneral};
 
+/// Planner::judge, which must also accept each slice of `schedule_of`.
+core::Verdict verdict_of(const Planner& planner, const core::Problem& problem,
+                         const Hardware& hardware);
+
 /// Planner::plan, in slices of the batch if there are too many results to number in 32 bits.
 std::optional<Schedule> schedule_of(const Planner& planner, const core::Problem& problem,
                                     const Hardware& hardware, int variant);

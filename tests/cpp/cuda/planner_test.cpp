@@ -17,7 +17,7 @@ constexpr Device kGpu{DeviceType::Cuda};
 
 const cuda::Planner& choice_for(const core::Problem& problem) {
   for (const cuda::Planner* planner : cuda::kPlanners) {
-    if (planner->judge(problem, kH100).fit == Fit::Preferred) return *planner;
+    if (verdict_of(*planner, problem, kH100).fit == Fit::Preferred) return *planner;
   }
   return cuda::kGeneral;
 }
@@ -49,7 +49,7 @@ TEST(Planners, GiveAReasonOrLaunchableVariantsWithDistinctLabels) {
     const core::Problem problem = sample.call(kGpu).problem;
     for (const cuda::Planner* planner : cuda::kPlanners) {
       SCOPED_TRACE(core::concat(planner->name, " on ", sample));
-      const core::Verdict verdict = planner->judge(problem, kH100);
+      const core::Verdict verdict = verdict_of(*planner, problem, kH100);
       EXPECT_EQ(verdict.reason.empty(), verdict.fit == Fit::Preferred);
       if (verdict.fit == Fit::Declined) continue;
       std::set<std::string> labels;
@@ -131,6 +131,27 @@ TEST(Planners, StartSlicesOfOddPlanesOnWholePacks) {
     const cuda::Launch last = default_schedule(sample).launches.back();
     EXPECT_GT(last.result_offset, 0);
     EXPECT_EQ(last.result_offset % 16, 0);
+  }
+}
+
+TEST(Planners, DeclineWhatOnlyASliceCannotRun) {
+  // A slice is small enough for its planes to become rows, which need more shared memory.
+  const AvgPool op{.rank = 1, .kernel_size = {8191}, .stride = {1}};
+  const core::Problem problem =
+      Sample{"", op, contiguous(DType::Float32, {8191, 1 << 24})}.call(kGpu).problem;
+  EXPECT_NE(cuda::kSweep.judge(problem, kH100).fit, Fit::Declined);
+  EXPECT_EQ(verdict_of(cuda::kSweep, problem, kH100).fit, Fit::Declined);
+}
+
+TEST(Planners, KeepTheKernelOfASmallBatchForASlicedOne) {
+  const auto kernel = [](const Operator& op, std::int64_t batch) {
+    const TensorSpec input = channels_last(DType::Float16, {batch, 16, 1000, 1000});
+    return choice_for(Sample{"", op, input}.call(kGpu).problem).name;
+  };
+  for (const Operator& op : {Operator(MaxPool{.kernel_size = {41}, .stride = {1}}),
+                             Operator(AvgPool{.kernel_size = {3}, .stride = {1}}),
+                             Operator(Interpolate{.scale_factor = {2.0}})}) {
+    EXPECT_EQ(kernel(op, 150), kernel(op, 2)) << name_of(op);
   }
 }
 

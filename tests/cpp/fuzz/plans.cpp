@@ -129,7 +129,7 @@ void run_if_small(const Plan& plan) {
 /// The CUDA planners need no GPU, and must give launches that one would accept.
 void plan_for_cuda(const core::Problem& problem, const cuda::Hardware& hardware, int variant) {
   for (const cuda::Planner* planner : cuda::kPlanners) {
-    if (planner->judge(problem, hardware).fit == core::Verdict::Fit::Declined) continue;
+    if (cuda::verdict_of(*planner, problem, hardware).fit == core::Verdict::Fit::Declined) continue;
     const auto schedule = cuda::schedule_of(*planner, problem, hardware, variant);
     const auto is_valid = [](const cuda::Launch& launch) {
       const auto [blocks, threads, shared_bytes] = launch.grid;
