@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/check.hpp"
 #include "core/filter.hpp"
 #include "core/problem.hpp"
 
@@ -60,8 +61,12 @@ TRANSOM_INLINE int shift_of(const Axis& axis) {
 
 }  // namespace
 
-int fixed_point_shift(const Axis& axis) {
+int fixed_point_shift(std::string_view op, const Axis& axis) {
   if (axis.pools() || axis.picks() || axis.copies()) return fitted(kMostBits, 1);
+  if (std::max(axis.in, axis.out) > kLongestFixedPointAxis) {
+    refuse(op, "a filtered uint8 axis may have at most 2^28 elements, got ", axis.in, " to ",
+           axis.out, "; convert the input to a floating dtype");
+  }
 #ifdef __x86_64__
   if (__builtin_cpu_supports("fma")) return shift_with_fma_of(axis);
 #endif

@@ -89,8 +89,8 @@ core::Image image_of(const Preprocess& op, const ConstTensorView& view, const Di
                     axes[core::kWidth],
                     crop_offset(resize.size[0], output[2]),
                     crop_offset(resize.size[1], output[3])};
-  image.rows.shift = core::fixed_point_shift(image.rows);
-  image.columns.shift = core::fixed_point_shift(image.columns);
+  image.rows.shift = core::fixed_point_shift(kName, image.rows);
+  image.columns.shift = core::fixed_point_shift(kName, image.columns);
   return image;
 }
 

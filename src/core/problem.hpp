@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string_view>
 
 #include "core/window.hpp"
 #include "transom/operators.hpp"
@@ -105,7 +106,10 @@ struct Problem {
   [[nodiscard]] std::int64_t window_taps() const;
 };
 
+/// Finding `fixed_point_shift` may take a look at every weight, so longer axes are refused.
+inline constexpr std::int64_t kLongestFixedPointAxis = std::int64_t{1} << 28;
+
 /// The fractional bits of an axis's uint8 weights: as many as let the largest fit in an int16.
-int fixed_point_shift(const Axis& axis);
+int fixed_point_shift(std::string_view op, const Axis& axis);
 
 }  // namespace transom::core

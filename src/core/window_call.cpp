@@ -191,7 +191,7 @@ Call window_call(const Operator& op, Pass pass, const TensorSpec& input,
 
   lay_out(call, geometry.rank);
   if (problem.is_fixed_point() && problem.result_elements() > 0) {
-    for (Axis& axis : problem.axes) axis.shift = fixed_point_shift(axis);
+    for (Axis& axis : problem.axes) axis.shift = fixed_point_shift(name, axis);
   }
   call.flops = saturating_product(element_count(output.shape), problem.window_taps());
   return call;

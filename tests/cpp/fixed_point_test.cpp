@@ -5,6 +5,7 @@
 
 #include "core/filter.hpp"
 #include "core/geometry.hpp"
+#include "transom/transom.hpp"
 
 namespace transom::test {
 namespace {
@@ -27,11 +28,19 @@ TEST(FixedPointShift, FitsTheLargestAntialiasedWeightOfTheWholeAxis) {
         const Interpolate op{.size = {1, out}, .mode = mode, .antialias = true};
         const core::Axis axis =
             core::geometry_of("test", op, {1, 1, 1, in}, true).axes[core::kWidth];
-        ASSERT_EQ(core::fixed_point_shift(axis), shift_from_every_weight(axis))
+        ASSERT_EQ(core::fixed_point_shift("test", axis), shift_from_every_weight(axis))
             << name_of(mode) << " from " << in << " to " << out;
       }
     }
   }
+}
+
+TEST(FixedPointShift, IsRefusedForAnAxisThatWouldTakeHoursToScan) {
+  const std::int64_t huge = std::int64_t{1} << 40;
+  const Interpolate enlarging{.size = {huge}, .mode = Mode::Linear};
+  const Interpolate shrinking{.size = {2}, .mode = Mode::Linear, .antialias = true};
+  EXPECT_THROW(Plan::forward(enlarging, contiguous(DType::UInt8, {1, 1, 2})), ArgumentError);
+  EXPECT_THROW(Plan::forward(shrinking, contiguous(DType::UInt8, {1, 1, huge})), ArgumentError);
 }
 
 }  // namespace

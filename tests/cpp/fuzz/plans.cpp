@@ -93,7 +93,13 @@ class Reader {
   std::size_t at_ = 0;
 };
 
-Plan plan_of(Reader& reader) {
+/// Planning a uint8 filter takes time in proportion to its axes, which is too long here for some.
+bool is_slow_to_filter(const Dims& shape) {
+  return std::ranges::any_of(
+      shape, [](int64_t size) { return size > 1 << 20 && size <= core::kLongestFixedPointAxis; });
+}
+
+std::optional<Plan> plan_of(Reader& reader) {
   const auto dtype = static_cast<DType>((reader.below(14) + 11) % 14);
   const Dims shape = reader.numbers((reader.below(7) + 4) % 7);
   const TensorSpec input = reader.tensor(shape, dtype);
@@ -105,6 +111,10 @@ Plan plan_of(Reader& reader) {
   }
   const Operator op = reader.op(shape.size() - (reader.below(4) + 2) % 4);
   const TensorSpec output = reader.tensor(output_shape(op, shape), dtype);
+  if (dtype == DType::UInt8 && std::holds_alternative<Interpolate>(op) &&
+      (is_slow_to_filter(shape) || is_slow_to_filter(output.shape))) {
+    return std::nullopt;
+  }
   if (pass == 1) return Plan::backward(op, input, output);
   return pass == 0 ? Plan::forward(op, input, {.result = &output}) : Plan::select(op, input);
 }
@@ -152,6 +162,7 @@ bool plan_from_bytes(std::span<const std::uint8_t> bytes) {
   } catch (const ArgumentError&) {
     return false;
   }
+  if (!plan) return false;
   const core::Planned& planned = core::Planned::of(*plan);
   for (const core::Kernel& kernel : core::backend_for(DeviceType::Cpu).kernels()) {
     if (core::verdict_of(kernel, planned.call.problem).fit == core::Verdict::Fit::Declined)
