@@ -28,7 +28,8 @@ using std::int64_t;
 
 // Rows are listed this many at a time, which spreads the cost of starting the SIMD routine.
 constexpr int64_t kListedRows = 64;
-constexpr int64_t kMostTableEntries = 1 << 18;
+constexpr int64_t kMostTableEntries = 1 << 15;
+constexpr int64_t kMostCopiedElements = 1 << 21;
 
 /// For the first few inputs along an axis, the taps that land on each, in the outputs' order.
 class ReaderTable {
@@ -188,14 +189,12 @@ Verdict judge(const Problem& problem) {
   const Range reach = reach_of(width);
   const int64_t readers = depth.taps * height.taps;
   if (std::max({depth.in * depth.taps, height.in * height.taps, width.stride * width.taps}) >
-          kMostTableEntries / 8 ||
-      (reach.last - reach.first) * readers > 8 * kMostTableEntries / problem.inner) {
+          kMostTableEntries ||
+      (reach.last - reach.first) * readers > kMostCopiedElements / problem.inner) {
     return Verdict::declined("its tables would be too large");
   }
   // `rowwise` seldom beats both of these.
-  return claim_cost(problem, run) <= fallback_cost(problem)
-             ? Verdict::preferred()
-             : Verdict::capable("another kernel should be quicker");
+  return prefer_if(claim_cost(problem, run) <= fallback_cost(problem));
 }
 
 }  // namespace

@@ -151,12 +151,16 @@ double fallback_cost(const Problem& problem) {
          (rule_of(problem) == Rule::Match ? scatter_cost(problem) : separable_cost(problem));
 }
 
+Verdict prefer_if(bool is_cheapest) {
+  return is_cheapest ? Verdict::preferred() : Verdict::capable("another kernel should be quicker");
+}
+
 Verdict prefer_if_cheapest(const Problem& problem, double cost) {
   const auto can_run = [&] {
     return rowwise_kernel().judge(problem).fit == Verdict::Fit::Preferred;
   };
   const bool loses = fallback_cost(problem) < cost || (rowwise_cost(problem) < cost && can_run());
-  return loses ? Verdict::capable("another kernel should be quicker") : Verdict::preferred();
+  return prefer_if(!loses);
 }
 
 }  // namespace transom::cpu

@@ -24,6 +24,8 @@ double rowwise_cost(const core::Problem& problem);
 /// That of `scatter` for the gradient of max pooling, and otherwise of `separable`.
 double fallback_cost(const core::Problem& problem);
 
+core::Verdict prefer_if(bool is_cheapest);
+
 /// Preferred unless `rowwise` or the fallback would run the problem at less than `cost`.
 core::Verdict prefer_if_cheapest(const core::Problem& problem, double cost);
 

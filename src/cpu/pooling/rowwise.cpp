@@ -91,9 +91,7 @@ Verdict judge(const Problem& given) {
   if (shelf > kCachedShelfFloats * (can_miss ? 2 : 1)) {
     return Verdict::capable("its lines would not stay in the cache");
   }
-  return rowwise_cost(given) <= fallback_cost(given)
-             ? Verdict::preferred()
-             : Verdict::capable("another kernel should be quicker");
+  return prefer_if(rowwise_cost(given) <= fallback_cost(given));
 }
 
 std::unique_ptr<core::Program> build(const Problem& problem, int variant) {
