@@ -17,6 +17,10 @@ core::Kernel pixelwise_kernel();
 /// The gradient of max pooling by small windows, in one pass over their one-byte offsets.
 core::Kernel claim_kernel();
 
+/// Pooling of narrow pixels by narrow windows in one pass: down, and then across by permuting
+/// lanes.
+core::Kernel lookup_kernel();
+
 /// Pooling of planar data by wide windows, with their taps in the lanes, and its gradient as a
 /// fill.
 core::Kernel windowwise_kernel();

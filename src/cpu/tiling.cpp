@@ -153,6 +153,15 @@ Sizes choose_tile(const Route& route, const Sizes& sizes, int64_t budget_bytes) 
              : fit_tile(route, sizes, budget_bytes, kShortLengthPerOverlap);
 }
 
+Sizes tile_of(const Sizes& sizes, std::int64_t pixels) {
+  Sizes tile = sizes;
+  for (const int dim : {kX, kY, kZ, kPlane}) {
+    tile[dim] = core::even_share(sizes[dim], pixels);
+    pixels /= sizes[dim];
+  }
+  return tile;
+}
+
 double usual_scratch_bytes(const Route& route) {
   return scratch_bytes(route, choose_tile(route, result_sizes(route.problem), kUsualTileBudget));
 }

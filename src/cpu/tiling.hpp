@@ -17,6 +17,9 @@ inline constexpr DimOrder kOutermostFirst{kPlane, kZ, kY, kX, kChannel};
 /// the vectors need a larger one.
 Sizes choose_tile(const Route& route, const Sizes& sizes, std::int64_t budget_bytes);
 
+/// Even tiles of at most `pixels` whole pixels, as long as they can be on the innermost axes.
+Sizes tile_of(const Sizes& sizes, std::int64_t pixels);
+
 inline constexpr std::int64_t kUsualTileBudget = 48 << 10;
 
 /// What a tile takes when it is chosen for that budget.

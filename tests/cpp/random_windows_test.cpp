@@ -152,6 +152,12 @@ TEST_F(RandomWindows, SmallWindowsSlideInOnePass) {
   run_window({1, 70, 13, 9}, {4, 2}, {1, 1}, {2, 0});
   run_window({1, 32, 11, 270}, {5, 4}, {1, 1}, {1, 2});
 }
+TEST_F(RandomWindows, TapsAreLookedUpInTwoVectors) {
+  run_window({2, 3, 9, 57}, {3, 5}, {2, 2}, {1, 2});
+  run_window({1, 5, 4, 5, 23}, {2, 3, 3}, {1, 2, 3}, {1, 1, 0});
+  run_window({1, 2, 3, 1999}, {2, 4}, {1, 3}, {0, 2});
+  run_window({1, 5, 21001}, {3}, {2}, {1});
+}
 TEST_F(RandomWindows, InputsClaimTheirGradients) {
   run_window({2, 3, 9, 131}, {3, 3}, {2, 2}, {0, 0}, Indices::Offsets);
   run_window({1, 2, 70, 66}, {2, 5}, {1, 2}, {1, 2}, Indices::Offsets);

@@ -5,9 +5,11 @@
 #include <cmath>
 
 #include "cpu/kernels.hpp"
+#include "cpu/pooling/lookup_row.hpp"
 #include "cpu/pooling/march.hpp"
 #include "cpu/route.hpp"
 #include "cpu/simd/stencil.hpp"
+#include "cpu/simd/target.hpp"
 #include "cpu/tiling.hpp"
 
 namespace transom::cpu {
@@ -92,6 +94,20 @@ double windowwise_cost(const Problem& problem, int64_t run) {
   return 0.1 * runs + tap_factor(problem) * (0.2 * runs * vectors_in(real(run)) + 1.8 * windows);
 }
 
+double lookup_cost(const Problem& problem) {
+  // Elsewhere a permutation takes three instructions, and a partial store goes through memory.
+  const bool is_native = simd::active_target() == simd::Target::Avx512;
+  const double rows = taps_of(problem, kDepth, kHeight);
+  const double label_permutations = problem.has_indices() && rows > 1 ? 2 : 1;
+  const double across = shape_of(problem, kWidth).taps * (is_native ? 0.18 : 0.35);
+  const double lookups = lookups_per_row(problem);
+  double each = 1.3 + tap_factor(problem) * (0.55 * rows + across * label_permutations);
+  const bool repeats = slides(problem.axes[kWidth]) && lookups >= simd::kManyRepeats;
+  if (problem.planes < simd::kBundle && !repeats) each *= 1.3;
+  return real(problem.result_elements() / (problem.axes[kWidth].out * problem.inner)) *
+         (lookups * each + (is_native ? 0.5 : 2.3));
+}
+
 double stencil_cost(const Problem& problem) {
   const int64_t band = simd::kStencilRows + 1 - problem.axes[kHeight].taps;
   const double bands = real(problem.batch * problem.planes * problem.result_size(kDepth) *
@@ -156,10 +172,13 @@ Verdict prefer_if(bool is_cheapest) {
 }
 
 Verdict prefer_if_cheapest(const Problem& problem, double cost) {
-  const auto can_run = [&] {
-    return rowwise_kernel().judge(problem).fit == Verdict::Fit::Preferred;
+  const auto can_run = [&](const core::Kernel& rival) {
+    return rival.judge(problem).fit == Verdict::Fit::Preferred;
   };
-  const bool loses = fallback_cost(problem) < cost || (rowwise_cost(problem) < cost && can_run());
+  // `lookup` asks too, but not of itself: its cost is not less than its own.
+  const bool loses = fallback_cost(problem) < cost ||
+                     (rowwise_cost(problem) < cost && can_run(rowwise_kernel())) ||
+                     (lookup_cost(problem) < cost && can_run(lookup_kernel()));
   return prefer_if(!loses);
 }
 

@@ -14,6 +14,8 @@ double pixelwise_cost(const core::Problem& problem, std::int64_t run);
 /// `run` is the adjacent taps of a window.
 double windowwise_cost(const core::Problem& problem, std::int64_t run);
 
+double lookup_cost(const core::Problem& problem);
+
 double stencil_cost(const core::Problem& problem);
 
 /// `run` is the inputs of a row that take the same taps together.
@@ -26,7 +28,7 @@ double fallback_cost(const core::Problem& problem);
 
 core::Verdict prefer_if(bool is_cheapest);
 
-/// Preferred unless `rowwise` or the fallback would run the problem at less than `cost`.
+/// Preferred unless `lookup`, `rowwise` or the fallback would run the problem at less than `cost`.
 core::Verdict prefer_if_cheapest(const core::Problem& problem, double cost);
 
 }  // namespace transom::cpu

@@ -77,12 +77,8 @@ class Pixelwise final : public core::Program {
         sizes_(sizes_in_pixels(forward_)),
         shapes_(shapes_in_pixels(forward_)),
         ahead_(moves_more_than(problem, kCachedBytes) ? kFetchAheadBytes : 0) {
+    tile_ = tile_of(sizes_, kTileCost / problem.window_taps() / sizes_[kChannel]);
     tile_[kChannel] = core::even_share(sizes_[kChannel], kWidestTile);
-    int64_t room = std::max<int64_t>(kTileCost / problem.window_taps() / sizes_[kChannel], 1);
-    for (const int dim : {kX, kY, kZ, kPlane}) {
-      tile_[dim] = core::even_share(sizes_[dim], room);
-      room = std::max<int64_t>(room / sizes_[dim], 1);
-    }
     if (tile_[kPlane] > simd::kBundle) tile_[kPlane] -= tile_[kPlane] % simd::kBundle;
     if (stride_ == 2 && problem.index_form == Indices::Flat) {
       for (int at = 0; at < tile_[kChannel] + 2 * float_lanes(); ++at) origins_.push_back(2 * at);

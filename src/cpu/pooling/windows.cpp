@@ -71,6 +71,15 @@ bool windows_tile_input(const Problem& problem) {
   });
 }
 
+int64_t bundle_ahead(const Problem& problem) {
+  if (!moves_more_than(problem, kCachedBytes)) return 0;
+  // The same place in a later bundle of planes, unless they are long enough to be streams.
+  const int64_t plane = std::clamp<int64_t>(problem.source.plane, 0, INT32_MAX);
+  const int64_t bundle = simd::kBundle * plane * size_of(problem.dtype);
+  const bool is_near = bundle > 0 && bundle <= 16 * kFetchAheadBytes;
+  return is_near ? round_up(kFetchAheadBytes, bundle) : kFetchAheadBytes;
+}
+
 int64_t label_radix(const Problem& problem, int axis) {
   int64_t radix = 1;
   for (int later = axis + 1; later < 3 && problem.has_indices(); ++later) {

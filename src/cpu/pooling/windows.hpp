@@ -37,6 +37,9 @@ bool windows_tile_input(const core::Problem& problem);
 /// Far enough to cover the latency of memory.
 inline constexpr std::int64_t kFetchAheadBytes = 8192;
 
+/// For kernels that read a bundle of planes side by side: how many bytes ahead to fetch, if any.
+std::int64_t bundle_ahead(const core::Problem& problem);
+
 /// What one step along an axis adds to an index.
 std::int64_t label_radix(const core::Problem& problem, int axis);
 

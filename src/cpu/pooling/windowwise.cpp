@@ -65,13 +65,6 @@ class Windowwise final : public core::Program {
         std::clamp<int64_t>(kTileCost / problem.window_taps(), kBundle, simd::kMostAlongResults);
     tile_patches_ = core::even_share(patches, most / kBundle);
     tile_planes_ = most / tile_patches_ / kBundle * kBundle;
-    if (moves_more_than(problem, kCachedBytes)) {
-      // The same place in a later bundle of planes, unless they are long enough to be streams.
-      const int64_t plane = std::clamp<int64_t>(problem.source.plane, 0, INT32_MAX);
-      const int64_t bundle = kBundle * plane * size_of(problem.dtype);
-      const bool is_near = bundle > 0 && bundle <= 16 * kFetchAheadBytes;
-      ahead_ = is_near ? round_up(kFetchAheadBytes, bundle) : kFetchAheadBytes;
-    }
   }
 
   void run(const Buffers& buffers, const Context& context) const override {
@@ -144,7 +137,7 @@ class Windowwise final : public core::Program {
   std::vector<simd::Patch> patches_;
   int64_t tile_planes_;
   int64_t tile_patches_;
-  int64_t ahead_ = 0;
+  int64_t ahead_ = bundle_ahead(problem_);
 };
 
 bool has_dense_planes(const Problem& problem, const core::Strides& strides) {

@@ -14,17 +14,6 @@ HWY_BEFORE_NAMESPACE();
 namespace transom::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-/// Joins folds whose taps are interleaved, so that only their labels say which came first.
-template <Rule kRule>
-HWY_INLINE Partial merge(Partial a, Partial b) {
-  if constexpr (kRule == Rule::ArgMax) {
-    const auto is_in_order = hn::RebindMask(kFloats, hn::Lt(a.label, b.label));
-    return join<kRule>(choose(is_in_order, a, b), choose(is_in_order, b, a));
-  } else {
-    return join<kRule>(a, b);
-  }
-}
-
 template <class T>
 T first_zero(const T* plane, const Patch& patch, std::span<const Tap> runs) {
   for (const Tap& run : runs) {

@@ -44,6 +44,18 @@ HWY_INLINE void for_each_line(const Gather& job, const Visit& visit) {
   }
 }
 
+/// The job of the planes that do not fill a bundle.
+template <class T>
+Gather after_bundles(Gather job) {
+  const int64_t bundled = job.planes - job.planes % kBundle;
+  job.planes -= bundled;
+  if (job.planes == 0) return job;
+  job.base.offset += bundled * job.plane_steps.source;
+  job.result = static_cast<T*>(job.result) + bundled * job.plane_steps.result;
+  if (job.indices != nullptr) job.indices += bundled * job.plane_steps.indices * job.index_bytes;
+  return job;
+}
+
 /// Covers a run with pieces of `kCount` vectors, which are folded together to hide their latency.
 /// The last piece steps back to end with the run, or the last vector of an only piece does.
 template <int kCount>

@@ -93,12 +93,8 @@ void gather_from(const Gather& job);
 template <Rule kRule, class T, From kFrom>
 void gather_in_bundles(const Gather& job) {
   gather_as<kRule, T, kFrom, kBundle>(job, Pieces<2>(job.run));
-  Gather rest = job;
-  rest.planes %= kBundle;
-  if (rest.planes == 0) return;
-  rest.base.offset += (job.planes - rest.planes) * job.plane_steps.source;
-  rest.result = static_cast<T*>(job.result) + (job.planes - rest.planes) * job.plane_steps.result;
-  gather_from<kRule, T, kFrom>(rest);
+  const Gather rest = after_bundles<T>(job);
+  if (rest.planes > 0) gather_from<kRule, T, kFrom>(rest);
 }
 
 template <Rule kRule, class T, From kFrom>

@@ -59,6 +59,17 @@ HWY_INLINE Partial join(Partial earlier, Partial later) {
   }
 }
 
+/// Joins folds whose taps are interleaved, so that only their labels say which came first.
+template <Rule kRule>
+HWY_INLINE Partial merge(Partial a, Partial b) {
+  if constexpr (kRule == Rule::ArgMax) {
+    const auto is_in_order = hn::RebindMask(kFloats, hn::Lt(a.label, b.label));
+    return join<kRule>(choose(is_in_order, a, b), choose(is_in_order, b, a));
+  } else {
+    return join<kRule>(a, b);
+  }
+}
+
 HWY_INLINE Floats add_where(hn::Mask<Tag<float>> mask, Floats sum, Floats term) {
   // AVX-512 masks any instruction for free; elsewhere a blend is dearer than an AND.
   if constexpr (HWY_TARGET == HWY_AVX3) return hn::IfThenElse(mask, hn::Add(sum, term), sum);

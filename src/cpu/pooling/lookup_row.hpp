@@ -1,0 +1,38 @@
+// The lookups that pool a row, and their tables.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/problem.hpp"
+#include "cpu/box.hpp"
+#include "cpu/simd/lookup.hpp"
+
+namespace transom::cpu {
+
+/// For a forward problem whose rows fill a vector, and whose windows are at most two vectors wide.
+class LookupRow {
+ public:
+  explicit LookupRow(const core::Problem& problem);
+
+  /// A long row is cut into strips, which threads can share.
+  [[nodiscard]] std::int64_t strips() const { return std::ssize(cuts_) - 1; }
+  [[nodiscard]] std::span<const simd::Lookup> lookups(Range strips) const {
+    return {lookups_.data() + cuts_[strips.first], lookups_.data() + cuts_[strips.last]};
+  }
+  [[nodiscard]] const std::int32_t* tables() const { return tables_.data(); }
+
+ private:
+  simd::Lookup tabulate(const core::Problem& problem, Range pixels);
+  void append(simd::Lookup lookup, std::int64_t repeats);
+
+  std::vector<simd::Lookup> lookups_;
+  std::vector<std::int32_t> tables_;
+  std::vector<std::int64_t> cuts_{0};
+};
+
+/// Roughly.
+double lookups_per_row(const core::Problem& problem);
+
+}  // namespace transom::cpu
