@@ -24,6 +24,8 @@ using Position = std::uint64_t;
 
 constexpr int64_t kTileBytes = 32 << 10;
 constexpr int64_t kMostTileBytes = 192 << 10;
+// Neighbouring outputs often add to the same input, and would wait for each other. Planes do not.
+constexpr int kBundle = 4;
 constexpr Position kNowhere = Position{1} << 62U;
 
 bool overlaps(const Axis& axis) {
@@ -41,39 +43,46 @@ bool is_list_of_pixels(const Box& box, const Sizes& size, int64_t pitch) {
   return box.has_dense_pixels(size);
 }
 
-/// The outputs of one plane that read a band of it. Both are dense lists of pixels.
+/// The outputs of some planes that read a band of each. Both are dense lists of pixels.
 struct Band {
-  const void* gradients;
-  const void* indices;
+  Box gradients;
+  Box indices;
+  Box sums;
   const Position* origins;  // What each output's index is counted from, less the band's start.
+  int64_t planes;
   int64_t outputs;
   int64_t channels;
-  void* sums;
   Position pixels;
 };
 
 template <class T, class Index, class Decode>
 void scatter_band(const Band band, const Decode& decode) {
-  const auto* gradient = static_cast<const T*>(band.gradients);
-  const auto* index = static_cast<const Index*>(band.indices);
-  const auto add = [&](int64_t output, int64_t channel, int64_t channels) {
+  const auto add = [&](int64_t plane, int64_t output, int64_t channel, int64_t channels) {
+    const auto element = [plane]<class Element>(const Box& box, Element /*type*/, Position at) {
+      return reinterpret_cast<Element*>(box.data) + plane * box.strides[kPlane] + at;
+    };
     const int64_t at = output * channels + channel;
-    const Position pixel = band.origins[output] + decode(index[at]);
+    const Position pixel = band.origins[output] + decode(*element(band.indices, Index{}, at));
     if (pixel >= band.pixels) return;
-    T& sum = static_cast<T*>(band.sums)[pixel * channels + channel];
+    T& sum = *element(band.sums, T{}, pixel * channels + channel);
     if constexpr (std::is_floating_point_v<T>) {
-      sum += gradient[at];
+      sum += *element(band.gradients, T{}, at);
     } else {
-      sum = gradient[at];
+      sum = *element(band.gradients, T{}, at);
     }
   };
-  if (band.channels == 1) {
-    for (int64_t output = 0; output < band.outputs; ++output) add(output, 0, 1);
-    return;
-  }
-  for (int64_t output = 0; output < band.outputs; ++output) {
-    for (int64_t channel = 0; channel < band.channels; ++channel)
-      add(output, channel, band.channels);
+  if (band.planes == kBundle) {
+    for (int64_t output = 0; output < band.outputs; ++output) {
+#pragma GCC unroll kBundle
+      for (int64_t plane = 0; plane < kBundle; ++plane) add(plane, output, 0, 1);
+    }
+  } else if (band.channels == 1) {
+    for (int64_t output = 0; output < band.outputs; ++output) add(0, output, 0, 1);
+  } else {
+    for (int64_t output = 0; output < band.outputs; ++output) {
+      for (int64_t channel = 0; channel < band.channels; ++channel)
+        add(0, output, channel, band.channels);
+    }
   }
 }
 
@@ -205,11 +214,15 @@ class Scatter final : public core::Program {
     const Box indices = dense_copy(operands.indices, problem_.index_dtype, Scratch::kLabels);
     const Box result = operands.result.from(tile.first);
     const Box sums = dense(result, sum_dtype_, tile.size, Scratch::kOtherValues);
-    for (int64_t plane = 0; plane < tile.size[kPlane]; ++plane) {
+    const int64_t pixels = pixels_in(tile.size);
+    for (int64_t plane = 0; plane < tile.size[kPlane];) {
+      const int64_t planes = channels == 1 && plane + kBundle <= tile.size[kPlane] ? kBundle : 1;
       const Sizes at{plane, 0, 0, 0, 0};
-      std::memset(sums.from(at).data, 0, pixels_in(tile.size) * channels * size_of(sum_dtype_));
-      scatter({gradients.from(at).data, indices.from(at).data, origins, pixels_in(outputs.size),
-               channels, sums.from(at).data, static_cast<Position>(pixels_in(tile.size))});
+      for (; plane < at[kPlane] + planes; ++plane) {
+        std::memset(sums.from({plane, 0, 0, 0, 0}).data, 0, pixels * channels * size_of(sum_dtype_));
+      }
+      scatter({gradients.from(at), indices.from(at), sums.from(at), origins, planes,
+               pixels_in(outputs.size), channels, static_cast<Position>(pixels)});
     }
     if (sums.data != result.data) copy_box(sums, result, tile.size, scratch);
   }

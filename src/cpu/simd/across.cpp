@@ -58,6 +58,7 @@ class Bundle {
         }
         for (; tap < end; ++tap) take_alternate<false>(2 * at, tap, false, pad);
       });
+      unrolled<kRows>([&](int row) HWY_ATTR { folds_[row] = unwoven<T>(folds_[row]); });
       write(at);
     }
   }
@@ -121,7 +122,7 @@ class Bundle {
       return fold([](Floats values, int64_t) HWY_ATTR { return values; });
     }
     const Tag<std::uint32_t> d;
-    const auto lanes = hn::ShiftLeft<kStride - 1>(hn::Iota(d, 0));
+    const auto lanes = kStride == 1 ? hn::Iota(d, 0) : unwoven<T>(hn::ShiftLeft<1>(hn::Iota(d, 0)));
     fold([&](Floats values, int64_t position) HWY_ATTR {
       const auto is_inside = hn::Lt(hn::Add(lanes, hn::Set(d, position - first_inside_)),
                                     hn::Set(d, last_inside_ - first_inside_));
@@ -149,14 +150,14 @@ class Bundle {
     const int64_t position = at + taps[0].offset;
     unrolled<kRows>([&](int row) HWY_ATTR {
       const T* const from = rows_[row] + position;
-      Partial even{pad(load_alternate(from, 0), position), hn::Set(kLabels, taps[0].label)};
+      Partial even{pad(load_woven(from, 0), position), hn::Set(kLabels, taps[0].label)};
       if constexpr (kInherits) {
         even.label =
-            hn::Add(even.label, hn::BitCast(kLabels, load_alternate(from + labels_at_, 0)));
+            hn::Add(even.label, hn::BitCast(kLabels, load_woven(from + labels_at_, 0)));
       }
       take(row, even, is_first);
       if constexpr (kIsPair) {
-        take(row, {pad(load_alternate(from, 1), position + 1), hn::Set(kLabels, taps[1].label)},
+        take(row, {pad(load_woven(from, 1), position + 1), hn::Set(kLabels, taps[1].label)},
              false);
       }
     });

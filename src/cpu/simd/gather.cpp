@@ -55,7 +55,7 @@ HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> 
           folds[v].value = is_first ? next : join_values<kRule>(folds[v].value, next);
         } else if constexpr (kFrom == From::Pairs) {
           const auto half = [&](int parity) HWY_ATTR -> Partial {
-            return {load_alternate(from, parity), hn::Set(kLabels, tap.label + parity)};
+            return {load_woven(from, parity), hn::Set(kLabels, tap.label + parity)};
           };
           const Partial next = join<kRule>(half(0), half(1));
           folds[v] = is_first ? next : join<kRule>(folds[v], next);
@@ -71,6 +71,9 @@ HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> 
     } else {
       take(taps.front(), true);
       for (const Tap& tap : taps.subspan(1)) take(tap, false);
+    }
+    if constexpr (kFrom == From::Pairs) {
+      unrolled<kFolds>([&](int v) HWY_ATTR { folds[v] = unwoven<T>(folds[v]); });
     }
     writer.template write<kAlternates>(folds, to, pieces, piece);
   };

@@ -76,6 +76,37 @@ HWY_INLINE Floats add_where(hn::Mask<Tag<float>> mask, Floats sum, Floats term) 
   return hn::Add(sum, hn::IfThenElseZero(mask, term));
 }
 
+/// Like `load_alternate`, but the lanes may be out of order until they are `unwoven`. AVX2 crosses
+/// the middle of a vector slowly, so it does that once for a whole fold.
+template <class T>
+HWY_INLINE Floats load_woven(const T* from, int parity) {
+#if HWY_TARGET == HWY_AVX2
+  if constexpr (!std::is_same_v<T, BFloat16>) {
+    const __m256 low = load(from).raw;
+    const __m256 high = load(from + kWidth).raw;
+    return {parity == 0 ? _mm256_shuffle_ps(low, high, 0x88) : _mm256_shuffle_ps(low, high, 0xDD)};
+  }
+#endif
+  return load_alternate(from, parity);
+}
+
+/// It is its own inverse.
+template <class T, class V>
+HWY_INLINE V unwoven(V lanes) {
+#if HWY_TARGET == HWY_AVX2
+  if constexpr (!std::is_same_v<T, BFloat16>) {
+    const Labels quarters{_mm256_permute4x64_epi64(hn::BitCast(kLabels, lanes).raw, 0xD8)};
+    return hn::BitCast(hn::DFromV<V>(), quarters);
+  }
+#endif
+  return lanes;
+}
+
+template <class T>
+HWY_INLINE Partial unwoven(Partial fold) {
+  return {unwoven<T>(fold.value), unwoven<T>(fold.label)};
+}
+
 /// Calls `use(divide)`, where `divide(values, at)` divides by `divisor`, and also by the vector at
 /// `columns + at` unless `columns` is null.
 template <class Use>
@@ -108,6 +139,13 @@ HWY_INLINE Partial read_tap(const T* from, int64_t labels_at, Labels label) {
   }
 }
 
+/// Copies fewer than 2 * `kMost` elements. A call of memcpy would spill every vector.
+template <int kMost, class T>
+HWY_INLINE void copy_few(const T* from, T* to, int64_t count) {
+  if ((count & kMost) != 0) std::memcpy(to, from, kMost * sizeof(T));
+  if constexpr (kMost > 1) copy_few<kMost / 2>(from + (count & kMost), to + (count & kMost), count);
+}
+
 /// The first `count` lanes, and zeros. Touches no memory past them.
 template <class D>
 HWY_INLINE hn::Vec<D> load_first(D d, const hn::TFromD<D>* from, int64_t count) {
@@ -122,12 +160,15 @@ HWY_INLINE hn::Vec<D> load_first(D d, const hn::TFromD<D>* from, int64_t count) 
 
 template <class D>
 HWY_INLINE void store_first(hn::Vec<D> vector, D d, hn::TFromD<D>* to, int64_t count) {
+  constexpr int kAll = hn::MaxLanes(D());
   if constexpr (HWY_TARGET == HWY_AVX3) {
     hn::BlendedStore(vector, hn::FirstN(d, count), d, to);
+  } else if (count == kAll) {
+    hn::StoreU(vector, d, to);
   } else {
-    std::array<hn::TFromD<D>, hn::MaxLanes(D())> lanes;
+    std::array<hn::TFromD<D>, kAll> lanes;
     hn::StoreU(vector, d, lanes.data());
-    std::memcpy(to, lanes.data(), count * sizeof *to);
+    copy_few<kAll / 2>(lanes.data(), to, count);
   }
 }
 
