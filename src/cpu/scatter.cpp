@@ -22,6 +22,9 @@ using std::int64_t;
 // Positions wrap rather than overflow, whatever an index holds.
 using Position = std::uint64_t;
 
+template <int kCount>
+using Count = std::integral_constant<int, kCount>;
+
 constexpr int64_t kTileBytes = 32 << 10;
 constexpr int64_t kMostTileBytes = 192 << 10;
 // Neighbouring outputs often add to the same input, and would wait for each other. Planes do not.
@@ -55,33 +58,54 @@ struct Band {
   Position pixels;
 };
 
+/// Where an element of a band's outputs is.
+struct Output {
+  int64_t plane;
+  int64_t pixel;
+  int64_t channel;
+};
+
 template <class T, class Index, class Decode>
 void scatter_band(const Band band, const Decode& decode) {
-  const auto add = [&](int64_t plane, int64_t output, int64_t channel, int64_t channels) {
-    const auto element = [plane]<class Element>(const Box& box, Element /*type*/, Position at) {
-      return reinterpret_cast<Element*>(box.data) + plane * box.strides[kPlane] + at;
+  // All targets are found before any is added to, so that no store holds those loads up.
+  const auto add = [&]<int kCount>(Count<kCount>, int64_t channels, const auto& output_of) {
+    const auto element = [&]<class Element>(const Box& box, Element /*type*/, Output at) {
+      return reinterpret_cast<Element*>(box.data) + at.plane * box.strides[kPlane] +
+             at.pixel * channels + at.channel;
     };
-    const int64_t at = output * channels + channel;
-    const Position pixel = band.origins[output] + decode(*element(band.indices, Index{}, at));
-    if (pixel >= band.pixels) return;
-    T& sum = *element(band.sums, T{}, pixel * channels + channel);
-    if constexpr (std::is_floating_point_v<T>) {
-      sum += *element(band.gradients, T{}, at);
-    } else {
-      sum = *element(band.gradients, T{}, at);
+    std::array<Position, kCount> targets;
+#pragma GCC unroll 8
+    for (int k = 0; k < kCount; ++k) {
+      const Output from = output_of(k);
+      targets[k] = band.origins[from.pixel] + decode(*element(band.indices, Index{}, from));
+    }
+#pragma GCC unroll 8
+    for (int k = 0; k < kCount; ++k) {
+      if (targets[k] >= band.pixels) continue;
+      const Output from = output_of(k);
+      const T gradient = *element(band.gradients, T{}, from);
+      T& sum =
+          *element(band.sums, T{}, {from.plane, static_cast<int64_t>(targets[k]), from.channel});
+      sum = std::is_floating_point_v<T> ? sum + gradient : gradient;
     }
   };
+  const auto add_run = [&](int64_t count, int64_t channels, const auto& output_of) {
+    int64_t at = 0;
+    const auto from_here = [&](int k) { return output_of(at + k); };
+    for (; at + kBundle <= count; at += kBundle) add(Count<kBundle>(), channels, from_here);
+    for (; at < count; ++at) add(Count<1>(), channels, from_here);
+  };
   if (band.planes == kBundle) {
-    for (int64_t output = 0; output < band.outputs; ++output) {
-#pragma GCC unroll kBundle
-      for (int64_t plane = 0; plane < kBundle; ++plane) add(plane, output, 0, 1);
+    for (int64_t pixel = 0; pixel < band.outputs; ++pixel) {
+      add(Count<kBundle>(), 1, [&](int plane) { return Output{plane, pixel, 0}; });
     }
   } else if (band.channels == 1) {
-    for (int64_t output = 0; output < band.outputs; ++output) add(0, output, 0, 1);
+    add_run(band.outputs, 1, [](int64_t pixel) { return Output{0, pixel, 0}; });
   } else {
-    for (int64_t output = 0; output < band.outputs; ++output) {
-      for (int64_t channel = 0; channel < band.channels; ++channel)
-        add(0, output, channel, band.channels);
+    for (int64_t pixel = 0; pixel < band.outputs; ++pixel) {
+      add_run(band.channels, band.channels, [&](int64_t channel) {
+        return Output{0, pixel, channel};
+      });
     }
   }
 }
@@ -219,7 +243,8 @@ class Scatter final : public core::Program {
       const int64_t planes = channels == 1 && plane + kBundle <= tile.size[kPlane] ? kBundle : 1;
       const Sizes at{plane, 0, 0, 0, 0};
       for (; plane < at[kPlane] + planes; ++plane) {
-        std::memset(sums.from({plane, 0, 0, 0, 0}).data, 0, pixels * channels * size_of(sum_dtype_));
+        std::memset(sums.from({plane, 0, 0, 0, 0}).data, 0,
+                    pixels * channels * size_of(sum_dtype_));
       }
       scatter({gradients.from(at), indices.from(at), sums.from(at), origins, planes,
                pixels_in(outputs.size), channels, static_cast<Position>(pixels)});

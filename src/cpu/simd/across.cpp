@@ -152,13 +152,11 @@ class Bundle {
       const T* const from = rows_[row] + position;
       Partial even{pad(load_woven(from, 0), position), hn::Set(kLabels, taps[0].label)};
       if constexpr (kInherits) {
-        even.label =
-            hn::Add(even.label, hn::BitCast(kLabels, load_woven(from + labels_at_, 0)));
+        even.label = hn::Add(even.label, hn::BitCast(kLabels, load_woven(from + labels_at_, 0)));
       }
       take(row, even, is_first);
       if constexpr (kIsPair) {
-        take(row, {pad(load_woven(from, 1), position + 1), hn::Set(kLabels, taps[1].label)},
-             false);
+        take(row, {pad(load_woven(from, 1), position + 1), hn::Set(kLabels, taps[1].label)}, false);
       }
     });
   }

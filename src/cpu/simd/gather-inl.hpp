@@ -45,9 +45,9 @@ HWY_INLINE void for_each_line(const Gather& job, const Visit& visit) {
 }
 
 /// The job of the planes that do not fill a bundle.
-template <class T>
+template <class T, int kPlanes = kBundle>
 Gather after_bundles(Gather job) {
-  const int64_t bundled = job.planes - job.planes % kBundle;
+  const int64_t bundled = job.planes - job.planes % kPlanes;
   job.planes -= bundled;
   if (job.planes == 0) return job;
   job.base.offset += bundled * job.plane_steps.source;

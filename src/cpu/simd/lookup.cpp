@@ -12,6 +12,12 @@ HWY_BEFORE_NAMESPACE();
 namespace transom::cpu::simd::HWY_NAMESPACE {
 namespace {
 
+/// The lookups of a bundle. With labels each takes six registers, of which AVX2 has sixteen.
+template <Rule kRule>
+constexpr int kAtOnce = !kUnrollsFully                                    ? 1
+                        : kRule == Rule::ArgMax && HWY_TARGET == HWY_AVX2 ? 2
+                                                                          : kBundle;
+
 /// The lanes that `lanes` names, counted through `low` and then `high`.
 HWY_INLINE Floats looked_up(Floats low, Floats high, Labels lanes) {
 #if HWY_TARGET == HWY_AVX3
@@ -143,10 +149,10 @@ class Pooler {
           : write(Short{end - at.result}, folds, divisors, at, apart);
     };
     int64_t left = lookup.repeats;
-    if constexpr (kUnrollsFully && kPlanes == 1) {
-      for (; left >= kBundle && at.plus(along, kBundle - 1).result + kWidth <= end;
-           left -= kBundle, at = at.plus(along, kBundle)) {
-        pool_bundle(std::integral_constant<int, kBundle>(), along);
+    if constexpr (kAtOnce < kRule >> kPlanes) {
+      for (; left >= kAtOnce<kRule> && at.plus(along, kAtOnce<kRule> - 1).result + kWidth <= end;
+           left -= kAtOnce<kRule>, at = at.plus(along, kAtOnce<kRule>)) {
+        pool_bundle(std::integral_constant<int, kAtOnce<kRule>>(), along);
       }
     }
     const Steps& planes = job_.plane_steps;
@@ -204,8 +210,8 @@ void look_up(const Gather& job, std::span<const Lookup> lookups, const int32_t* 
     dispatch_rule(job.rule, [&]<Rule kRule>(RuleConstant<kRule>) HWY_ATTR {
       const bool bundles_planes =
           kUnrollsFully && std::ranges::max(lookups, {}, &Lookup::repeats).repeats < kManyRepeats;
-      if (bundles_planes) look_up_as<kRule, T, kUnrollsFully ? kBundle : 1>(job, lookups, tables);
-      const Gather rest = bundles_planes ? after_bundles<T>(job) : job;
+      if (bundles_planes) look_up_as<kRule, T, kAtOnce<kRule>>(job, lookups, tables);
+      const Gather rest = bundles_planes ? after_bundles<T, kAtOnce<kRule>>(job) : job;
       if (rest.planes > 0) look_up_as<kRule, T, 1>(rest, lookups, tables);
     });
   });
