@@ -1,4 +1,4 @@
-// The weights were fitted to the times of some 500 problems, on AVX2 and AVX-512 (Zen 4 and 5).
+// The weights were fitted to the times of drawn problems, on Zen 3 (AVX2), 4 and 5 (AVX-512).
 #include "cpu/pooling/costs.hpp"
 
 #include <algorithm>
@@ -23,6 +23,21 @@ using core::real;
 using core::Verdict;
 using simd::Rule;
 using std::int64_t;
+
+/// What depends on the target. Without AVX-512 permutations are dear, and so are partial stores.
+struct Weights {
+  double pick;
+  double copied_vector;
+  double lookup_row;
+  double lookup_tap;
+  double lookup_line;
+  double separable;
+};
+
+Weights weights() {
+  return simd::active_target() == simd::Target::Avx512 ? Weights{0.35, 0.5, 0.55, 0.18, 0.5, 1}
+                                                       : Weights{0.8, 1, 0.4, 0.7, 1.2, 0.85};
+}
 
 double vectors_in(double elements) { return std::ceil(elements / real(float_lanes())); }
 
@@ -95,17 +110,16 @@ double windowwise_cost(const Problem& problem, int64_t run) {
 }
 
 double lookup_cost(const Problem& problem) {
-  // Elsewhere a permutation takes three instructions, and a partial store goes through memory.
-  const bool is_native = simd::active_target() == simd::Target::Avx512;
   const double rows = taps_of(problem, kDepth, kHeight);
   const double label_permutations = problem.has_indices() && rows > 1 ? 2 : 1;
-  const double across = shape_of(problem, kWidth).taps * (is_native ? 0.18 : 0.35);
+  const double across = shape_of(problem, kWidth).taps * weights().lookup_tap;
   const double lookups = lookups_per_row(problem);
-  double each = 1.3 + tap_factor(problem) * (0.55 * rows + across * label_permutations);
+  double each =
+      1.3 + tap_factor(problem) * (weights().lookup_row * rows + across * label_permutations);
   const bool repeats = slides(problem.axes[kWidth]) && lookups >= simd::kManyRepeats;
   if (problem.planes < simd::kBundle && !repeats) each *= 1.3;
   return real(problem.result_elements() / (problem.axes[kWidth].out * problem.inner)) *
-         (lookups * each + (is_native ? 0.5 : 2.3));
+         (lookups * each + weights().lookup_line);
 }
 
 double stencil_cost(const Problem& problem) {
@@ -150,7 +164,8 @@ double rowwise_cost(const Problem& given) {
   const double down = taps_of(problem, kDepth, kHeight);
   const double taps =
       group > 1 ? 3 + down / group * shape_of(problem, kHeight).step : down * work.gathered_taps;
-  double per_row = 0.5 * work.copied_vectors + 0.3 * work.folded_taps + 0.35 * work.picks;
+  double per_row = weights().copied_vector * work.copied_vectors + 0.3 * work.folded_taps +
+                   weights().pick * work.picks;
   // A bundle of strips of such wide pixels overflows the first-level cache.
   if (problem.inner >= 128 && choose_way(problem) == Way::Slide) per_row *= 1.7;
   // Copying less than a vector takes masks, or a detour through memory.
@@ -163,8 +178,9 @@ double rowwise_cost(const Problem& given) {
 double fallback_cost(const Problem& problem) {
   // These estimates are the ones that now and then fall far short.
   constexpr double kCaution = 1.1;
-  return kCaution *
-         (rule_of(problem) == Rule::Match ? scatter_cost(problem) : separable_cost(problem));
+  return kCaution * (rule_of(problem) == Rule::Match
+                         ? scatter_cost(problem)
+                         : weights().separable * separable_cost(problem));
 }
 
 Verdict prefer_if(bool is_cheapest) {

@@ -172,6 +172,7 @@ HWY_NOINLINE HWY_FLATTEN void fill_patches_as(const Along& shared) {
       for (const Tap& run : job.shapes[patch.shape]) {
         T* const to = static_cast<T*>(job.result) + plane * job.plane_steps.result + patch.offset +
                       run.offset;
+        if (job.ahead != 0) fetch_lines(to, job.ahead, (last + kWidth) * sizeof(T));
         for (int64_t at = 0; at < last; at += kWidth)
           put_values<Rule::Sum>(Whole(), share, to + at);
         put_values<Rule::Sum>(Whole(), share, to + last);
