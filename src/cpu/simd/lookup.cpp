@@ -149,7 +149,7 @@ class Pooler {
           : write(Short{end - at.result}, folds, divisors, at, apart);
     };
     int64_t left = lookup.repeats;
-    if constexpr (kAtOnce < kRule >> kPlanes) {
+    if constexpr (kPlanes < kAtOnce<kRule>) {
       for (; left >= kAtOnce<kRule> && at.plus(along, kAtOnce<kRule> - 1).result + kWidth <= end;
            left -= kAtOnce<kRule>, at = at.plus(along, kAtOnce<kRule>)) {
         pool_bundle(std::integral_constant<int, kAtOnce<kRule>>(), along);
