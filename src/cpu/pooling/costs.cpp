@@ -193,7 +193,7 @@ Verdict prefer_if_cheapest(const Problem& problem, double cost) {
   };
   // `lookup` asks too, but not of itself: its cost is not less than its own.
   const bool loses = fallback_cost(problem) < cost ||
-                     (can_run(rowwise_kernel()) && rowwise_cost(problem) < cost) ||
+                     (rowwise_cost(problem) < cost && can_run(rowwise_kernel())) ||
                      (lookup_cost(problem) < cost && can_run(lookup_kernel()));
   return prefer_if(!loses);
 }

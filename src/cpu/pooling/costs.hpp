@@ -21,7 +21,6 @@ double stencil_cost(const core::Problem& problem);
 /// `run` is the inputs of a row that take the same taps together.
 double claim_cost(const core::Problem& problem, std::int64_t run);
 
-/// Only for a problem that `rowwise` can run, since it lists the taps of a window.
 double rowwise_cost(const core::Problem& problem);
 
 /// That of `scatter` for the gradient of max pooling, and otherwise of `separable`.

@@ -25,30 +25,42 @@ constexpr int64_t kFewestDoubledTaps = 6;
 
 /// A window as runs of taps whose lengths are powers of `radix`, up to the power `levels`.
 struct Split {
-  struct Run {
+  /// Adjacent runs of one level. They are counted, not listed, since a window can have any length.
+  struct Runs {
     int64_t level;
     int64_t first;
+    int64_t length;
+    int64_t count;
   };
 
   int64_t radix = 1;
   int64_t levels = 0;
-  std::vector<Run> runs;
+  std::vector<Runs> runs;
 
   Split(int64_t taps, int64_t base, int64_t depth, bool may_overlap) : radix(base), levels(depth) {
-    auto length = static_cast<int64_t>(std::pow(radix, levels));
+    int64_t length = 1;
+    for (int64_t level = 0; level < levels; ++level) length *= radix;
     int64_t first = 0;
     for (int64_t level = levels; first < taps; --level, length /= radix) {
-      for (; first + length <= taps; first += length) runs.push_back({level, first});
+      const int64_t count = (taps - first) / length;
+      runs.push_back({level, first, length, count});
+      first += count * length;
       if (may_overlap && first < taps) {
-        runs.push_back({level, taps - length});
+        runs.push_back({level, taps - length, length, 1});
         break;
       }
     }
   }
 
+  [[nodiscard]] int64_t run_count() const {
+    int64_t count = 0;
+    for (const Runs& adjacent : runs) count += adjacent.count;
+    return count;
+  }
+
   /// Levels are folded at every position, but runs only once a stride.
   [[nodiscard]] int64_t cost(int64_t stride) const {
-    return levels * (radix + kLevelCost) * stride + std::ssize(runs) * std::min<int64_t>(stride, 2);
+    return levels * (radix + kLevelCost) * stride + run_count() * std::min<int64_t>(stride, 2);
   }
 };
 
@@ -88,7 +100,9 @@ void plan_folds(const Problem& problem, const Split& split, RowPlan& plan) {
     for (int64_t t = 0; t < split.radix; ++t) next.taps.push_back(tap(t * length, level));
     next.span = tap(length * split.radix - 1, 0).offset;
   }
-  for (const auto& [level, first] : split.runs) plan.taps.push_back(tap(first, level));
+  for (const auto& [level, first, length, count] : split.runs) {
+    for (int64_t at = 0; at < count; ++at) plan.taps.push_back(tap(first + at * length, level));
+  }
 }
 
 }  // namespace
@@ -153,7 +167,7 @@ RowWork work_per_row(const Problem& problem) {
   const double levels = static_cast<double>(split.levels) * copy;
   const double shuffles = way == Way::Slide && axis.stride == 2 ? 1.5 : 1;
   return {can_read_in_place(problem, split) ? 0 : copy, way == Way::Pick ? vectors : 0,
-          vectors * static_cast<double>(split.runs.size()) * shuffles +
+          vectors * static_cast<double>(split.run_count()) * shuffles +
               levels * static_cast<double>(split.radix),
           1, run};
 }
