@@ -195,34 +195,6 @@ def test_memory_is_flat_over_100_000_calls_of_changing_shape(device, python):
     assert growth < (8 if device == "cpu" else 64) << 20
 
 
-LONG_WINDOWS = """
-import numpy, transom
-
-def peak_kib():
-    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
-
-def plan_windows_of(length):
-    rows = numpy.empty((1, 2, length), "float32")
-    pixels = numpy.empty((1, length, 16), "float16").swapaxes(1, 2)
-    for x in (rows, pixels):
-        for family in ("max", "avg"):
-            for stride in (1, 2, 5):
-                transom.plan(f"{family}_pool1d", x, kernel_size=length - 3, stride=stride)
-            for size in (1, 3):
-                transom.plan(f"adaptive_{family}_pool1d", x, output_size=size)
-
-plan_windows_of(64)
-before = peak_kib()
-plan_windows_of(1 << 24)
-print(peak_kib() - before)
-"""
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_planning_takes_no_memory_for_each_tap_of_a_long_window(python):
-    assert int(python("-c", LONG_WINDOWS)) < 8 << 10
-
-
 def test_running_out_of_memory_is_an_error_and_nothing_more(device):
     x = torch.ones(1, 1, 2, 2, device=device)
     with pytest.raises(RuntimeError, match=r"(?i)memory|allocate"):

@@ -18,7 +18,7 @@ CALLS = [
 ]
 
 # A new process, whose peak memory is not some earlier test's.
-PEAK_ON_THE_CPU = """
+PEAK = """
 import sys
 import numpy as np
 import transom
@@ -26,12 +26,31 @@ import transom
 def peak():
     lines = open("/proc/self/status").read().splitlines()
     return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
+"""
 
+ONE_CALL = """
 transom.set_num_threads(2)
 x = np.random.default_rng(0).random((2, 8, 1024, 1024), dtype=np.float32)
 before = peak()
 output = eval(sys.argv[1], {**vars(transom.functional), "x": x})
 print(peak() - before - output.nbytes)
+"""
+
+LONG_WINDOWS = """
+def plan_windows_of(length):
+    rows = np.empty((1, 2, length), "float32")
+    pixels = np.empty((1, length, 16), "float16").swapaxes(1, 2)
+    for x in (rows, pixels):
+        for family in ("max", "avg"):
+            for stride in (1, 2, 5):
+                transom.plan(f"{family}_pool1d", x, kernel_size=length - 3, stride=stride)
+            for size in (1, 3):
+                transom.plan(f"adaptive_{family}_pool1d", x, output_size=size)
+
+plan_windows_of(64)
+before = peak()
+plan_windows_of(1 << 24)
+print(peak() - before)
 """
 
 NEW_SIZES = """
@@ -55,7 +74,12 @@ print(transom.cache_info().compiled)
 @pytest.mark.parametrize("call", CALLS)
 def test_a_cpu_call_allocates_its_output_and_little_more(call, python):
     huge_pages = 4 << 20  # The output's ends may each be rounded up to one.
-    assert int(python("-c", PEAK_ON_THE_CPU, call)) <= SMALL_BYTES + huge_pages
+    assert int(python("-c", PEAK + ONE_CALL, call)) <= SMALL_BYTES + huge_pages
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_planning_takes_no_memory_for_each_tap_of_a_long_window(python):
+    assert int(python("-c", PEAK + LONG_WINDOWS)) < 8 << 20
 
 
 @pytest.mark.cuda
