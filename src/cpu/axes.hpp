@@ -21,6 +21,18 @@ inline bool is_global(const core::Axis& axis) {
          axis.pad_before == 0;
 }
 
+/// Whether neighbouring windows can share an input.
+inline bool overlaps(const core::Axis& axis) {
+  if (axis.out == 1) return false;
+  return slides(axis) ? axis.span() > axis.stride : axis.in % axis.out != 0;
+}
+
+/// Whether a gradient adds half-precision values, which takes float32 sums. Where windows do not
+/// overlap, their bits can just be copied.
+inline bool adds_halves(const core::Problem& problem) {
+  return size_of(problem.dtype) == 2 && std::ranges::any_of(problem.axes, overlaps);
+}
+
 /// Where output o's window starts, padding included.
 inline std::int64_t origin_of(const core::Axis& axis, std::int64_t o) {
   return slides(axis) ? o * axis.stride - axis.pad_before : core::window(axis, o).start;

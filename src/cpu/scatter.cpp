@@ -31,12 +31,6 @@ constexpr int64_t kMostTileBytes = 192 << 10;
 constexpr int kBundle = 4;
 constexpr Position kNowhere = Position{1} << 62U;
 
-bool overlaps(const Axis& axis) {
-  if (axis.out == 1) return false;
-  return axis.sampling == core::Sampling::Sliding ? axis.span() > axis.stride
-                                                  : axis.in % axis.out != 0;
-}
-
 /// Whether a plane's pixels are evenly spaced, and each of them dense.
 bool is_list_of_pixels(const Box& box, const Sizes& size, int64_t pitch) {
   for (const int dim : {kX, kY, kZ}) {
@@ -116,10 +110,7 @@ class Scatter final : public core::Program {
  public:
   explicit Scatter(const Problem& problem)
       : problem_(problem), sizes_(result_sizes(problem)), tile_(sizes_), sum_dtype_(problem.dtype) {
-    // Where windows do not overlap nothing is added, so half-precision bits can just be copied.
-    if (size_of(sum_dtype_) == 2 && std::ranges::any_of(problem.axes, overlaps)) {
-      sum_dtype_ = DType::Float32;
-    }
+    if (adds_halves(problem)) sum_dtype_ = DType::Float32;
     while (band_axis_ < core::kWidth && problem.axes[band_axis_].in == 1) ++band_axis_;
     choose_tile();
     if (problem.index_dtype == DType::UInt8) {

@@ -87,10 +87,9 @@ double separable_cost(const Problem& given) {
 }
 
 double scatter_cost(const Problem& problem) {
-  const bool sums_in_float = size_of(problem.dtype) == 2 && taps_of(problem, kDepth, kWidth) > 1;
   const double outputs = real(problem.source_elements());
   return outputs + outputs / real(problem.batch * problem.planes * problem.inner) +
-         (sums_in_float ? 2.6 : 0.4) * vectors_in(real(problem.result_elements()));
+         (adds_halves(problem) ? 2.6 : 0.4) * vectors_in(real(problem.result_elements()));
 }
 
 }  // namespace
@@ -100,6 +99,10 @@ double pixelwise_cost(const Problem& problem, int64_t run) {
   const double vectors = windows * gathered_vectors(run);
   const double taps = taps_of(problem, kDepth, kWidth);
   return vectors * tap_factor(problem) * (0.2 * taps + 0.25) + windows * (0.2 * taps + 1.3);
+}
+
+double pixelwise_match_cost(const Problem& problem, int64_t run) {
+  return 0.7 * gathered_vectors(run) * real(problem.result_elements()) / real(run);
 }
 
 double windowwise_cost(const Problem& problem, int64_t run) {

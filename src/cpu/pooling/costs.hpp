@@ -11,6 +11,9 @@ namespace transom::cpu {
 /// `run` is the elements of a pixel, and of the axes that were merged into it.
 double pixelwise_cost(const core::Problem& problem, std::int64_t run);
 
+/// The same for the gradient of max pooling, where each input is matched with an index.
+double pixelwise_match_cost(const core::Problem& problem, std::int64_t run);
+
 /// `run` is the adjacent taps of a window.
 double windowwise_cost(const core::Problem& problem, std::int64_t run);
 

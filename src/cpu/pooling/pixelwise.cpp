@@ -162,6 +162,9 @@ Verdict judge(const Problem& given) {
   }
   if (!has_small_tables(problem, first_axis_in_pixel(problem)))
     return Verdict::declined("its tables would be too large");
+  if (rule_of(given) == simd::Rule::Match) {
+    return prefer_if(pixelwise_match_cost(given, run) <= fallback_cost(given));
+  }
   if (given.is_backward()) return Verdict::preferred();
   return prefer_if_cheapest(problem, pixelwise_cost(problem, run));
 }

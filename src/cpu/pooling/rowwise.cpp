@@ -85,6 +85,9 @@ Verdict judge(const Problem& given) {
   const double shelf = shelf_floats(problem, kBudgets[0]);
   if (shelf > kMostShelfFloats)
     return Verdict::declined("one window needs too much scratch memory");
+  if (matches && std::ranges::none_of(problem.axes, overlaps)) {
+    return Verdict::capable("windows that do not overlap are quicker to scatter");
+  }
   // Doubling gains enough across to pay for some misses on the way down, unless that is long.
   const bool can_miss =
       can_double(problem) && problem.axes[core::kHeight].taps <= 8 * simd::kLargestGroup;

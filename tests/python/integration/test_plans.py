@@ -80,6 +80,16 @@ def test_named_and_tuned_kernels(call, device):
         torch.testing.assert_close(with_gradient(plan, x), expected)
 
 
+@pytest.mark.parametrize(
+    ("window", "layout"), [(16, torch.channels_last), (3, torch.contiguous_format)]
+)
+def test_a_max_gradient_that_is_mostly_zeros_is_scattered_on_the_cpu(window, layout):
+    x = torch.zeros(8, 32, 96, 96, dtype=torch.bfloat16).contiguous(memory_format=layout)
+    forward = transom.plan("max_pool2d", x, window)._with_offsets()
+    values, _ = forward(x)
+    assert forward._backward(values).kernel == "scatter"
+
+
 def test_a_callable_kernel_runs_after_the_checks_and_keeps_the_gradient(device):
     def two_by_two(input, *, out):
         calls.append(out)
