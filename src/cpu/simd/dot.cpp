@@ -20,9 +20,19 @@ constexpr int kBlockRows = 4;
 // So much of each weight row stays in the first-level cache while all the blocks of input pass.
 constexpr int64_t kChunkBytes = 2048;
 // Few rows of input take the weights in one go, and fetch this far ahead.
-constexpr int64_t kCachedAheadBytes = 512;
-constexpr int64_t kStreamedAheadBytes = 2048;
+constexpr int64_t kFirstLevelAheadBytes = 512;
+constexpr int64_t kSecondLevelAheadBytes = 2048;
 constexpr bool kHas32Registers = HWY_ARCH_ARM_A64 || HWY_MAX_BYTES == 64;
+
+/// Whether weights from memory are fetched into the second-level cache, which can wait for more
+/// lines at once than the first. Skylake's cores are faster with every line in the first.
+bool streams_into_second_level() {
+#if HWY_ARCH_X86
+  return !__builtin_cpu_is("skylake-avx512") && !__builtin_cpu_is("cascadelake");
+#else
+  return true;
+#endif
+}
 
 /// Multiplies in float32 or float64 lanes. A step takes two vectors of them.
 template <class T>
@@ -119,7 +129,7 @@ class Panel {
   void run() {
     const bool are_few = job_.rows <= (kHas32Registers ? kBlockRows : 2);
     const int64_t chunk = are_few ? whole_ : kChunkBytes / sizeof(T);
-    const int64_t ahead_bytes = job_.streams ? kStreamedAheadBytes : kCachedAheadBytes;
+    const int64_t ahead_bytes = into_second_level_ ? kSecondLevelAheadBytes : kFirstLevelAheadBytes;
     for (int column = 0; column < job_.weight_rows; column += kGroupRows) {
       const int64_t next_rows = column + kGroupRows < job_.weight_rows
                                     ? kGroupRows * job_.weight_pitch
@@ -185,7 +195,8 @@ class Panel {
     const int64_t blocks = (job_.rows + kBlockRows - 1) / kBlockRows;
     const int64_t pace = (kStep<T> * sizeof(T) + blocks - 1) / blocks;
     const int64_t count = chunk.count;
-    const bool streams = job_.streams;
+    const bool into_second_level = into_second_level_;
+    const bool has_second_line = kStep<T> * sizeof(T) > 64 && job_.streams;
     const int last = std::min(chunk.column + kGroupRows, job_.weight_rows);
     for (int column = chunk.column; column < last; column += kWeights) {
       int64_t ahead = (chunk.ahead + first / kBlockRows * count / blocks) * sizeof(T);
@@ -199,8 +210,9 @@ class Panel {
       for (int64_t at = 0; at < count; at += kStep<T>, ahead += pace) {
         unrolled<kWeights>([&](int n) {
           const char* const next = reinterpret_cast<const char*>(rows[n]) + ahead;
-          // The second-level cache can wait for more lines at once than the first.
-          streams ? __builtin_prefetch(next, 0, 2) : __builtin_prefetch(next);
+          if (into_second_level) return __builtin_prefetch(next, 0, 2);
+          __builtin_prefetch(next);
+          if (has_second_line) __builtin_prefetch(next + pace / 2);
         });
         unrolled<Arithmetic::kVectors>([&](int half) HWY_ATTR {
           std::array<Vector<T>, kWeights> weights;
@@ -220,6 +232,7 @@ class Panel {
 
   const Dots& job_;
   int64_t whole_;
+  bool into_second_level_ = job_.streams && streams_into_second_level();
   std::array<const T*, kPanelRows> rows_;
   std::array<std::array<Vector<T>, kPanelRows>, kMostDotRows> partials_;
 };
