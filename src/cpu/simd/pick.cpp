@@ -1,5 +1,6 @@
 #include "cpu/simd/pick.hpp"
 
+#include <bit>
 #include <cstring>
 
 #include "cpu/simd/highway.hpp"
@@ -23,27 +24,54 @@ HWY_INLINE void copy_long(const uint8_t* from, uint8_t* to, int64_t bytes) {
         [&](int64_t at) HWY_ATTR { hn::StoreU(hn::LoadU(d, from + at), d, to + at); });
 }
 
-template <class FillRow>
-HWY_INLINE void for_each_row(const Picking& job, const FillRow& fill) {
+/// Calls `fill(from, to, next)`, where `next` is the source of a later line, to fetch meanwhile.
+template <class FillLine>
+HWY_INLINE void for_each_line(const Picking& job, const FillLine& fill) {
   const int64_t bytes = std::ssize(job.pieces) * job.piece_bytes;
-  Picking::Row last{};
-  for (const Picking::Row row : job.rows) {
-    auto* result = reinterpret_cast<uint8_t*>(row.result);
-    if (row.source == last.source && bytes >= 256) {
+  Picking::Line last{};
+  for (const Picking::Line& line : job.lines) {
+    auto* result = reinterpret_cast<uint8_t*>(line.result);
+    if (line.source == last.source && bytes >= 256) {
       copy_long<HWY_MAX_BYTES>(reinterpret_cast<const uint8_t*>(last.result), result, bytes);
     } else {
-      fill(reinterpret_cast<const uint8_t*>(row.source), result);
-      last = row;
+      const Picking::Line* next = &line + (&line != &job.lines.back());
+      fill(reinterpret_cast<const uint8_t*>(line.source), result, next->source);
+      last = line;
     }
   }
 }
 
+template <int kCount>
+HWY_INLINE void shuffle_blocks(const Picking& job) {
+  for_each_line(
+      job, [all = job.shuffles](const uint8_t* from, uint8_t* to, const std::byte* next) HWY_ATTR {
+        const hn::FixedTag<uint8_t, kShuffleBytes> d;
+        for (auto shuffles = all.begin(); shuffles != all.end(); shuffles += kCount) {
+          auto block = hn::Zero(d);
+          unrolled<kCount>([&](int at) HWY_ATTR {
+            const Shuffle& shuffle = shuffles[at];
+            if (kCount > 1 && at % 4 == 0) __builtin_prefetch(next + shuffle.from);
+            block = hn::Or(block, hn::TableLookupBytesOr0(hn::LoadU(d, from + shuffle.from),
+                                                          hn::LoadU(d, shuffle.order.data())));
+          });
+          hn::StoreU(block, d, to + shuffles->to);
+        }
+      });
+}
+
+/// The first `count` pieces of a line take `copy`, and the others a copy of their exact size.
 template <class CopyPiece>
-HWY_INLINE void pick_pieces(const Picking& job, int64_t bytes, const CopyPiece& copy) {
-  for_each_row(job, [&, pieces = job.pieces](const uint8_t* from, uint8_t* to) HWY_ATTR {
+HWY_INLINE void pick_pieces(const Picking& job, int64_t count, const CopyPiece& copy) {
+  for_each_line(job, [&, pieces = job.pieces, bytes = job.piece_bytes](
+                         const uint8_t* from, uint8_t* to, const std::byte* next) HWY_ATTR {
 #pragma GCC unroll 4
-    for (const int64_t piece : pieces) {
+    for (const int64_t piece : pieces.first(count)) {
+      if (bytes >= 4 && bytes < 16) __builtin_prefetch(next + piece);
       copy(from + piece, to);
+      to += bytes;
+    }
+    for (const int64_t piece : pieces.subspan(count)) {
+      std::memcpy(to, from + piece, bytes);
       to += bytes;
     }
   });
@@ -53,26 +81,25 @@ HWY_INLINE void pick_pieces(const Picking& job, int64_t bytes, const CopyPiece& 
 
 HWY_FLATTEN void pick(const Picking& job) {
   const int64_t bytes = job.piece_bytes;
+  const int64_t pieces = std::ssize(job.pieces);
   if (!job.shuffles.empty()) {
-    for_each_row(job, [shuffles = job.shuffles](const uint8_t* from, uint8_t* to) HWY_ATTR {
-      const hn::FixedTag<uint8_t, 16> d;
-      for (const Shuffle& shuffle : shuffles) {
-        const auto order = hn::LoadU(d, shuffle.order.data());
-        hn::StoreU(hn::TableLookupBytes(hn::LoadU(d, from + shuffle.from), order), d,
-                   to + shuffle.to);
-      }
+    with_constants<kMostShuffles>([&](auto less) TRANSOM_INLINED {
+      if (job.shuffles_per_block == less + 1) shuffle_blocks<less + 1>(job);
     });
   } else if (bytes >= 16) {
-    pick_pieces(job, bytes, [bytes](const uint8_t* from, uint8_t* to) HWY_ATTR {
+    pick_pieces(job, pieces, [bytes](const uint8_t* from, uint8_t* to) HWY_ATTR {
       // NOLINTBEGIN(misc-redundant-expression): the two are the same only for 16-byte vectors.
       bytes >= HWY_MAX_BYTES ? copy_long<HWY_MAX_BYTES>(from, to, bytes)
                              : copy_long<16>(from, to, bytes);
       // NOLINTEND(misc-redundant-expression)
     });
   } else {
-    dispatch_size(static_cast<int>(bytes), [&]<class T>(T) HWY_ATTR {
-      pick_pieces(job, sizeof(T),
-                  [](const uint8_t* from, uint8_t* to) { std::memcpy(to, from, sizeof(T)); });
+    const auto rounded = static_cast<int64_t>(std::bit_ceil(std::uint64_t(bytes)));
+    with_constants<5>([&](auto power) TRANSOM_INLINED {
+      static constexpr int kBytes = 1 << power;
+      if (rounded != kBytes) return;
+      pick_pieces(job, bytes == kBytes ? pieces : job.roomy_pieces,
+                  [](const uint8_t* from, uint8_t* to) { std::memcpy(to, from, kBytes); });
     });
   }
 }

@@ -1,4 +1,4 @@
-// Fills rows with elements picked from other rows.
+// Fills lines with elements picked from other lines.
 #pragma once
 
 #include <array>
@@ -8,24 +8,35 @@
 
 namespace transom::cpu::simd {
 
-/// Sixteen bytes of a result, each one of the sixteen at `from` in the source row.
+/// The size of a block of a result.
+inline constexpr std::int64_t kShuffleBytes = 16;
+/// The most shuffles that make one block.
+inline constexpr int kMostShuffles = 8;
+
+/// Those bytes of the block at `to` that are among the sixteen at `from` in the source.
 struct Shuffle {
-  std::array<std::uint8_t, 16> order;
+  static constexpr std::uint8_t kNoByte = 0x80;
+
+  std::array<std::uint8_t, kShuffleBytes> order;
   std::int32_t from;
   std::int32_t to;
 };
 
-/// Offsets are in bytes. A result row is the pieces at `pieces`, one after another.
+/// Offsets are in bytes. A line of the result is the pieces at `pieces`, one after another.
 struct Picking {
-  struct Row {
+  struct Line {
     const std::byte* source;
     std::byte* result;
   };
 
-  std::span<const Row> rows;
+  std::span<const Line> lines;
   std::span<const std::int64_t> pieces;
-  std::int64_t piece_bytes;           // A power of two, or at least 16.
-  std::span<const Shuffle> shuffles;  // If there are any, they do the same faster.
+  std::int64_t piece_bytes;
+  /// So many of the first pieces can be copied as the next power of two, and stay in their lines.
+  std::int64_t roomy_pieces;
+  /// If there are any, they do the same faster. Only a block's first need say where it goes.
+  std::span<const Shuffle> shuffles;
+  int shuffles_per_block;
 };
 
 void pick(const Picking& job);
