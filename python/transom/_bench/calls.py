@@ -15,6 +15,8 @@ from transom._bench.rows import Row
 Call = Callable[..., Any]
 Inputs = tuple[Tensor, ...]
 
+_EXACT_IN_FLOAT32 = 1 << 24  # PyTorch runs many integer rows only through that.
+
 
 @functools.cache
 def _generator(device: str) -> torch.Generator:
@@ -27,7 +29,8 @@ def _random(row: Row, shape: tuple[int, ...], device: str, offset: int = 0) -> T
     if row.is_floating:
         flat.normal_(generator=_generator(device))
     else:
-        flat.random_(generator=_generator(device))
+        end = min(torch.iinfo(flat.dtype).max + 1, _EXACT_IN_FLOAT32)
+        flat.random_(end, generator=_generator(device))
     if row.layout == "contiguous" or row.op == "linear":
         return flat[offset:].view(shape)
     channel = len(shape) - row.rank - 1
@@ -49,6 +52,14 @@ def make_inputs(row: Row, device: str, gradient: bool = False) -> Inputs:
 def operator_call(library: ModuleType, row: Row) -> Call:
     """The row's operator from a module with the interface of torch.nn.functional."""
     return functools.partial(getattr(library, row.op), **row.arguments)
+
+
+def refuses(call: Call, inputs: Inputs) -> bool:
+    try:
+        call(*inputs)
+    except RuntimeError:
+        return True
+    return False
 
 
 def with_gradient(forward: Call) -> Call:

@@ -6,12 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from transom._bench.calls import Inputs, as_tensors, operator_call, with_gradient
+from transom._bench.calls import Inputs, as_tensors, operator_call, refuses, with_gradient
 from transom._bench.rows import Row
 
 # Shares of the largest value and of the norm. The operator tests hold the tight bounds.
 _ELEMENT_TOLERANCE = 1e-3
 _PEER_TOLERANCE = 0.1
+_BYTE_ROUNDING = 0.52  # Of one pass over uint8, whose weights are rounded too.
 
 
 class WrongResultError(Exception):
@@ -19,14 +20,16 @@ class WrongResultError(Exception):
 
 
 def expected_result(row: Row, inputs: Inputs, gradient: bool) -> tuple[Tensor, ...]:
-    """PyTorch's result by its sound paths: planar, and with floats as float32 or wider."""
+    """PyTorch's result by its sound paths: planar, and floats or refused integers widened."""
     call = operator_call(F, row)
     call = with_gradient(call) if gradient else call
     device, dtype = inputs[0].device, inputs[0].dtype
     wide = torch.promote_types(dtype, torch.float32) if row.is_floating else dtype
     where = device if _cuda_is_sound(row, gradient) else torch.device("cpu")
-    result = call(*(tensor.to(where, wide).contiguous() for tensor in inputs))
-    return tuple(tensor.to(device) for tensor in as_tensors(result))
+    inputs = tuple(tensor.to(where, wide).contiguous() for tensor in inputs)
+    if not row.is_floating and refuses(call, inputs):
+        inputs = (inputs[0].float(),)
+    return tuple(tensor.to(device) for tensor in as_tensors(call(*inputs)))
 
 
 def _cuda_is_sound(row: Row, gradient: bool) -> bool:
@@ -37,12 +40,15 @@ def _cuda_is_sound(row: Row, gradient: bool) -> bool:
 
 
 def check_transom(row: Row, result: Any, expected: tuple[Tensor, ...]) -> None:
-    """Every element must be right: exactly, unless it is a floating sum."""
+    """Every element must be right: exactly, unless it is a sum that PyTorch gave as a float."""
     picks = "max_pool" in row.op or row.mode.startswith("nearest")
     for position, (got, want) in enumerate(_pairs(result, expected)):
         bound = 0.0
         if got.is_floating_point() and not (picks and position == 0):
             bound = (_ELEMENT_TOLERANCE + torch.finfo(got.dtype).eps) * float(want.abs().max())
+        elif want.is_floating_point() and not picks:
+            roundings = 1 if row.mode == "area" else row.rank
+            bound = roundings * _BYTE_ROUNDING
         right = (got - want).abs_() <= bound if bound else got == want
         if not right.all():
             first = right.flatten().byte().argmin().cpu()

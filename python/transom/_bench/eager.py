@@ -3,14 +3,14 @@
 import torch.nn.functional as F
 from torch import Tensor
 
-from transom._bench.calls import Call, Inputs, as_tensors, operator_call
+from transom._bench.calls import Call, Inputs, as_tensors, operator_call, refuses
 from transom._bench.rows import Row
 
 
 def torch_call(row: Row, inputs: Inputs) -> Call:
     """Where PyTorch refuses the row's dtype, this goes through float32, as its users would."""
     call = operator_call(F, row)
-    if row.dtype == "float32" or not _refuses(call, inputs):
+    if row.dtype == "float32" or not refuses(call, inputs):
         return call
 
     def through_float32(tensor: Tensor) -> tuple[Tensor, ...]:
@@ -22,11 +22,3 @@ def torch_call(row: Row, inputs: Inputs) -> Call:
         return values.to(tensor.dtype), *indices
 
     return through_float32
-
-
-def _refuses(call: Call, inputs: Inputs) -> bool:
-    try:
-        call(*inputs)
-    except RuntimeError:
-        return True
-    return False

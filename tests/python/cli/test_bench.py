@@ -33,8 +33,8 @@ ROWS = [
 
 @pytest.fixture
 def bench(command):
-    def run(*arguments):
-        Path("mine.jsonl").write_text("\n".join(map(json.dumps, ROWS)))
+    def run(*arguments, rows=ROWS):
+        Path("mine.jsonl").write_text("\n".join(map(json.dumps, rows)))
         status, output = command("bench", "mine.jsonl", "--json", "out.json", *arguments)
         return status, output, json.loads(Path("out.json").read_text())
 
@@ -87,6 +87,35 @@ def test_a_wrong_result_is_not_timed_and_fails_the_run(bench, monkeypatch):
     assert status == 1
     assert "blur: WrongResultError: result 0 at (1, 2, 15, 23)" in output
     assert [row["transom"] is None for row in record["rows"]] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("op", "rank", "dtype", "kwargs"),
+    [
+        ("max_pool1d", 1, "int16", {"kernel_size": 3}),
+        ("adaptive_max_pool2d", 2, "int32", {"output_size": 5, "return_indices": True}),
+        ("interpolate", 2, "int64", {"size": 5}),
+        ("interpolate", 2, "uint8", {"size": 5, "mode": "area"}),
+        ("interpolate", 3, "uint8", {"size": 17, "mode": "trilinear"}),
+    ],
+)
+def test_integers_that_pytorch_refuses_are_checked(op, rank, dtype, kwargs, bench, monkeypatch):
+    rows = [{"op": op, "shape": [2, 3] + [12] * rank, "dtype": dtype, "kwargs": kwargs}]
+    status, output, record = bench("--device", "cpu", "--peers", "torch", rows=rows)
+    assert status == 0, output
+    assert list(record["rows"][0]["peers"]) == ["torch"]
+
+    right = getattr(transom.functional, op)
+
+    def wrong(*args, **keywords):
+        result = right(*args, **keywords)
+        (result[0] if isinstance(result, tuple) else result).view(-1)[-1] += 4
+        return result
+
+    monkeypatch.setattr(transom.functional, op, wrong)
+    status, output, _ = bench("--device", "cpu", "--peers", "none", rows=rows)
+    assert status == 1
+    assert "WrongResultError" in output
 
 
 @pytest.mark.parametrize(
