@@ -45,6 +45,17 @@ TEST_F(Resample, LongRowsOfBytes) {
         {.size = {6, 3001}, .mode = Mode::Bicubic, .antialias = true});
 }
 
+// As pixels widen, a load serves two taps of a result and then only one.
+TEST_F(Resample, NarrowPixelsOfEverySize) {
+  for (std::int64_t channels = 2; channels < 16; ++channels) {
+    const DType dtype = random_.choose({DType::Float32, DType::Float16, DType::BFloat16});
+    for (const std::int64_t width : {17, 37, 72}) {
+      check(channels_last(dtype, {1, channels, 6, 41}),
+            {.size = {width / 5, width}, .mode = random_.choose({Mode::Bilinear, Mode::Bicubic})});
+    }
+  }
+}
+
 TEST_F(Resample, WidePixels) {
   check(channels_last(DType::Float32, {1, 133, 9, 23}), {.size = {22, 71}, .mode = Mode::Bilinear});
   // Most of this gradient's strips have no terms.

@@ -26,12 +26,12 @@ uint8_t* StepTable::Vectors::append(int64_t bytes) {
   return reinterpret_cast<uint8_t*>(lines_.data()) + size_ - bytes;
 }
 
-StepTable::StepTable(const TermTable& columns, int64_t channels, int64_t source_length)
+StepTable::StepTable(const TermTable& columns, int64_t channels, int64_t source_length, int turns)
     : channels_(static_cast<int32_t>(channels)),
       source_length_(source_length),
       sums_per_vector_(simd::vector_bytes() / kLaneBytes),
       unit_length_(columns.fixed_weights.empty() ? sums_per_vector_ : simd::vector_bytes()),
-      turns_(columns.fixed_weights.empty() || columns.longest > 2 ? 2 : 1) {
+      turns_(turns) {
   const int64_t length = std::ssize(columns.terms) * channels;
   for (int64_t next = 0; next < length; next += unit_length_) {
     const int64_t first = std::min(next, length - unit_length_);

@@ -13,7 +13,7 @@ namespace transom::cpu {
 class StepTable {
  public:
   /// Rows have `channels` elements for each position, and `source_length` elements in the source.
-  StepTable(const TermTable& columns, std::int64_t channels, std::int64_t source_length);
+  StepTable(const TermTable& columns, std::int64_t channels, std::int64_t source_length, int turns);
 
   [[nodiscard]] filter::Steps steps() const {
     return {firsts_.data(), from_.data(), lanes_.data(), bytes_.data(),

@@ -86,7 +86,7 @@ HWY_INLINE auto lane_order(const uint8_t* lanes) {
   return hn::IndicesFromVec(Tag<T>(), hn::PromoteTo(Tag<int32_t>(), narrow));
 }
 
-template <class From, class To, bool kSumsPairs>
+template <class From, class To, bool kSumsPairs, int kTurns>
 HWY_FLATTEN void floats_by_steps(const Across& job) {
   const Tag<float> d;
   const Steps steps = job.steps;
@@ -98,8 +98,8 @@ HWY_FLATTEN void floats_by_steps(const Across& job) {
         std::array<Vector<float>, Some::kCount> loaded;  // NOLINT(*-member-init)
         unrolled<Some::kCount>([&](int row)
                                    HWY_ATTR { loaded[row] = rows.read(row, steps.from[step]); });
-        unrolled<2>([&](int tap) HWY_ATTR {
-          const int64_t entry = (2 * step + tap) * kSums;
+        unrolled<kTurns>([&](int turn) HWY_ATTR {
+          const int64_t entry = (kTurns * step + turn) * kSums;
           const auto order = lane_order<float>(steps.lanes + entry);
           const auto weights = load(reinterpret_cast<const float*>(steps.weights) + entry);
           // Zero times an infinity from outside the window would not be zero.
@@ -191,13 +191,14 @@ HWY_FLATTEN void bytes_by_steps(const Across& job) {
 
 template <class From, class To>
 filter::AcrossPass floats(Across::Method method) {
-  return method == Across::Method::Pixels ? floats_by_pixels<From, To>
-                                          : floats_by_steps<From, To, false>;
+  if (method == Across::Method::Pixels) return floats_by_pixels<From, To>;
+  return method == Across::Method::ShortSteps ? floats_by_steps<From, To, false, 1>
+                                              : floats_by_steps<From, To, false, 2>;
 }
 
 template <class T>
 filter::AcrossPass floats_with(DType source, Across::Method method) {
-  if (method == Across::Method::StepsOnPairs) return floats_by_steps<T, T, true>;
+  if (method == Across::Method::StepsOnPairs) return floats_by_steps<T, T, true, 2>;
   return source == DType::Float32 ? floats<float, T>(method) : floats<T, float>(method);
 }
 
