@@ -84,10 +84,13 @@ HWY_INLINE void sum_few_rows(const Down& job, const Terms& terms, To* result) {
   };
   const int64_t last = job.length - kLanes<float>;
   const To* next_result = result + job.result.pitch / static_cast<int64_t>(sizeof(To));
-  for (int64_t at = 0; at < last; at += kLanes<float>) {
+  int64_t at = 0;
+  for (; at + kLine<To> <= last; at += kLine<To>) {
     __builtin_prefetch(next_result + at, 1);
-    sum_at(at);
+    unrolled<kLine<To> / kLanes<float>>([&](int k) HWY_ATTR { sum_at(at + k * kLanes<float>); });
   }
+  __builtin_prefetch(next_result + at, 1);
+  for (; at < last; at += kLanes<float>) sum_at(at);
   sum_at(last);
 }
 
