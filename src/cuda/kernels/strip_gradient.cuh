@@ -71,6 +71,15 @@ class StripGradient {
     return reader * Axis::kStride - Axis::kPad + tap * Axis::kDilation;
   }
 
+  /// The inverse, or -1. Going by the tile's positions and not by taps leaves less code to unroll.
+  template <class Axis>
+  TRANSOM_INLINE static int tap_landing_on(int reader, int position) {
+    const int distance = position - landing<Axis>(reader, 0);
+    const bool lands =
+        distance % Axis::kDilation == 0 && within(distance / Axis::kDilation, Axis::kTaps);
+    return lands ? distance / Axis::kDilation : -1;
+  }
+
   /// Zero for the readers that do not exist.
   template <class Element>
   TRANSOM_INLINE auto load_row(const Plane<Config, Element>& plane, int z, int y) const {
@@ -96,11 +105,12 @@ class StripGradient {
   /// Calls `visit(line, taps before it, k, j)` for each line of the tile that a row's windows hold.
   template <class Visit>
   TRANSOM_INLINE void for_each_line(int z, int y, Visit visit) {
-    TRANSOM_UNROLL for (int row = 0; row < Depth::kTaps * Height::kTaps; ++row) {
-      const int k = landing<Depth>(z, row / Height::kTaps);
-      const int j = landing<Height>(y, row % Height::kTaps);
-      if (within(k, Depth::kTile) && within(j, Height::kTile)) {
-        visit(sums_[k][j], row * Width::kTaps, k, j);
+    TRANSOM_UNROLL for (int k = 0; k < Depth::kTile; ++k) {
+      TRANSOM_UNROLL for (int j = 0; j < Height::kTile; ++j) {
+        const int slice = tap_landing_on<Depth>(z, k);
+        const int row = tap_landing_on<Height>(y, j);
+        if (slice >= 0 && row >= 0)
+          visit(sums_[k][j], (slice * Height::kTaps + row) * Width::kTaps, k, j);
       }
     }
   }
