@@ -33,11 +33,6 @@ class Strip {
   // A winner's place is its flat index, or its tap's number.
   using Cell = Either<kIndexed, Winner<Value>, Value>;
 
-  template <int N>
-  struct Cells {
-    Cell at[N];
-  };
-
  public:
   TRANSOM_INLINE static void run(const Pointers& pointers, const StripArguments& arguments) {
     if (thread_number<Config, kTurns>() < arguments.items.count) take_turns<0>(pointers, arguments);
@@ -56,9 +51,10 @@ class Strip {
     Strip thread(pointers, arguments.shape,
                  locate_strip<Config>(arguments, tile_number(arguments, kTurn)));
     if constexpr (kTurn == 0) wait_for_earlier_kernels();
-    const auto cells = thread.fold_tile();
+    Cell cells[Depth::kTile * Height::kTile * kPerRow];
+    thread.fold_tile(cells);
     if constexpr (kTurn + 1 < kTurns) take_turns<kTurn + 1>(pointers, arguments);
-    thread.write(cells.at);
+    thread.write(cells);
     if constexpr (kHasty) {
       if (thread.watch_.saw_exception()) correct_tile(pointers, arguments, kTurn);
     }
@@ -72,25 +68,20 @@ class Strip {
                 Width::origin(item.at[kWidth])},
         source_(source_plane<Config>(pointers, shape, item.plane, item.pack * kLanes)) {}
 
-  template <int N>
-  TRANSOM_INLINE static Cells<N> fold(const Cells<N>& earlier, const Cells<N>& later) {
-    Cells<N> folded;
-    TRANSOM_UNROLL for (int i = 0; i < N; ++i) {
-      if constexpr (kHasty) {
-        folded.at[i] = hasty_max(earlier.at[i], later.at[i]);
-      } else if constexpr (kMax) {
-        folded.at[i] = max_in_order(earlier.at[i], later.at[i]);
-      } else {
-        folded.at[i] = earlier.at[i] + later.at[i];
-      }
+  TRANSOM_INLINE static Cell fold(Cell earlier, Cell later) {
+    if constexpr (kHasty) {
+      return hasty_max(earlier, later);
+    } else if constexpr (kMax) {
+      return max_in_order(earlier, later);
+    } else {
+      return earlier + later;
     }
-    return folded;
   }
 
   /// Folds in halves. The compiler then finds the parts that neighbouring windows have in common,
   /// and the order of a sum is the same for any tile.
-  template <int kTaps, int kGap, int N>
-  TRANSOM_INLINE static Cells<N> fold_window(const Cells<N>* taps) {
+  template <int kTaps, int kGap>
+  TRANSOM_INLINE static Cell fold_window(const Cell* taps) {
     if constexpr (kTaps == 1) {
       return taps[0];
     } else {
@@ -100,12 +91,8 @@ class Strip {
     }
   }
 
-  template <int N>
-  TRANSOM_INLINE static Cells<N> moved(Cells<N> cells, int places) {
-    if constexpr (kIndexed) {
-      TRANSOM_UNROLL for (Cell& cell : cells.at) cell.place += places;
-    }
-    return cells;
+  TRANSOM_INLINE static void move(Cell& cell, int places) {
+    if constexpr (kIndexed) cell.place += places;
   }
 
   /// What a lattice point adds to a place. Padding stands for the first real tap after it, which
@@ -125,57 +112,71 @@ class Strip {
 
   TRANSOM_INLINE static int in_both_halves(int place) { return place * (kPaired ? 0x10001 : 1); }
 
-  /// Folds the windows of one axis over `fetch(point)`. At a stride of 1, maxima share work as van
-  /// Herk's do: a window is a suffix of one block of taps and a prefix of the next.
+  /// Folds the windows of one axis over the N cells that `fetch(point, cells)` gives each point. At
+  /// a stride of 1, maxima share work as van Herk's do: a window is a suffix of one block of taps
+  /// and a prefix of the next. Cells stay in place, as copying arrays slows the compiler by a
+  /// tenth.
   template <class Axis, int kAxis, int kRadix, int N, class Fetch>
-  TRANSOM_INLINE Cells<Axis::kTile * N> slide(Fetch fetch) const {
+  TRANSOM_INLINE void slide(Cell* results, Fetch fetch) const {
     constexpr int kTaps = Axis::kTaps;
     constexpr int kGap = Axis::kGap;
+    constexpr int kNextTap = kGap * N;
     constexpr bool kShares = kMax && Axis::kTile > 1 && kTaps > 2 && Axis::kHop == 1;
-    Cells<N> points[Axis::kSpan];
-    Cells<N> prefixes[Axis::kSpan];
+    Cell points[Axis::kSpan * N];
+    Cell prefixes[Axis::kSpan * N];
     TRANSOM_UNROLL for (int p = 0; p < Axis::kSpan; ++p) {
-      points[p] = moved(fetch(p), place_of<Axis, kAxis, kRadix>(p));
-      if constexpr (kShares) {
-        prefixes[p] = p / kGap % kTaps == 0 ? points[p] : fold(prefixes[p - kGap], points[p]);
+      fetch(p, points + p * N);
+      const int place = place_of<Axis, kAxis, kRadix>(p);
+      TRANSOM_UNROLL for (int i = 0; i < N; ++i) {
+        const int at = p * N + i;
+        move(points[at], place);
+        if constexpr (kShares) {
+          prefixes[at] =
+              p / kGap % kTaps == 0 ? points[at] : fold(prefixes[at - kNextTap], points[at]);
+        }
       }
     }
     if constexpr (kShares) {
       TRANSOM_UNROLL for (int p = Axis::kSpan - 1 - kGap; p >= 0; --p) {
-        if (p / kGap % kTaps != kTaps - 1) points[p] = fold(points[p], points[p + kGap]);
+        if (p / kGap % kTaps == kTaps - 1) continue;
+        TRANSOM_UNROLL for (int i = 0; i < N; ++i) {
+          const int at = p * N + i;
+          points[at] = fold(points[at], points[at + kNextTap]);
+        }
       }
     }
 
-    Cells<Axis::kTile * N> results;
     TRANSOM_UNROLL for (int o = 0; o < Axis::kTile; ++o) {
       const int p = o * Axis::kHop;
-      Cells<N> result = points[p];
-      if constexpr (!kShares) {
-        result = fold_window<kTaps, kGap>(points + p);
-      } else if (p / kGap % kTaps != 0) {
-        result = fold(result, prefixes[p + (kTaps - 1) * kGap]);
+      TRANSOM_UNROLL for (int i = 0; i < N; ++i) {
+        const int at = p * N + i;
+        Cell result = points[at];
+        if constexpr (!kShares) {
+          result = fold_window<kTaps, kNextTap>(points + at);
+        } else if (p / kGap % kTaps != 0) {
+          result = fold(result, prefixes[at + (kTaps - 1) * kNextTap]);
+        }
+        if constexpr (!kFlat) move(result, -in_both_halves(p / kGap * kRadix));
+        results[o * N + i] = result;
       }
-      if constexpr (!kFlat) result = moved(result, -in_both_halves(p / kGap * kRadix));
-      TRANSOM_UNROLL for (int i = 0; i < N; ++i) results.at[o * N + i] = result.at[i];
     }
-    return results;
   }
 
-  TRANSOM_INLINE auto fold_tile() {
+  TRANSOM_INLINE void fold_tile(Cell* tile) {
     const T* const corner = settled(source_.at(origin_[kDepth], origin_[kHeight], origin_[kWidth]));
     constexpr int kPerSlice = Height::kTile * kPerRow;
-    return slide<Depth, kDepth, Height::kTaps * Width::kTaps, kPerSlice>([&](int slice) {
+    slide<Depth, kDepth, Height::kTaps * Width::kTaps, kPerSlice>(tile, [&](int slice, Cell* rows) {
       const int z = slice * Depth::kUnit;
-      return slide<Height, kHeight, Width::kTaps, kPerRow>([&](int row) {
+      slide<Height, kHeight, Width::kTaps, kPerRow>(rows, [&](int row, Cell* columns) {
         const int y = row * Height::kUnit;
-        return fold_row(settled(source_.beside(corner, z, y, 0)),
-                        Depth::has_input(origin_[kDepth], z, shape_.axes[kDepth].in) &
-                            Height::has_input(origin_[kHeight], y, shape_.axes[kHeight].in));
+        fold_row(columns, settled(source_.beside(corner, z, y, 0)),
+                 Depth::has_input(origin_[kDepth], z, shape_.axes[kDepth].in) &
+                     Height::has_input(origin_[kHeight], y, shape_.axes[kHeight].in));
       });
     });
   }
 
-  TRANSOM_INLINE auto fold_row(const T* row, bool exists) {
+  TRANSOM_INLINE void fold_row(Cell* columns, const T* row, bool exists) {
     constexpr int kColumns = Config::kLoadColumns;
     constexpr int kStep = kColumns > 1 ? kColumns : Width::kUnit;
     constexpr int kLead = (kColumns - Width::kPad % kColumns) % kColumns;
@@ -196,10 +197,9 @@ class Strip {
         }
       }
     }
-    return slide<Across, kWidth, 1, kValues>([&](int point) {
+    slide<Across, kWidth, 1, kValues>(columns, [&](int point, Cell* cells) {
       const int column = kLead + point * Across::kUnit;
       const auto& pack = packs[column / kStep];
-      Cells<kValues> cells;
       TRANSOM_UNROLL for (int i = 0; i < kValues; ++i) {
         Value value;
         if constexpr (kPairsOutputs) {
@@ -212,12 +212,11 @@ class Strip {
         }
 
         if constexpr (kIndexed) {
-          cells.at[i] = {value, 0};
+          cells[i] = {value, 0};
         } else {
-          cells.at[i] = value;
+          cells[i] = value;
         }
       }
-      return cells;
     });
   }
 
