@@ -39,6 +39,18 @@ struct Verdict {
   static Verdict preferred() { return {Fit::Preferred, {}}; }
 };
 
+/// The first of `candidates` that `judge` finds preferred, or else the first capable, or the end.
+template <class Candidates, class Judge>
+auto best_fit(const Candidates& candidates, Judge judge) {
+  auto capable = candidates.end();
+  for (auto at = candidates.begin(); at != candidates.end(); ++at) {
+    const Verdict::Fit fit = judge(*at).fit;
+    if (fit == Verdict::Fit::Preferred) return at;
+    if (fit == Verdict::Fit::Capable && capable == candidates.end()) capable = at;
+  }
+  return capable;
+}
+
 /// Both functions are pure, and see only problems whose result is not empty.
 struct Kernel {
   std::string_view name;

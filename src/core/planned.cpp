@@ -24,14 +24,10 @@ const Kernel& named_kernel(const Call& call, std::span<const Kernel> kernels,
 }
 
 const Kernel& best_kernel(const Call& call, std::span<const Kernel> kernels) {
-  const Kernel* capable = nullptr;
-  for (const Kernel& kernel : kernels) {
-    const Fit fit = verdict_of(kernel, call.problem).fit;
-    if (fit == Fit::Preferred) return kernel;
-    if (fit == Fit::Capable && capable == nullptr) capable = &kernel;
-  }
-  if (capable == nullptr) refuse(call.name, "no kernel can run this problem");
-  return *capable;
+  const auto best =
+      best_fit(kernels, [&](const Kernel& kernel) { return verdict_of(kernel, call.problem); });
+  if (best == kernels.end()) refuse(call.name, "no kernel can run this problem");
+  return *best;
 }
 
 }  // namespace

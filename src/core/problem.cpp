@@ -19,4 +19,18 @@ std::int64_t Problem::window_taps() const {
                             axes[kWidth].taps);
 }
 
+void Problem::merge_batch_into_planes() {
+  const std::array all{&source, &result, &indices};
+  for (const Strides* strides : all) {
+    const bool follows = strides->batch == strides->plane * planes;
+    if (!follows && planes > 1 && batch > 1) return;
+  }
+  for (Strides* strides : all) {
+    if (planes == 1) strides->plane = strides->batch;
+    strides->batch = 0;
+  }
+  planes *= batch;
+  batch = 1;
+}
+
 }  // namespace transom::core

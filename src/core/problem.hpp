@@ -104,6 +104,9 @@ struct Problem {
   /// The product of the axes' taps, saturating. A window offset is
   /// (depth tap * height taps + height tap) * width taps + width tap, where skipped taps count.
   [[nodiscard]] std::int64_t window_taps() const;
+
+  /// Does nothing unless all strides allow it.
+  void merge_batch_into_planes();
 };
 
 /// Finding `fixed_point_shift` may take a look at every weight, so longer axes are refused.

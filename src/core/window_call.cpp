@@ -102,20 +102,6 @@ Strides strides_of(const TensorSpec& spec, int rank, bool channels_inner) {
   return strides;
 }
 
-void merge_batch_into_planes(Problem& problem) {
-  const std::array all{&problem.source, &problem.result, &problem.indices};
-  for (const Strides* strides : all) {
-    const bool follows = strides->batch == strides->plane * problem.planes;
-    if (!follows && problem.planes > 1 && problem.batch > 1) return;
-  }
-  for (Strides* strides : all) {
-    if (problem.planes == 1) strides->plane = strides->batch;
-    strides->batch = 0;
-  }
-  problem.planes *= problem.batch;
-  problem.batch = 1;
-}
-
 void lay_out(Call& call, int rank) {
   Problem& problem = call.problem;
   const TensorSpec& source = *call.tensors[kSource];
@@ -136,7 +122,7 @@ void lay_out(Call& call, int rank) {
   if (const auto& indices = call.tensors[kIndices]) {
     problem.indices = strides_of(*indices, rank, channels_inner);
   }
-  merge_batch_into_planes(problem);
+  problem.merge_batch_into_planes();
 }
 
 }  // namespace

@@ -50,6 +50,11 @@ core::Verdict verdict_of(const Planner& planner, const core::Problem& problem,
   return verdict;
 }
 
+const Planner& choice_for(const core::Problem& problem, const Hardware& hardware) {
+  return **core::best_fit(
+      kPlanners, [&](const Planner* planner) { return verdict_of(*planner, problem, hardware); });
+}
+
 std::optional<Schedule> schedule_of(const Planner& planner, const core::Problem& problem,
                                     const Hardware& hardware, int variant) {
   if (!is_sliced(planner, problem)) return planner.plan(problem, hardware, variant);

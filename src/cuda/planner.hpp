@@ -22,6 +22,7 @@ struct Planner {
 
 extern const Planner kTensorLinear;
 extern const Planner kDotLinear;
+extern const Planner kTranspose;
 extern const Planner kStrip;
 extern const Planner kTeam;
 extern const Planner kStripGradient;
@@ -36,13 +37,17 @@ extern const Planner kPixels;
 extern const Planner kGeneral;
 
 /// The first that prefers a problem gets it.
-inline constexpr std::array kPlanners{
-    &kTensorLinear, &kDotLinear, &kStrip,   &kTeam,  &kStripGradient, &kSpread, &kScatter,
-    &kNearest,      &kDirect,    &kTwoPass, &kSweep, &kSeparable,     &kPixels, &kGeneral};
+inline constexpr std::array kPlanners{&kTensorLinear, &kDotLinear,     &kTranspose, &kStrip,
+                                      &kTeam,         &kStripGradient, &kSpread,    &kScatter,
+                                      &kNearest,      &kDirect,        &kTwoPass,   &kSweep,
+                                      &kSeparable,    &kPixels,        &kGeneral};
 
 /// Planner::judge, which must also accept each slice of `schedule_of`.
 core::Verdict verdict_of(const Planner& planner, const core::Problem& problem,
                          const Hardware& hardware);
+
+/// The planner that a call gets unless it names one.
+const Planner& choice_for(const core::Problem& problem, const Hardware& hardware);
 
 /// Planner::plan, in slices of the batch if there are too many results to number in 32 bits.
 std::optional<Schedule> schedule_of(const Planner& planner, const core::Problem& problem,

@@ -69,8 +69,9 @@ class ScheduledProgram final : public core::Program {
                         buffers.weight,
                         buffers.bias,
                         context.workspace};
-      if (launch.reads_workspace) pointers.source = context.workspace;
-      if (launch.writes_workspace) pointers.result = context.workspace;
+      auto* const workspace = static_cast<char*>(context.workspace);
+      if (launch.source_in_workspace) pointers.source = workspace + *launch.source_in_workspace;
+      if (launch.result_in_workspace) pointers.result = workspace + *launch.result_in_workspace;
       const bool loads_aligned =
           aligned(pointers.source, pointers.weight, writes_indices_ ? nullptr : pointers.indices);
       const bool stores_aligned =

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -61,9 +62,9 @@ struct Launch {
   Stub stub;
   Grid grid;
   std::vector<std::byte> arguments;
-  // The workspace takes the place of the source, or of the result.
-  bool reads_workspace = false;
-  bool writes_workspace = false;
+  // Bytes into the workspace, if it takes the place of the source or of the result.
+  std::optional<std::int64_t> source_in_workspace;
+  std::optional<std::int64_t> result_in_workspace;
   // Bytes into each buffer, for a problem that is run in slices.
   std::int64_t source_offset = 0;
   std::int64_t result_offset = 0;

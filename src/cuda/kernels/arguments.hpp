@@ -194,6 +194,19 @@ struct AxisPassArguments {
   double divisor;
 };
 
+struct TransposeArguments {
+  /// A batch of matrices with dense rows. Strides are in elements.
+  struct Side {
+    Long item;
+    Long row;
+    int columns;
+  };
+
+  Side sides[2];  // The source, then the result.
+  Divisor tiles_across;
+  Divisor tiles_down;
+};
+
 struct ScatterArguments {
   Shape shape;
   Tiling tiling;

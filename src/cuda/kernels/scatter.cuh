@@ -63,7 +63,10 @@ class Scatter {
     winner[kHeight] =
         Config::kHasDepth ? (kFlat ? arguments.input_rows : arguments.taps_down).take(rest) : rest;
     winner[kDepth] = Config::kHasDepth ? rest : 0;
-    if constexpr (!kFlat) {
+    if constexpr (kFlat) {
+      // The planes of a 1d problem are its rows, which its indices do not count.
+      if (arguments.shape.flat_step[kHeight] == 0) winner[kHeight] += origins[kHeight];
+    } else {
       TRANSOM_UNROLL for (int a = 0; a < 3; ++a) {
         winner[a] = origins[a] + winner[a] * specialised<Config>(arguments.shape.axes[a]).dilation;
       }

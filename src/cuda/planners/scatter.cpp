@@ -45,7 +45,8 @@ Verdict judge(const Problem& problem, const Hardware& /*hardware*/) {
 }
 
 std::optional<Schedule> plan(const Problem& original, const Hardware& /*hardware*/, int variant) {
-  const Arrangement problem(original);
+  Arrangement problem(original);
+  problem.with_planes_as_rows();
   std::vector<Effort> others;
   for (const Size side : {16, 32, 64}) {
     for (const int threads : {64, 128}) others.push_back({side, threads});

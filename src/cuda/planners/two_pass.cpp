@@ -163,7 +163,7 @@ std::optional<Schedule> plan(const Problem& problem, const Hardware& hardware, i
                      ? kSweep.plan(across, hardware, 0).value().launches.front()
                      : launch_along(kWidth, across, problem.dtype, kept, longest, hardware);
   Launch second = launch_along(kHeight, pass_down(problem), kept, problem.dtype, longest, hardware);
-  first.writes_workspace = second.reads_workspace = true;
+  first.result_in_workspace = second.source_in_workspace = 0;
   return Schedule{{first, second},
                   concat("runs of up to ", longest, " inputs"),
                   static_cast<std::size_t>(across.result_elements() * size_of(kept))};

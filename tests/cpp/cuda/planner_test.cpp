@@ -15,16 +15,9 @@ using Fit = core::Verdict::Fit;
 constexpr cuda::Hardware kH100{90, 132};
 constexpr Device kGpu{DeviceType::Cuda};
 
-const cuda::Planner& choice_for(const core::Problem& problem) {
-  for (const cuda::Planner* planner : cuda::kPlanners) {
-    if (verdict_of(*planner, problem, kH100).fit == Fit::Preferred) return *planner;
-  }
-  return cuda::kGeneral;
-}
-
 cuda::Schedule default_schedule(const Sample& sample) {
   const core::Problem problem = sample.call(kGpu).problem;
-  return cuda::schedule_of(choice_for(problem), problem, kH100, 0).value();
+  return cuda::schedule_of(cuda::choice_for(problem, kH100), problem, kH100, 0).value();
 }
 
 TEST(Divisor, AgreesWithDivision) {
@@ -127,7 +120,7 @@ TEST(Planners, StartSlicesOfOddPlanesOnWholePacks) {
   for (const Sample& sample :
        {Sample{"nearest", enlarging, contiguous(DType::Float16, {538, 3, 500, 500})},
         Sample{"two_pass", large, channels_last(DType::Float16, {150, 19, 1001, 1001})}}) {
-    EXPECT_EQ(choice_for(sample.call(kGpu).problem).name, sample.kernel);
+    EXPECT_EQ(cuda::choice_for(sample.call(kGpu).problem, kH100).name, sample.kernel);
     const cuda::Launch last = default_schedule(sample).launches.back();
     EXPECT_GT(last.result_offset, 0);
     EXPECT_EQ(last.result_offset % 16, 0);
@@ -146,7 +139,7 @@ TEST(Planners, DeclineWhatOnlyASliceCannotRun) {
 TEST(Planners, KeepTheKernelOfASmallBatchForASlicedOne) {
   const auto kernel = [](const Operator& op, std::int64_t batch) {
     const TensorSpec input = channels_last(DType::Float16, {batch, 16, 1000, 1000});
-    return choice_for(Sample{"", op, input}.call(kGpu).problem).name;
+    return cuda::choice_for(Sample{"", op, input}.call(kGpu).problem, kH100).name;
   };
   for (const Operator& op : {Operator(MaxPool{.kernel_size = {41}, .stride = {1}}),
                              Operator(AvgPool{.kernel_size = {3}, .stride = {1}}),
@@ -157,7 +150,7 @@ TEST(Planners, KeepTheKernelOfASmallBatchForASlicedOne) {
 
 TEST(Planners, LeaveAPlaneBeyond32BitsToTheGeneralKernel) {
   const Sample sample{"", MaxPool{2, {2}}, contiguous(DType::Float16, {1, 1, 1 << 16, 1 << 16})};
-  EXPECT_EQ(choice_for(sample.call(kGpu).problem).name, "general");
+  EXPECT_EQ(cuda::choice_for(sample.call(kGpu).problem, kH100).name, "general");
 }
 
 TEST(Planners, RefuseToPreprocessAnImageBeyond32Bits) {

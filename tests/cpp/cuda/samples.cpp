@@ -12,6 +12,7 @@ constexpr DType kBrain = DType::BFloat16;
 constexpr DType kFloat = DType::Float32;
 constexpr DType kByte = DType::UInt8;
 constexpr bool kBackward = true;
+constexpr bool kOpposed = true;
 
 MaxPool max_pool(int rank, std::int64_t kernel, std::int64_t stride, std::int64_t padding,
                  Indices indices, std::int64_t dilation = 1) {
@@ -98,15 +99,23 @@ core::Call Sample::call(Device device) const {
     return core::linear_call(placed, contiguous(input.dtype, {out_features, in_features}, device),
                              &bias, {});
   }
-  core::Call forward = core::window_call(*op, core::Pass::Forward, placed, nullptr, {});
-  if (!backward) return forward;
-  return core::window_call(*op, core::Pass::Backward, placed, &*forward.tensors[core::kResult], {});
+  const auto forward = [&](const PlanOptions& options) {
+    return core::window_call(*op, core::Pass::Forward, placed, nullptr, options);
+  };
+  TensorSpec output = *forward({}).tensors[core::kResult];
+  if (opposed) {
+    output =
+        (input.strides[1] == 1 ? contiguous : channels_last)(input.dtype, output.shape, device);
+  }
+  return backward ? core::window_call(*op, core::Pass::Backward, placed, &output, {})
+                  : forward({&output});
 }
 
 std::ostream& operator<<(std::ostream& out, const Sample& sample) {
   const core::Call call = sample.call({});
   out << call.name << (sample.backward ? " gradient " : " ") << sample.input.dtype << " "
-      << sample.input.shape << " strides " << sample.input.strides;
+      << sample.input.shape << " strides " << sample.input.strides
+      << (sample.opposed ? ", opposed" : "");
   for (const core::Axis& axis : call.problem.axes) {
     out << " [" << axis.in << " to " << axis.out << ", " << axis.taps << " taps]";
   }
@@ -126,6 +135,10 @@ const std::vector<Sample>& samples() {
       {"strip_gradient", max_pool(2, 3, 2, 1, Offsets), packed(kBrain, {2, 16, 19, 20}), kBackward},
       {"strip_gradient", max_pool(2, 2, 2, 0, Flat), planar(kFloat, {2, 3, 24, 32}), kBackward},
       {"strip_gradient", avg_pool(3, 3, 2, 1), planar(kHalf, {1, 2, 7, 9, 16}), kBackward},
+      {"transpose", avg_pool(3, 2, 1, 0), packed(kBrain, {2, 70, 4, 6, 9})},
+      {"transpose", max_pool(2, 3, 2, 1, Offsets), planar(kFloat, {2, 3, 70, 75}), kBackward, 0,
+       kOpposed},
+      {"transpose", avg_pool(2, 41, 1, 20), packed(kFloat, {1, 8, 45, 50}), false, 0, kOpposed},
       {"team", AdaptiveMaxPool{2, {1}, Offsets}, packed(kBrain, {3, 40, 7, 7})},
       {"team", max_pool(2, 50, 50, 10, Flat), planar(kFloat, {1, 2, 110, 120})},
       {"team", AdaptiveAvgPool{2, {1}}, planar(kHalf, {1, 1, 400, 800})},
@@ -139,6 +152,7 @@ const std::vector<Sample>& samples() {
       {"two_pass", avg_pool(2, 21, 2, 10), packed(kHalf, {2, 19, 45, 50})},
       {"two_pass", max_pool(2, 35, 1, 4, None), planar(kHalf, {2, 3, 70, 100})},
       {"scatter", max_pool(2, 13, 1, 6, Offsets), planar(kHalf, {2, 3, 40, 41}), kBackward},
+      {"scatter", max_pool(1, 34, 1, 16, Flat), planar(kFloat, {2, 19, 70}), kBackward},
       {"scatter", AdaptiveMaxPool{3, {3, 9, 4}, Flat}, packed(kFloat, {1, 5, 7, 6, 9}), kBackward},
       {"nearest", resize(Mode::Nearest, {30, 46}), planar(kFloat, {1, 3, 15, 22})},
       {"nearest", resize(Mode::NearestExact, {4, 11, 13}), packed(kByte, {2, 3, 3, 17, 9})},
@@ -197,6 +211,7 @@ Sample random_sample(unsigned seed) {
   const bool is_plain = rank == 1 && pool != nullptr && pool->indices == Indices::None;
   sample.input = (dice.flip() || is_plain ? contiguous : channels_last)(dtype, whole, {});
   sample.input.shape = shape;
+  sample.opposed = dice.between(0, 4) == 0;
   return sample;
 }
 

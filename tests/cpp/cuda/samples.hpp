@@ -17,6 +17,7 @@ struct Sample {
   TensorSpec input;
   bool backward = false;
   std::int64_t out_features = 0;
+  bool opposed = false;  // The output, or its gradient, is not in the layout of the input.
 
   /// The call with every tensor on `device`.
   [[nodiscard]] core::Call call(Device device) const;

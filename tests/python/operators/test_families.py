@@ -57,6 +57,7 @@ TYPICAL = {
     "avg-large-channels-last": Problem(
         "avg_pool2d", (1, 19, 60, 66), float16, window(51, 1, 25, count_include_pad=False), CL
     ),
+    "avg-3d-channels-last": Problem("avg_pool3d", (2, 24, 9, 28, 29), bfloat16, window(2, 1), CL),
     "avg-global": Problem("adaptive_avg_pool2d", (3, 70, 7, 7), float16, {"output_size": 1}),
     "avg-one-plane": Problem("adaptive_avg_pool2d", (1, 1, 600, 700), float32, {"output_size": 1}),
     "avg-bins": Problem("adaptive_avg_pool2d", (2, 5, 55, 57), float32, {"output_size": 6}),
@@ -105,6 +106,31 @@ def verify(problem, device, breadth):
 def test_on_every_kernel(name, device, pytestconfig):
     every = pytestconfig.getoption("every_variant")
     verify(TYPICAL[name], device, Breadth.EVERY_VARIANT if every else Breadth.ONE_MORE_VARIANT)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "max-planar",
+        "max-channels-last",
+        "max-three-channels",
+        "max-very-large-channels-last",
+        "max-1d",
+        "max-3d-channels-last",
+        "avg-3d-channels-last",
+        "avg-bins",
+        "nearest-odd",
+    ],
+)
+@pytest.mark.parametrize("view", ["dense", "sliced"])
+def test_with_the_output_in_the_other_layout(name, view, device):
+    problem = TYPICAL[name]
+    other = "contiguous" if problem.layout == CL else CL
+    verifier = Verifier(problem, device)
+    verifier.forward_into(other, view)
+    if problem.dtype.is_floating_point:
+        for layout in (other, problem.layout):
+            verifier.backward(None, layout, view)
 
 
 @pytest.mark.cuda
