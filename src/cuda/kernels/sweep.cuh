@@ -46,6 +46,9 @@ class Sweep {
     return reinterpret_cast<Cell*>(shared_memory()) + line * arguments.pitch + channel;
   }
 
+  /// Where column `x` lies in a line.
+  TRANSOM_INLINE static int slot_of(int x) { return Config::kSkewed ? x + (x >> 5) : x * kChunk; }
+
   TRANSOM_INLINE static Cell cell_of(Value value, int place) {
     if constexpr (kPlaced) {
       return {value, place};
@@ -98,7 +101,7 @@ class Sweep {
       const auto source =
           source_plane<Config>(pointers, shape, tile.plane + plane, tile.channel + channel);
       Cell* const lines =
-          line_at(arguments, plane * arguments.tiling.rows.value + top, x * kChunk + channel);
+          line_at(arguments, plane * arguments.tiling.rows.value + top, slot_of(x) + channel);
       for (int z = slices.first; z < slices.last; ++z) {
         const T* const column = settled(source.at(z, 0, columns.first + x));
         Cell cells[kRunDown];
@@ -136,12 +139,12 @@ class Sweep {
             int x = from - columns.first + steps;
             if constexpr (kMax) x = nearest_inside(x, width);
             const bool inside = wanted && (kMax || within(x, width));
-            return inside ? line[x * kChunk] : cell_of(widen(padding()), 0);
+            return inside ? line[slot_of(x)] : cell_of(widen(padding()), 0);
           });
     }
     __syncthreads();
     if (left >= tile.columns) return;
-    TRANSOM_UNROLL for (int i = 0; i < kRunAcross; ++i) line[(left + i) * kChunk] = cells[i];
+    TRANSOM_UNROLL for (int i = 0; i < kRunAcross; ++i) line[slot_of(left + i)] = cells[i];
   }
 
   /// The max instruction prefers +0, so a -0 is right already.
@@ -177,7 +180,7 @@ class Sweep {
       const int top = arguments.runs_down.take(plane) * kRunDown;
       if (column >= tile.columns || channel >= tile.channels) continue;
       const Cell* const lines =
-          line_at(arguments, plane * arguments.tiling.rows.value + top, column * kChunk + channel);
+          line_at(arguments, plane * arguments.tiling.rows.value + top, slot_of(column) + channel);
       const int rows = lesser(kRunDown, tile.rows - top);
       int at[3] = {tile.z, tile.top + top, tile.left + column};
       plane += tile.plane;

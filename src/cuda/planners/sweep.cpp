@@ -37,9 +37,13 @@ struct Lines {
   [[nodiscard]] Size span(const TileShape& tile) const {
     return source_span(problem, kWidth, tile.columns);
   }
+  [[nodiscard]] Size all_lines() const { return problem.all_planes() * problem.result_size(kHeight); }
+  /// With few lines a warp's runs share one, which then skips a bank after every 32 columns.
+  [[nodiscard]] bool is_skewed() const { return problem.inner == 1 && all_lines() < 8; }
   /// An odd number of pixels, so that threads on neighbouring lines use different banks.
   [[nodiscard]] Size pitch(const TileShape& tile) const {
-    return (std::max(span(tile), tile.columns) | 1) * tile.chunk;
+    const Size columns = std::max(span(tile), tile.columns);
+    return ((columns + (is_skewed() ? columns / 32 : 0)) | 1) * tile.chunk;
   }
   [[nodiscard]] Size bytes(const TileShape& tile) const {
     return tile.lines() * pitch(tile) * sum_bytes(problem) * (is_placed(problem) ? 2 : 1);
@@ -52,8 +56,7 @@ struct Lines {
     TileShape tile = smallest();
     tile.chunk = even_share(problem.inner, 32 / size_of(problem.dtype));
     // With few lines, only a wider tile can keep the threads busy.
-    const Size all_lines = problem.all_planes() * problem.result_size(kHeight);
-    const Size columns = effort.columns * std::max<Size>(16 / all_lines, 1);
+    const Size columns = effort.columns * std::max<Size>(16 / all_lines(), 1);
     const Size runs = std::min(columns / across, effort.threads / (down * tile.chunk));
     tile.columns *= even_share(ceil_div(problem.result_size(kWidth), across), runs);
     tile.set_lines(problem, effort.threads / runs_per_line(tile), down);
@@ -138,6 +141,7 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& /*hardware
   Stub stub = problem.stub("sweep.cuh", "Sweep", "SweepArguments", effort->threads);
   stub.resident_blocks(resident_threads(problem) / effort->threads)
       .constant("kChunk", tile.chunk)
+      .flag("kSkewed", lines.is_skewed())
       .alias("Down", run_type(problem.axes[kHeight], lines.down))
       .alias("Across", run_type(problem.axes[kWidth], lines.across));
   return Schedule{{Launch(stub, arguments, block_count(problem, tile), lines.bytes(tile))},

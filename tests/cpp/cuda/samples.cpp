@@ -148,6 +148,7 @@ const std::vector<Sample>& samples() {
       {"sweep", max_pool(2, 25, 1, 12, None), planar(kFloat, {1, 1, 70, 300})},
       {"sweep", avg_pool(2, 11, 2, 5), packed(kFloat, {1, 19, 30, 31})},
       {"sweep", max_pool(1, 61, 2, 30, Flat), planar(kBrain, {3, 7, 700})},
+      {"sweep", max_pool(1, 37, 2, 5, None), planar(kFloat, {1, 2, 5000})},
       {"two_pass", max_pool(2, 61, 1, 30, None), packed(kBrain, {2, 72, 37, 70})},
       {"two_pass", avg_pool(2, 21, 2, 10), packed(kHalf, {2, 19, 45, 50})},
       {"two_pass", max_pool(2, 35, 1, 4, None), planar(kHalf, {2, 3, 70, 100})},
