@@ -17,10 +17,11 @@ namespace {
 class CpuBackend final : public core::Backend {
  public:
   [[nodiscard]] std::span<const core::Kernel> kernels() const override {
-    static const std::array kKernels{stencil_kernel(),    pixelwise_kernel(), claim_kernel(),
-                                     windowwise_kernel(), lookup_kernel(),    rowwise_kernel(),
-                                     resample_kernel(),   separable_kernel(), nearest_kernel(),
-                                     scatter_kernel(),    linear_kernel(),    general_kernel()};
+    static const std::array kKernels{transpose_kernel(), stencil_kernel(),    pixelwise_kernel(),
+                                     claim_kernel(),     windowwise_kernel(), lookup_kernel(),
+                                     rowwise_kernel(),   resample_kernel(),   separable_kernel(),
+                                     nearest_kernel(),   scatter_kernel(),    linear_kernel(),
+                                     general_kernel()};
     return kKernels;
   }
 

@@ -7,6 +7,9 @@
 
 namespace transom::cpu {
 
+/// Gradients that arrive in the opposite layout: transposes them, and then runs another kernel.
+core::Kernel transpose_kernel();
+
 /// Pooling by small windows at a stride of 1, and the gradients of its averages, in one pass.
 core::Kernel stencil_kernel();
 

@@ -55,6 +55,14 @@ const Planner& choice_for(const core::Problem& problem, const Hardware& hardware
       kPlanners, [&](const Planner* planner) { return verdict_of(*planner, problem, hardware); });
 }
 
+std::optional<Schedule> delegated(const core::Problem& problem, const Hardware& hardware,
+                                  int variant) {
+  const Planner& planner = choice_for(problem, hardware);
+  std::optional<Schedule> schedule = planner.plan(problem, hardware, variant);
+  if (schedule) schedule->label = concat("with '", planner.name, "' ", schedule->label);
+  return schedule;
+}
+
 std::optional<Schedule> schedule_of(const Planner& planner, const core::Problem& problem,
                                     const Hardware& hardware, int variant) {
   if (!is_sliced(planner, problem)) return planner.plan(problem, hardware, variant);

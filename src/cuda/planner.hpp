@@ -26,6 +26,7 @@ extern const Planner kTranspose;
 extern const Planner kStrip;
 extern const Planner kTeam;
 extern const Planner kStripGradient;
+extern const Planner kMirror;
 extern const Planner kSpread;
 extern const Planner kScatter;
 extern const Planner kNearest;
@@ -38,9 +39,9 @@ extern const Planner kGeneral;
 
 /// The first that prefers a problem gets it.
 inline constexpr std::array kPlanners{&kTensorLinear, &kDotLinear,     &kTranspose, &kStrip,
-                                      &kTeam,         &kStripGradient, &kSpread,    &kScatter,
-                                      &kNearest,      &kDirect,        &kTwoPass,   &kSweep,
-                                      &kSeparable,    &kPixels,        &kGeneral};
+                                      &kTeam,         &kStripGradient, &kMirror,    &kSpread,
+                                      &kScatter,      &kNearest,       &kDirect,    &kTwoPass,
+                                      &kSweep,        &kSeparable,     &kPixels,    &kGeneral};
 
 /// Planner::judge, which must also accept each slice of `schedule_of`.
 core::Verdict verdict_of(const Planner& planner, const core::Problem& problem,
@@ -48,6 +49,10 @@ core::Verdict verdict_of(const Planner& planner, const core::Problem& problem,
 
 /// The planner that a call gets unless it names one.
 const Planner& choice_for(const core::Problem& problem, const Hardware& hardware);
+
+/// The schedule of that planner, for one that has turned its problem into another.
+std::optional<Schedule> delegated(const core::Problem& problem, const Hardware& hardware,
+                                  int variant);
 
 /// Planner::plan, in slices of the batch if there are too many results to number in 32 bits.
 std::optional<Schedule> schedule_of(const Planner& planner, const core::Problem& problem,

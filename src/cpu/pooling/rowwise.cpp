@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "core/check.hpp"
+#include "core/opposed.hpp"
 #include "cpu/huge_pages.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
@@ -87,6 +88,9 @@ Verdict judge(const Problem& given) {
     return Verdict::declined("one window needs too much scratch memory");
   if (matches && std::ranges::none_of(problem.axes, overlaps)) {
     return Verdict::capable("windows that do not overlap are quicker to scatter");
+  }
+  if (given.is_backward() && core::TensorLayouts(given).are_opposed()) {
+    return Verdict::capable("'separable' transposes its results better");
   }
   // Doubling gains enough across to pay for some misses on the way down, unless that is long.
   const bool can_miss =

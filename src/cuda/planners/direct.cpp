@@ -41,7 +41,7 @@ Verdict judge(const Problem& problem, const Hardware& /*hardware*/) {
   const bool area = problem.family == Family::Average && problem.resizes != 0;
   if ((area && std::ranges::max(taps) > 4) ||
       (problem.family == Family::Average && taps[kHeight] > 4) ||
-      (problem.is_backward() && taps[kDepth] > 2)) {
+      (problem.family == Family::Resize && problem.is_backward() && taps[kDepth] > 2)) {
     return Verdict::capable("such windows load better in 'separable'");
   }
   return Verdict::preferred();

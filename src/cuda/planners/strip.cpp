@@ -8,9 +8,10 @@ constexpr Size kMostTapsPerAxis = 32;
 constexpr int kMostVariants = 12;
 
 Verdict forward_preference(const Problem& problem, const Hardware& hardware) {
+  const Arrangement arranged(problem);
   const Size taps = problem.window_taps();
-  const Size row_taps = problem.axes[kWidth].taps;
-  const bool long_rows = problem.inner == 1 && row_taps > 12 && overlap(problem) <= 4;
+  const Size adjacent_taps = Arrangement(arranged).with_whole_axes_joined().axes[kWidth].taps;
+  const bool long_rows = problem.inner == 1 && adjacent_taps > 12 && overlap(problem) <= 4;
   const bool few = has_few_outputs(problem, hardware) && overlap(problem) <= 64;
   if (taps >= 32 && (long_rows || (few && (problem.inner == 1 || taps > 320)))) {
     return Verdict::capable("a team of threads reads such windows better");
@@ -24,24 +25,34 @@ Verdict forward_preference(const Problem& problem, const Hardware& hardware) {
                          : pairs && problem.inner > 4 ? 361
                          : maximum                    ? 81
                                                       : 63;
-  const bool large = taps > most_taps || row_taps >= 24;
-  if (large && overlap(problem) > 4 && !is_dilated(problem)) {
+  // Sums that load whole packs hold out a little longer.
+  const bool sums_packs =
+      !maximum && (problem.inner > 1 ? arranged.lanes() : arranged.source_row_pack()) >= 4;
+  const bool large = taps > most_taps || (!sums_packs && problem.axes[kWidth].taps >= 24);
+  if (large && overlap(problem) > (sums_packs ? 6 : 4) && !is_dilated(problem)) {
     return Verdict::capable("its cost grows with large windows that overlap");
   }
   return Verdict::preferred();
+}
+
+/// A thread of the gradient owns whole strides, so its neighbour's stores lie at least one away.
+bool stores_well(const Arrangement& problem) {
+  const Axis& width = problem.axes[kWidth];
+  if (problem.lanes() > 1) return problem.window_taps() <= 16;
+  if (width.stride <= 2) return true;
+  const Size pack = problem.result_row_pack();
+  const bool short_triples = width.stride == 3 && pack >= 4 && size_of(problem.dtype) == 2;
+  return problem.inner == 1 && width.out > 1 && (pack % width.stride == 0 || short_triples);
 }
 
 Verdict backward_preference(const Problem& problem) {
   if (overlap(problem) > (problem.family == Family::Max ? 50 : 100)) {
     return Verdict::capable("its cost grows with windows that overlap this much");
   }
-  const Arrangement arranged(problem);
-  const Size stride = problem.axes[kWidth].stride;
-  const bool stores_well =
-      arranged.lanes() > 1
-          ? problem.window_taps() <= 16
-          : stride <= 2 || (problem.inner == 1 && arranged.result_row_pack() % stride == 0);
-  if (overlap(problem) == 1 && !stores_well) {
+  // Where windows overlap, only planar averages have a better kernel.
+  const bool has_rival =
+      overlap(problem) == 1 || (problem.family == Family::Average && problem.inner == 1);
+  if (has_rival && !stores_well(Arrangement(problem))) {
     return Verdict::capable("its stores would be scattered at this stride");
   }
   return Verdict::preferred();

@@ -37,7 +37,9 @@ struct Lines {
   [[nodiscard]] Size span(const TileShape& tile) const {
     return source_span(problem, kWidth, tile.columns);
   }
-  [[nodiscard]] Size all_lines() const { return problem.all_planes() * problem.result_size(kHeight); }
+  [[nodiscard]] Size all_lines() const {
+    return problem.all_planes() * problem.result_size(kHeight);
+  }
   /// With few lines a warp's runs share one, which then skips a bank after every 32 columns.
   [[nodiscard]] bool is_skewed() const { return problem.inner == 1 && all_lines() < 8; }
   /// An odd number of pixels, so that threads on neighbouring lines use different banks.

@@ -1,0 +1,89 @@
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+
+#include "core/check.hpp"
+#include "core/opposed.hpp"
+#include "cpu/backend.hpp"
+#include "cpu/kernels.hpp"
+#include "cpu/parallel.hpp"
+
+namespace transom::cpu {
+namespace {
+
+using core::Problem;
+using core::TensorLayouts;
+using core::Verdict;
+using std::int64_t;
+
+class Transpose final : public core::Program {
+ public:
+  Transpose(const Problem& problem, std::string_view kernel, std::unique_ptr<core::Program> program)
+      : given_(problem), transposed_(problem), kernel_(kernel), program_(std::move(program)) {
+    transposed_.source = TensorLayouts(problem).transposed_output();
+  }
+
+  void run(const Buffers& buffers, const Context& context) const override {
+    Buffer memory;
+    Buffers transposed = buffers;
+    transposed.source = memory.reserve(given_.source_elements() * size_of(given_.dtype));
+    transpose(buffers, transposed, context);
+    program_->run(transposed, context);
+  }
+
+  [[nodiscard]] std::string describe() const override {
+    return core::concat("with '", kernel_, "' ", program_->describe());
+  }
+
+ private:
+  /// Threads share out the items, and their positions along the outermost axis that has several.
+  void transpose(const Buffers& from, const Buffers& to, const Context& context) const {
+    const Sizes whole = source_sizes(given_);
+    const int dim = whole[kZ] > 1 ? kZ : whole[kY] > 1 ? kY : kX;
+    const bool planes_are_items = given_.inner > 1;
+    share_groups(context, TensorLayouts(given_).items(), whole[dim], given_.source_elements(),
+                 [&](int64_t item, Range range, Scratch& scratch) {
+                   Region part{{}, whole};
+                   part.first[dim] = range.first;
+                   part.size[dim] = range.last - range.first;
+                   if (planes_are_items) {
+                     part.first[kPlane] = std::exchange(item, 0);
+                     part.size[kPlane] = 1;
+                   }
+                   copy_box(operands_of(given_, from, item).source.from(part.first),
+                            operands_of(transposed_, to, item).source.from(part.first), part.size,
+                            scratch);
+                 });
+  }
+
+  Problem given_;
+  Problem transposed_;
+  std::string_view kernel_;
+  std::unique_ptr<core::Program> program_;
+};
+
+Verdict judge(const Problem& problem) {
+  if (!problem.is_backward() || !TensorLayouts(problem).are_opposed()) {
+    return Verdict::declined("it runs gradients that arrive in the opposite layout");
+  }
+  if (problem.result_elements() < 1 << 16) return Verdict::capable("it is too small to copy first");
+  if (problem.family != core::Family::Max &&
+      problem.source_elements() > problem.result_elements() / 2) {
+    return Verdict::capable("a copy of so large a gradient costs more than transposing each tile");
+  }
+  return Verdict::preferred();
+}
+
+std::unique_ptr<core::Program> build(const Problem& problem, int variant) {
+  const Problem aligned = TensorLayouts(problem).in_one_layout();
+  const core::Kernel& kernel = *core::best_fit(
+      backend().kernels(), [&](const core::Kernel& each) { return each.judge(aligned); });
+  auto program = kernel.build(aligned, variant);
+  return program ? std::make_unique<Transpose>(problem, kernel.name, std::move(program)) : nullptr;
+}
+
+}  // namespace
+
+core::Kernel transpose_kernel() { return {"transpose", judge, build}; }
+
+}  // namespace transom::cpu
