@@ -25,10 +25,10 @@ constexpr int64_t kSecondLevelAheadBytes = 2048;
 constexpr bool kHas32Registers = HWY_ARCH_ARM_A64 || HWY_MAX_BYTES == 64;
 
 /// Whether weights from memory are fetched into the second-level cache, which can wait for more
-/// lines at once than the first. Skylake's cores are faster with every line in the first.
+/// lines at once than the first. Skylake and Ice Lake are faster with every line in the first.
 bool streams_into_second_level() {
 #if HWY_ARCH_X86
-  return !__builtin_cpu_is("skylake-avx512") && !__builtin_cpu_is("cascadelake");
+  return !__builtin_cpu_is("intel");
 #else
   return true;
 #endif
