@@ -34,47 +34,7 @@ bool is_ordinary(Route route, const NamedOperator& named, const TensorSpec& inpu
   const bool sums = named.kind == Kind::AvgPool || named.kind == Kind::AdaptiveAvgPool ||
                     named.kind == Kind::Linear;
   if (sums && !is_floating(input.dtype)) return false;
-  if (named.kind != Kind::Linear) return true;
-  std::int64_t rows = 1;
-  for (int axis = 0; axis + 1 < input.shape.size(); ++axis) {
-    rows = core::saturating_product(rows, input.shape[axis]);
-  }
-  return route == Route::Direct && rows <= kMaxLinearRows;
-}
-
-/// False if transom/_torch/autocast.py would certainly leave the input as it is.
-bool may_be_cast(const NamedOperator& named, const TensorSpec& input) {
-  const bool resizes = named.kind == Kind::Interpolate;
-  const bool widens = input.device.type == DeviceType::Cuda
-                          ? resizes
-                          : named.rank == 3 || (resizes && input.shape.size() == 5);
-  return (named.kind == Kind::Linear || (widens && size_of(input.dtype) == 2)) &&
-         is_autocast_enabled();
-}
-
-/// Fills `inputs`, unless one of the tensors has no memory that transom can address.
-bool view_tensors(const nb::tuple& tensors, Inputs& inputs) {
-  inputs.library = &torch_library();
-  std::size_t at = 0;
-  for (const nb::handle tensor : tensors) {
-    if (at == Inputs::kMost) break;
-    if (at + 1 < Inputs::kMost || !tensor.is_none()) {
-      const auto view = tensor.is_none() ? std::nullopt : view_of_tensor(tensor);
-      if (!view) return false;
-      inputs.arrays[at] = {nb::borrow(tensor), *view};
-    }
-    ++at;
-  }
-  return at > 0;
-}
-
-nb::object try_viewed(Route route, nb::handle name, const Inputs& inputs,
-                      const nb::tuple& arguments) {
-  NamedOperator& named = operator_named(name);
-  if (!is_ordinary(route, named, inputs.arrays[0].view.spec)) return nb::none();
-  const bool records = route == Route::Recorded;
-  const nb::object results = run(named, Pass::Forward, inputs, arguments, records, Py_None);
-  return records ? record(name, inputs.arrays[0], arguments, results) : results;
+  return named.kind != Kind::Linear || (route == Route::Direct && !is_large_batch(input));
 }
 
 nb::object try_function(nb::handle name, const nb::tuple& tensors, const nb::tuple& arguments) {
@@ -84,7 +44,11 @@ nb::object try_function(nb::handle name, const nb::tuple& tensors, const nb::tup
       may_be_cast(operator_named(name), inputs.arrays[0].view.spec)) {
     return nb::none();
   }
-  return try_viewed(route, name, inputs, arguments);
+  NamedOperator& named = operator_named(name);
+  if (!is_ordinary(route, named, inputs.arrays[0].view.spec)) return nb::none();
+  const bool records = route == Route::Recorded;
+  const nb::object results = run_forward(named, inputs, arguments, records);
+  return records ? record(name, inputs.arrays[0], arguments, results) : results;
 }
 
 int route(const nb::tuple& tensors) {
@@ -114,10 +78,41 @@ nb::object backward(nb::handle name, const nb::tuple& arrays, const nb::tuple& a
 
 }  // namespace
 
-nb::object try_forward(Route route, nb::handle name, const nb::tuple& tensors,
-                       const nb::tuple& arguments) {
-  Inputs inputs;
-  return view_tensors(tensors, inputs) ? try_viewed(route, name, inputs, arguments) : nb::none();
+bool is_large_batch(const TensorSpec& input) {
+  std::int64_t rows = 1;
+  for (int axis = 0; axis + 1 < input.shape.size(); ++axis) {
+    rows = core::saturating_product(rows, input.shape[axis]);
+  }
+  return rows > kMaxLinearRows;
+}
+
+bool may_be_cast(const NamedOperator& named, const TensorSpec& input) {
+  const bool resizes = named.kind == Kind::Interpolate;
+  const bool widens = input.device.type == DeviceType::Cuda
+                          ? resizes
+                          : named.rank == 3 || (resizes && input.shape.size() == 5);
+  return (named.kind == Kind::Linear || (widens && size_of(input.dtype) == 2)) &&
+         is_autocast_enabled();
+}
+
+bool view_tensors(const nb::tuple& tensors, Inputs& inputs) {
+  inputs.library = &torch_library();
+  std::size_t at = 0;
+  for (const nb::handle tensor : tensors) {
+    if (at == Inputs::kMost) break;
+    if (at + 1 < Inputs::kMost || !tensor.is_none()) {
+      const auto view = tensor.is_none() ? std::nullopt : view_of_tensor(tensor);
+      if (!view) return false;
+      inputs.arrays[at] = {nb::borrow(tensor), *view};
+    }
+    ++at;
+  }
+  return at > 0;
+}
+
+nb::object run_forward(NamedOperator& named, const Inputs& inputs, const nb::tuple& arguments,
+                       bool offsets) {
+  return run(named, Pass::Forward, inputs, arguments, offsets, Py_None);
 }
 
 nb::object try_backward(const nb::tuple& tensors, const nb::tuple& site) {

@@ -7,6 +7,7 @@
 
 #include "core/backend.hpp"
 #include "core/disk_cache.hpp"
+#include "libtorch.hpp"
 #include "operators.hpp"
 #include "torch_library.hpp"
 
@@ -88,13 +89,15 @@ NB_MODULE(_native, module) {
   // Plans that a program still holds at exit are not leaks worth a warning.
   nb::set_leak_warnings(false);
   define_errors();
-  watch_forks();
+  libtorch::watch_forks();
   define_runtime(module);
-  define_aten(module);
   define_autograd(module);
   define_calls(module);
+  define_composites(module);
+  define_device_kernels(module);
   define_layouts(module);
   define_library(module);
   define_plan(module);
   define_preprocess(module);
+  define_switch(module);
 }

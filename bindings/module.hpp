@@ -11,12 +11,14 @@ void define(nanobind::module_& module, const char* name, Result (*function)(Para
   module.def(name, function, (void(sizeof(Parameters)), nanobind::arg().none())...);
 }
 
-void define_aten(nanobind::module_& module);
 void define_autograd(nanobind::module_& module);
 void define_calls(nanobind::module_& module);
+void define_composites(nanobind::module_& module);
+void define_device_kernels(nanobind::module_& module);
 void define_layouts(nanobind::module_& module);
 void define_library(nanobind::module_& module);
 void define_plan(nanobind::module_& module);
 void define_preprocess(nanobind::module_& module);
+void define_switch(nanobind::module_& module);
 
 }  // namespace transom::python

@@ -1,6 +1,7 @@
 // The operators of transom.functional, by name.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -16,9 +17,9 @@ struct NamedOperator {
   std::string_view name;
   Kind kind;
   int rank = 0;
-  // For transom.report(). Guarded by the GIL.
-  std::int64_t forward_calls = 0;
-  std::int64_t backward_calls = 0;
+  // For transom.report().
+  std::atomic<std::int64_t> forward_calls = 0;
+  std::atomic<std::int64_t> backward_calls = 0;
 };
 
 std::span<NamedOperator> named_operators();

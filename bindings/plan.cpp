@@ -122,7 +122,8 @@ class BoundPlan {
     const InputSpecs wanted = expected();
     for (std::size_t at = 0; at < given.size(); ++at) {
       const bool both = given[at] != nullptr && wanted[at] != nullptr;
-      if (both ? !is_same_layout(*given[at], *wanted[at]) : given[at] != wanted[at]) return at;
+      if (both ? !core::is_same_layout(*given[at], *wanted[at]) : given[at] != wanted[at])
+        return at;
     }
     return std::nullopt;
   }

@@ -35,14 +35,6 @@ std::string_view input_name(const NamedOperator& named, Pass pass, std::size_t a
   return at == 1 ? "weight" : "bias";
 }
 
-bool is_same_layout(const TensorSpec& a, const TensorSpec& b) {
-  if (a.dtype != b.dtype || a.device != b.device || a.shape != b.shape) return false;
-  for (int axis = 0; axis < a.shape.size(); ++axis) {
-    if (a.shape[axis] > 1 && a.strides[axis] != b.strides[axis]) return element_count(a.shape) == 0;
-  }
-  return true;
-}
-
 Plan Request::plan(const InputSpecs& inputs, PlanOptions options) const {
   options.kernel = kernel;
   if (named->kind == Kind::Linear) return Plan::linear(*inputs[0], *inputs[1], inputs[2], options);
@@ -79,8 +71,8 @@ void Run::adopt(nb::handle out) {
     result_ = library.view({name, "out"}, out, Access::Write);
   }
   options.result = &result_.view.spec;
-  const bool fits = is_same_layout(*options.result, plan_.result()) &&
-                    (!indices_ || is_same_layout(*options.indices, *plan_.indices()));
+  const bool fits = core::is_same_layout(*options.result, plan_.result()) &&
+                    (!indices_ || core::is_same_layout(*options.indices, *plan_.indices()));
   if (!fits) plan_ = request_.plan(specs_of(inputs_), options);
 }
 

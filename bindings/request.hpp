@@ -31,9 +31,6 @@ using InputSpecs = std::array<const TensorSpec*, Inputs::kMost>;
 InputSpecs specs_of(const Inputs& inputs);
 std::string_view input_name(const NamedOperator& named, Pass pass, std::size_t at);
 
-/// Equal, but for the strides of axes that have no second element.
-bool is_same_layout(const TensorSpec& a, const TensorSpec& b);
-
 /// Everything that makes a plan, but for the inputs' layouts.
 struct Request {
   NamedOperator* named = nullptr;

@@ -1,42 +1,21 @@
 #include "torch_library.hpp"
 
-#include <dlfcn.h>
-#include <pthread.h>
-
-#include <stdexcept>
+#include <algorithm>
 #include <vector>
+
+#include "libtorch.hpp"
 
 namespace transom::python {
 namespace {
 
 bool is_true(const nb::object& value) { return PyObject_IsTrue(value.ptr()) != 0; }
 
-/// The functions of PyTorch's stable C interface that a call uses. Zero means success.
-struct Shim {
-  using Body = void (*)(std::int64_t, std::int64_t, void*);
-
-  int (*parallel_for)(std::int64_t, std::int64_t, std::int64_t, Body, void*) = nullptr;
-  int (*get_num_threads)(std::uint32_t*) = nullptr;
-  bool (*is_grad_enabled)() = nullptr;
-
-  explicit Shim(const char* path) {
-    void* library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-    const auto find = [&]<class Function>(Function& function, const char* name) {
-      function = library == nullptr ? nullptr : reinterpret_cast<Function>(dlsym(library, name));
-      if (function == nullptr) throw nb::import_error("transom needs PyTorch 2.10 or later");
-    };
-    find(parallel_for, "torch_parallel_for");
-    find(get_num_threads, "torch_get_num_threads");
-    find(is_grad_enabled, "aoti_torch_grad_mode_is_enabled");
-  }
-};
-
 /// Borrows from the hooks, which are kept until exit.
 struct Torch {
   explicit Torch(nb::handle hooks)
-      : shim(nb::str(hooks.attr("extension_path")).c_str()),
-        tensor_type(hooks.attr("tensor_type").ptr()),
+      : tensor_type(hooks.attr("tensor_type").ptr()),
         parameter_type(hooks.attr("parameter_type").ptr()),
+        has_storage(hooks.attr("has_storage").ptr()),
         dtypes(hooks.attr("dtypes").ptr()),
         empty_cpu(hooks.attr("empty_cpu").ptr()),
         empty_cuda(hooks.attr("empty_cuda").ptr()),
@@ -47,67 +26,64 @@ struct Torch {
         is_function_mode_watching(hooks.attr("is_function_mode_watching").ptr()),
         forward_ad(hooks.attr("forward_ad").ptr()),
         mark_written(hooks.attr("mark_written").ptr()) {
-    for (const nb::handle probe : hooks.attr("interceptors")) interceptors.push_back(probe);
-    const nb::object capsule = tensor_type.attr("__dlpack_c_exchange_api__");
-    // PyTorch 2.10 gives the table's address as an int, and later releases as a capsule.
-    exchange = static_cast<const DLPackExchangeAPI*>(
-        PyLong_Check(capsule.ptr()) ? PyLong_AsVoidPtr(capsule.ptr())
-                                    : PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
-    if (exchange == nullptr) throw nb::python_error();
-    if (exchange->header.version.major != DLPACK_MAJOR_VERSION) {
-      throw nb::import_error("transom does not know this PyTorch's version of DLPack");
+    for (const nb::handle key : hooks.attr("watching_keys")) {
+      watching_keys.push_back(nb::cast<std::uint16_t>(key));
     }
   }
 
-  Shim shim;
-  const DLPackExchangeAPI* exchange = nullptr;
-  nb::handle tensor_type, parameter_type, dtypes;
+  nb::handle tensor_type, parameter_type, has_storage, dtypes;
   nb::handle empty_cpu, empty_cuda, empty_on_gpu, current_gpu;
   nb::handle is_autocast_enabled, has_function_mode, is_function_mode_watching;
   nb::handle forward_ad, mark_written;
-  std::vector<nb::handle> interceptors;
+  std::vector<std::uint16_t> watching_keys;
   nb::handle requires_grad = interned("requires_grad");
+  nb::handle body = interned("_cdata");
+  nb::handle dispatch = interned("__torch_dispatch__");
+  nb::handle is_nested = interned("is_nested");
   nb::handle is_neg = interned("is_neg");
   nb::handle dual_level = interned("_current_level");
 };
 
 const Torch* torch = nullptr;
-bool is_forked = false;
 
 bool is_plain(nb::handle tensor) {
   return tensor.type().is(torch->tensor_type) || tensor.type().is(torch->parameter_type);
 }
 
-/// The exchange API ignores the bit that negates a tensor lazily.
-bool is_negated(nb::handle tensor) { return is_true(call_method(tensor, torch->is_neg)); }
+/// Borrows the tensor.
+at::Tensor native(nb::handle tensor) {
+  return {static_cast<c10::TensorImpl*>(PyLong_AsVoidPtr(attribute_of(tensor, torch->body).ptr()))};
+}
+
+/// Whether the tensor's values are simply those that its strides pick from its storage.
+bool is_stored(nb::handle tensor) {
+  if (!is_plain(tensor) && !nb::getattr(tensor.type(), torch->dispatch)
+                                .is(nb::getattr(torch->tensor_type, torch->dispatch))) {
+    return false;
+  }
+  return is_true(call(torch->has_storage, tensor)) &&
+         !is_true(attribute_of(tensor, torch->is_nested)) &&
+         !is_true(call_method(tensor, torch->is_neg));
+}
 
 bool is_intercepted() {
-  for (const nb::handle probe : torch->interceptors) {
-    if (is_true(call(probe))) return true;
-  }
+  if (std::ranges::any_of(torch->watching_keys, libtorch::is_key_included)) return true;
   if (is_true(call(torch->has_function_mode)) && is_true(call(torch->is_function_mode_watching))) {
     return true;
   }
   return PyLong_AsLong(nb::getattr(torch->forward_ad, torch->dual_level).ptr()) >= 0;
 }
 
-void run_on_torch_threads(std::int64_t begin, std::int64_t end, std::int64_t grain, Shim::Body body,
-                          void* state) {
-  if (torch->shim.parallel_for(begin, end, grain, body, state) != 0) {
-    throw std::runtime_error("transom: a kernel failed on one of PyTorch's threads");
-  }
-}
-
 class TorchLibrary final : public Library {
  public:
-  [[nodiscard]] Array view(const Role& role, nb::handle tensor, Access /*access*/) const override {
+  [[nodiscard]] Array view(const Role& role, nb::handle tensor, Access access) const override {
     if (!is_tensor(tensor)) {
       throw nb::type_error(core::concat(role.op, ": ", role.argument,
                                         " must be a PyTorch tensor, as the input is, got ",
                                         nb::inst_name(tensor).c_str())
                                .c_str());
     }
-    const auto view = view_of_tensor(tensor);
+    const auto view = view_of_tensor(tensor, access);
     if (!view) {
       core::refuse(
           role.op, role.argument,
@@ -130,42 +106,23 @@ class TorchLibrary final : public Library {
     } else {
       tensor = call(torch->empty_on_gpu, shape, strides, dtype, nb::int_(spec.device.index));
     }
-    DLTensor memory{};
-    if (torch->exchange->dltensor_from_py_object_no_sync(tensor.ptr(), &memory) != 0) {
-      throw nb::python_error();
-    }
-    return {std::move(tensor), {static_cast<char*>(memory.data) + memory.byte_offset, spec}};
+    void* data = libtorch::data_of(native(tensor));
+    return {std::move(tensor), {data, spec}};
   }
 
   void mark_written(const Array& array) const override { call(torch->mark_written, array.owner); }
 
   [[nodiscard]] Context context(Device device) const override {
-    Context context;
-    if (device.type == DeviceType::Cuda) {
-      if (torch->exchange->current_work_stream(kDLCUDA, device.index, &context.stream) != 0) {
-        throw nb::python_error();
-      }
-      return context;
-    }
-    std::uint32_t threads = 1;
-    torch->shim.get_num_threads(&threads);
-    // PyTorch's OpenMP threads do not survive a fork, and waiting for them would hang.
-    if (is_forked && threads > 1) return context;
-    context.parallel_for = run_on_torch_threads;
-    context.threads = static_cast<int>(threads);
-    return context;
+    return libtorch::context_on(device);
   }
 };
 
 }  // namespace
 
 void bind_torch(nb::handle hooks) {
+  libtorch::bind(nb::str(hooks.attr("extension_path")).c_str());
   torch = new Torch(hooks);
   hooks.inc_ref();
-}
-
-void watch_forks() {
-  pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
 }
 
 const Library& torch_library() {
@@ -179,30 +136,24 @@ bool is_tensor(nb::handle object) {
 }
 
 Route route_of(const nb::tuple& tensors) {
-  if (torch == nullptr) return Route::Dispatched;
-  const bool records = torch->shim.is_grad_enabled();
+  // Before any attribute of a tensor is read, which a function mode would see.
+  if (torch == nullptr || is_intercepted()) return Route::Dispatched;
+  const bool records = libtorch::is_grad_enabled();
   Route route = Route::Direct;
   for (const nb::handle tensor : tensors) {
     if (tensor.is_none()) continue;
     if (!is_plain(tensor)) return Route::Dispatched;
     if (records && is_true(nb::getattr(tensor, torch->requires_grad))) route = Route::Recorded;
   }
-  return is_intercepted() ? Route::Dispatched : route;
+  return route;
 }
 
 bool is_autocast_enabled() { return is_true(call(torch->is_autocast_enabled)); }
 
-std::optional<TensorView> view_of_tensor(nb::handle tensor) {
-  DLTensor memory{};
-  if (torch->exchange->dltensor_from_py_object_no_sync(tensor.ptr(), &memory) != 0) {
-    PyErr_Clear();
-    return std::nullopt;
-  }
-  auto view = view_of(memory);
-  // The zero tensors of autograd have elements but no memory.
-  const bool is_missing = view && memory.data == nullptr && element_count(view->spec.shape) > 0;
-  if (is_missing || is_negated(tensor)) view.reset();
-  return view;
+bool has_names(nb::handle tensor) { return libtorch::has_names(native(tensor)); }
+
+std::optional<TensorView> view_of_tensor(nb::handle tensor, Access access) {
+  return is_stored(tensor) ? libtorch::view_of(native(tensor), access) : std::nullopt;
 }
 
 }  // namespace transom::python

@@ -1,5 +1,4 @@
-// PyTorch tensors, reached through DLPack's C exchange API and PyTorch's stable C symbols. Nothing
-// here is linked to PyTorch, so one build serves every release.
+// PyTorch's tensors as Python objects, and the state that decides how a call on them must go.
 #pragma once
 
 #include "library.hpp"
@@ -8,9 +7,6 @@ namespace transom::python {
 
 /// Takes a `transom._torch.bridge.Hooks`. Until then nothing is a tensor.
 void bind_torch(nb::handle hooks);
-
-/// From import on, since PyTorch may start its threads before transom sees a tensor.
-void watch_forks();
 
 const Library& torch_library();
 
@@ -29,7 +25,9 @@ Route route_of(const nb::tuple& tensors);
 
 bool is_autocast_enabled();
 
+bool has_names(nb::handle tensor);
+
 /// Empty if the tensor has no memory that transom can address.
-std::optional<TensorView> view_of_tensor(nb::handle tensor);
+std::optional<TensorView> view_of_tensor(nb::handle tensor, Access access = Access::Read);
 
 }  // namespace transom::python

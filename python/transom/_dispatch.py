@@ -2,26 +2,29 @@
 
 import math
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 from . import _native, _report
+from ._arguments import normalized
+from ._errors import ArgumentError
 from ._types import Arguments, Inputs
 
 
 def apply(name: str, inputs: Inputs, arguments: Arguments, out: Any) -> Any:
     torch = sys.modules.get("torch")
-    if torch is not None:
-        if out is None and not torch.compiler.is_dynamo_compiling():
+    if torch is not None and out is None and not torch.compiler.is_dynamo_compiling():
+        try:
             result = _native.try_function(name, inputs, arguments)
-            if result is not None:
-                return result
-        if isinstance(inputs[0], torch.Tensor):
-            return torch_calls().call(name, inputs, arguments, out)
-        if isinstance(inputs[0], torch.fx.Proxy):
-            function = getattr(sys.modules["transom.functional"], name)
-            return torch.overrides.handle_torch_function(
-                function, inputs, *inputs, *arguments, out=out
-            )
+        except TypeError:  # Perhaps only a loose form of an argument.
+            result = None
+        if result is not None:
+            return result
+    if torch is not None and isinstance(inputs[0], torch.fx.Proxy):
+        function = getattr(sys.modules["transom.functional"], name)
+        return torch.overrides.handle_torch_function(function, inputs, *inputs, *arguments, out=out)
+    arguments = normalized(name, arguments)
+    if torch is not None and isinstance(inputs[0], torch.Tensor):
+        return torch_calls().call(name, inputs, arguments, out)
     if name == "linear" and is_large_batch(getattr(inputs[0], "shape", ())):
         return _library_linear(inputs, out)
     return _native.forward(name, inputs, arguments, False, out)
@@ -32,6 +35,13 @@ def torch_calls() -> Any:
     import transom._torch.calls
 
     return transom._torch.calls
+
+
+def refuse_torchscript(name: str, what: str = "compile transom's operators") -> NoReturn:
+    raise ArgumentError(
+        f"{name}: TorchScript cannot {what}; "
+        "use PyTorch's own operator, and run the model under transom.enable()"
+    )
 
 
 def is_large_batch(input_shape: tuple[int, ...]) -> bool:
@@ -46,7 +56,7 @@ def _library_linear(inputs: Inputs, out: Any) -> Any:
         checks.results(inputs, out)
     adaptor = adaptor_of("linear", "input", inputs[0])
     assert adaptor is not None
-    _report.count_hand_off(_report.LARGE_BATCH)
+    _native.count_hand_off(_report.LARGE_BATCH)
     product = adaptor.linear(*inputs)
     if out is None:
         return product

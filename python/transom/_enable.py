@@ -10,30 +10,30 @@ def enable(linear: bool = False) -> None:
 
     It affects every thread until `disable()`. Calling it again changes only `linear`.
     """
-    if not isinstance(linear, bool):
-        raise TypeError(f"enable: linear must be a bool, got {linear!r}")
+    _check(linear)
     from ._torch import switch
 
-    switch.turn_on(linear)
+    switch.request(True, linear)
 
 
 def disable() -> None:
     """Undoes `enable()`. Graphs that were built meanwhile can still run backward."""
-    if switch := sys.modules.get("transom._torch.switch"):
-        switch.turn_off()
+    if "transom._torch.switch" in sys.modules:
+        from ._torch import switch  # This waits for a thread that is still importing it.
+
+        switch.request(False, False)
 
 
 @contextlib.contextmanager
 def enabled(linear: bool = False) -> Iterator[None]:
-    """Applies `enable()` inside a `with` block, and then restores the earlier state."""
+    """Applies `enable()` while this block, or one in another thread, is open."""
+    _check(linear)
     from ._torch import switch
 
-    was_on, had_linear = switch.state()
-    enable(linear)
-    try:
+    with switch.block(linear):
         yield
-    finally:
-        if was_on:
-            enable(had_linear)
-        else:
-            disable()
+
+
+def _check(linear: object) -> None:
+    if not isinstance(linear, bool):
+        raise TypeError(f"enable: linear must be a bool, got {linear!r}")

@@ -35,25 +35,23 @@ def backward(
     input_strides: Sequence[int],
     /,
 ) -> Any: ...
-def from_aten(name: str, constants: Arguments, values: Inputs, /) -> tuple[Inputs, Arguments]:
-    """Translates the values of an aten operator, given the fields of its `aten.Forward`."""
+def set_enabled(windows: bool, linear: bool, /) -> None: ...
+def is_enabled() -> bool: ...
+def install_device_kernels(on_cuda: bool, /) -> list[str]:
+    """Returns the operators that this release of PyTorch lacks."""
 
-def resize_arguments(
-    mode: str, antialias: bool, input_shape: Sequence[int], size: list[int], rest: Arguments, /
-) -> Arguments:
-    """Those of `interpolate`, from aten's. `rest` is `align_corners`, if any, and the scales."""
+def intercept(function: Callable[..., Any], rules: object, /) -> None:
+    """Takes the ordinary calls of a built-in function, given its `composites.Composite`."""
 
-def shortcut(
-    name: str,
-    constants: Arguments,
-    is_autograd: bool,
-    dtypes: set[Any],
-    this_thread: object,
-    general: Callable[..., Any],
-    /,
-) -> Callable[..., Any]:
-    """A dispatcher kernel that runs ordinary calls in `dtypes`, and passes `general` the others."""
+def set_handing_off(value: bool, /) -> bool:
+    """While true, this thread's calls are PyTorch's. Returns the earlier value."""
 
+def count_hand_off(reason: str, /) -> None: ...
+def hand_off_counts() -> dict[str, int]: ...
+def leave_to_pytorch(gpu: int, why: str, /) -> None:
+    """Stops `enable()` from using a GPU, and warns once."""
+
+def is_left_to_pytorch(gpu: int, /) -> bool: ...
 def preprocess(images: Any, /, *arguments: Any) -> Any: ...
 def output_shape(name: str, shapes: Inputs, arguments: Arguments, /) -> tuple[int, ...]: ...
 def forward_layouts(

@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from . import _native, functional
+from ._arguments import normalized
 from ._dispatch import torch_calls
 from ._errors import ArgumentError
 from ._types import Arguments, Inputs, Kernel
@@ -181,4 +182,4 @@ def _bind(op: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Input
         raise TypeError(f"{op}: {error}") from None
     bound.apply_defaults()
     arrays = 3 if op == "linear" else 1
-    return bound.args[:arrays], bound.args[arrays:]
+    return bound.args[:arrays], normalized(op, bound.args[arrays:])

@@ -1,8 +1,6 @@
 """What transom ran, and what it left to the array's own library."""
 
 import os
-import threading
-from collections import Counter
 from dataclasses import dataclass
 
 from . import _native
@@ -10,12 +8,6 @@ from ._errors import ArgumentError
 
 LARGE_BATCH = f"linear: more than {_native.MAX_LINEAR_ROWS} rows"
 LINEAR_GRADIENT = "linear: gradient"
-
-_handed_off: Counter[str] = Counter()
-_lock = threading.Lock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,13 +32,7 @@ class Report:
 def report() -> Report:
     """Returns the counts of this process's calls so far. It prints as a table."""
     calls = {name: count for name, count in sorted(_native.call_counts()) if count}
-    with _lock:
-        return Report(calls, dict(sorted(_handed_off.items())))
-
-
-def count_hand_off(reason: str) -> None:
-    with _lock:
-        _handed_off[reason] += 1
+    return Report(calls, _native.hand_off_counts())
 
 
 def refuse_if_strict(reason: str) -> None:

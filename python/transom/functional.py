@@ -8,9 +8,11 @@ same kind and on the same device. `out` receives it, unless a gradient is needed
 """
 
 from collections.abc import Sequence
+from functools import partial as _partial
 from typing import Any
 
 from ._dispatch import apply as _apply
+from ._dispatch import refuse_torchscript as _refuse_torchscript
 from ._types import Array, OutputSize, Padding, Size
 
 # The extension returns arrays of the input's kind, which its stub cannot say.
@@ -221,3 +223,7 @@ def linear(
 ) -> Array:
     """`input @ weight.T + bias`. Above 16 rows of input, the array's own library computes it."""
     return _apply("linear", (input, weight, bias), (), out)
+
+
+for _name in __all__:  # `torch.jit.script` calls this before it compiles a function.
+    globals()[_name].__prepare_scriptable__ = _partial(_refuse_torchscript, _name)

@@ -76,6 +76,14 @@ bool overlap(const void* a, Extent a_extent, const void* b, Extent b_extent) {
   return at(a, a_extent.low) < at(b, b_extent.high) && at(b, b_extent.low) < at(a, a_extent.high);
 }
 
+bool is_same_layout(const TensorSpec& a, const TensorSpec& b) {
+  if (a.dtype != b.dtype || a.device != b.device || a.shape != b.shape) return false;
+  for (int axis = 0; axis < a.shape.size(); ++axis) {
+    if (a.shape[axis] > 1 && a.strides[axis] != b.strides[axis]) return element_count(a.shape) == 0;
+  }
+  return true;
+}
+
 bool looks_channels_last(const Dims& shape, const Dims& strides) {
   if (strides[1] == 0) return false;
   std::int64_t bound = 0;

@@ -21,6 +21,9 @@ struct Extent {
 Extent extent_of(const TensorSpec& spec);
 bool overlap(const void* a, Extent a_extent, const void* b, Extent b_extent);
 
+/// Equal, but for the strides of axes that have no second element.
+bool is_same_layout(const TensorSpec& a, const TensorSpec& b);
+
 /// PyTorch's reading of an (N, C, ...) tensor's strides as channels-last.
 bool looks_channels_last(const Dims& shape, const Dims& strides);
 

@@ -68,6 +68,22 @@ bool keeps_channels_last(const Operator& op, const Geometry& geometry, const Ten
       {strides[0], strides[1], saturating_product(shape[2], strides[2]), strides[2]});
 }
 
+/// A dense (C, ...) tensor whose channels vary fastest.
+TensorSpec unbatched_channels_last(DType dtype, const Dims& shape, Device device) {
+  TensorSpec spec = contiguous(dtype, shape, device);
+  for (int axis = 1; axis < shape.size(); ++axis) spec.strides[axis] *= shape[0];
+  spec.strides[0] = 1;
+  return spec;
+}
+
+/// Of the operators on unbatched tensors, only max_pool3d keeps channels last, if they are dense.
+bool keeps_unbatched_channels_last(const Operator& op, const TensorSpec& spec) {
+  const auto* pool = std::get_if<MaxPool>(&op);
+  if (pool == nullptr || pool->rank != 3 || spec.shape.size() != 4) return false;
+  return is_same_layout(spec, unbatched_channels_last(spec.dtype, spec.shape, spec.device)) &&
+         !is_same_layout(spec, contiguous(spec.dtype, spec.shape, spec.device));
+}
+
 /// The caller's layout, checked against the default one, or else the default.
 TensorSpec layout_or(std::string_view name, std::string_view argument, const TensorSpec* given,
                      const TensorSpec& standard, bool written) {
@@ -150,6 +166,9 @@ Call window_call(const Operator& op, Pass pass, const TensorSpec& input,
   check_pass(name, op, problem);
 
   const auto dense_like = [&](const TensorSpec& model, DType dtype, const Dims& shape) {
+    if (keeps_unbatched_channels_last(op, model)) {
+      return unbatched_channels_last(dtype, shape, input.device);
+    }
     const bool keep = keeps_channels_last(op, geometry, model);
     return (keep ? channels_last : contiguous)(dtype, shape, input.device);
   };
@@ -159,7 +178,10 @@ Call window_call(const Operator& op, Pass pass, const TensorSpec& input,
     if (element_count(output.shape) == 0 && element_count(input.shape) != 0) {
       refuse(name, "an empty output has no gradient, got output shape ", output.shape);
     }
-    const TensorSpec& model = problem.family == Family::Resize ? *grad_output : input;
+    const bool is_unbatched = input.shape.size() == geometry.rank + 1;
+    const bool follows_gradient =
+        problem.family == Family::Resize || (is_unbatched && input.device.type == DeviceType::Cpu);
+    const TensorSpec& model = follows_gradient ? *grad_output : input;
     call.tensors[kSource] = *grad_output;
     call.tensors[kResult] = layout_or(name, "grad_input", options.result,
                                       dense_like(model, input.dtype, input.shape), true);

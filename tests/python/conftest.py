@@ -15,6 +15,9 @@ NO_GPU = "no CUDA device"
 def pytest_addoption(parser):
     parser.addoption("--laps", type=int, default=1, help="run this many sets of random problems")
     parser.addoption(
+        "--switching-seconds", type=float, default=3, help="turn enable() on and off for this long"
+    )
+    parser.addoption(
         "--every-variant", action="store_true", help="compile and run every CUDA tile variant"
     )
 

@@ -18,6 +18,14 @@ def cast(name: str, inputs: Inputs, arguments: Arguments) -> Inputs:
     return tuple([each.to(dtype) if _is_eligible(each) else each for each in inputs])
 
 
+def would_cast(weight: torch.Tensor) -> bool:
+    """Whether `linear` would have to cast this weight."""
+    device = weight.device.type
+    if not (torch.is_autocast_enabled(device) and _is_eligible(weight)):
+        return False
+    return weight.dtype != torch.get_autocast_dtype(device)
+
+
 def _is_eligible(tensor: torch.Tensor | None) -> bool:
     return tensor is not None and tensor.is_floating_point() and tensor.dtype != torch.float64
 

@@ -5,8 +5,7 @@ derivatives, the map and its transpose, and each is the other's gradient.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch.autograd import forward_ad
@@ -14,7 +13,7 @@ from torch.compiler import is_dynamo_compiling
 
 from .. import _native, _report
 from .._types import Inputs
-from . import schema
+from . import internals, schema
 from .schema import Site
 
 
@@ -41,19 +40,12 @@ def _apply_transpose(site: Site, arrays: Inputs) -> Any:
     return schema.dispatch_backward(site, arrays)
 
 
-class _Node(torch.autograd.function._SingleLevelFunction):
-    """`Function` would hand the call to functorch, which the dispatcher has already done for us."""
-
-    apply: ClassVar[Callable[..., Any]]
-    _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
-
-
 def _any_gradient(ctx: Any, arrays: Inputs) -> Any:
     derivative = _apply_map if ctx.is_transpose else _apply_transpose
     return derivative(Site(*ctx.site), arrays)
 
 
-class Window(_Node):
+class Window(internals.Node):
     """Applied to a tensor and (site, whether this is the transpose, the results, the indices).
 
     bindings/autograd.cpp has its `forward`, and the `backward` that the eager engine calls.
@@ -69,7 +61,7 @@ class Window(_Node):
     @staticmethod
     def jvp(ctx: Any, tangent: torch.Tensor, *_: Any) -> Any:
         derivative = _apply_transpose if ctx.is_transpose else _apply_map
-        with forward_ad._set_fwd_grad_enabled(True):  # For the levels of an outer jvp.
+        with internals.forward_mode_enabled():  # For the levels of an outer jvp.
             result = derivative(Site(*ctx.site), (tangent, *ctx.saved_tensors))
         return (result, None) if ctx.gives_indices else result
 
@@ -77,7 +69,7 @@ class Window(_Node):
 _native.bind_window(Window, _any_gradient)
 
 
-class Linear(_Node):
+class Linear(internals.Node):
     """The derivatives are PyTorch's own matrix products."""
 
     @staticmethod
@@ -91,7 +83,7 @@ class Linear(_Node):
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> Any:
         if not is_dynamo_compiling():
-            _report.count_hand_off(_report.LINEAR_GRADIENT)
+            _native.count_hand_off(_report.LINEAR_GRADIENT)
         (gradient,) = gradients
         input, weight = ctx.saved_tensors
         input_shape, weight_shape, bias_shape = ctx.shapes
@@ -110,7 +102,7 @@ class Linear(_Node):
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:
         input_tangent, weight_tangent, bias_tangent, _ = tangents
-        with forward_ad._set_fwd_grad_enabled(True):  # For the levels of an outer jvp.
+        with internals.forward_mode_enabled():  # For the levels of an outer jvp.
             input, weight = (forward_ad.unpack_dual(saved).primal for saved in ctx.saved_tensors)
             result = input_tangent @ weight.t() + input @ weight_tangent.t()
             return result if bias_tangent is None else result + bias_tangent

@@ -10,7 +10,7 @@ from .. import _native
 from .._dispatch import is_large_batch
 from .._errors import ArgumentError
 from .._types import Arguments, Inputs
-from . import autocast, autograd, fake, hand_off, schema
+from . import autocast, autograd, fake, hand_off, internals, schema
 
 if TYPE_CHECKING:
     from .._plan import Plan
@@ -32,7 +32,7 @@ def call(
         reason = hand_off.missing_dtype(name, inputs[0].dtype)
     if reason is not None:
         return _deliver(name, hand_off.run_unsupported(name, inputs, arguments, reason), out)
-    if torch._C._is_any_autocast_enabled():
+    if internals.is_autocast_enabled():
         inputs = autocast.cast(name, inputs, arguments)
     if name == "linear" and is_large_batch(inputs[0].shape):
         if route != _native.DISPATCHED:

@@ -1,17 +1,18 @@
-"""Whether `enable()` has to leave CUDA to PyTorch."""
+"""Whether compiled code may rely on transom's kernels for a GPU."""
 
 import functools
-import warnings
 
 from .. import _native
 
 
-@functools.cache
-def is_usable() -> bool:
+def is_usable(gpu: int) -> bool:
     """Warns once if not. It starts the driver, so it is for processes that use CUDA already."""
-    for label, text in _native.facts():
-        if text.startswith("unavailable"):
-            message = f"transom leaves CUDA tensors to PyTorch, because {label} is {text}"
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
-            return False
-    return True
+    if reason := _why_unavailable():
+        _native.leave_to_pytorch(gpu, reason)
+    return not _native.is_left_to_pytorch(gpu)
+
+
+@functools.cache
+def _why_unavailable() -> str | None:
+    facts = _native.facts()
+    return next((f"{label} is {text}" for label, text in facts if "unavailable" in text), None)

@@ -1,29 +1,19 @@
 """The calls that PyTorch runs in transom's place."""
 
 import contextlib
-import threading
 from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
-from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.compiler import is_dynamo_compiling
 
-from .. import _report
+from .. import _native, _report
 from .._errors import ArgumentError
 from .._types import Arguments, Inputs
 from .bridge import Hooks
+from .internals import FakeTensor, FunctionalTensor
 
 _TRACING_TYPES = (FakeTensor, FunctionalTensor)
-
-
-class _Thread(threading.local):
-    is_handing_off = False
-    """Tells the kernels of `enable()` that the call they see has been declined already."""
-
-
-this_thread = _Thread()
 
 
 def missing_kernel(name: str, inputs: Inputs) -> str | None:
@@ -60,15 +50,14 @@ def _unknown_kind(tensor: torch.Tensor) -> str | None:
 
 
 @contextlib.contextmanager
-def handing_off(reason: str | None) -> Iterator[None]:
+def handing_off(reason: str) -> Iterator[None]:
     """Lets PyTorch's own kernels run, and counts that under `reason` if they succeed."""
-    this_thread.is_handing_off = True
+    earlier = _native.set_handing_off(True)
     try:
         yield
     finally:
-        this_thread.is_handing_off = False
-    if reason is not None:
-        _report.count_hand_off(reason)
+        _native.set_handing_off(earlier)
+    _native.count_hand_off(reason)
 
 
 def run_unsupported(name: str, inputs: Inputs, arguments: Arguments, reason: str) -> Any:

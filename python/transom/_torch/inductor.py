@@ -4,25 +4,23 @@ Inductor cannot fuse across an operator that it does not know, so a call is rewr
 Inductor does more than one pass of work: windows that overlap, and gradients that scatter.
 """
 
-import contextlib
-import hashlib
 import inspect
 import math
 import operator
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
-from torch._inductor import config
-from torch._inductor.custom_graph_pass import CustomGraphPass
-from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx import Graph, Node
 
-from .. import functional
+from .. import _native, functional
 from .._errors import ArgumentError
 from .._types import Arguments
-from . import cuda_status, fake, ops, schema  # noqa: F401  (A cached graph may name the ops.)
+from . import cuda_status, fake, internals, ops, schema  # noqa: F401  (Cached graphs name ops.)
+from .build_id import build_id
+from .internals import FakeTensor
+
+_config, _CustomGraphPass = internals.inductor()
 
 _LEAST_ELEMENTS = {"cpu": 1 << 18, "cuda": 1 << 22}
 """Below this many, input and output together, a call from Python costs more than it can save."""
@@ -35,38 +33,35 @@ _NAMES = {
 }
 
 
-class Rewrite(CustomGraphPass):
+class Rewrite(_CustomGraphPass):  # type: ignore[valid-type, misc]
+    """Does nothing while transom is off: a later pass, or another thread, may keep hold of it."""
+
     def __init__(self, earlier: Any) -> None:
         self.earlier = earlier  # None, a pass or, in later PyTorch, a sequence of passes.
         passes = earlier if isinstance(earlier, list | tuple) else [earlier]
         self._passes: list[Callable[[Graph], None]] = [each for each in passes if each is not None]
-        self.is_active = True  # A later pass, or another thread's settings, may keep hold of it.
 
     def __call__(self, graph: Graph) -> None:
         for earlier in self._passes:
             earlier(graph)
         for node in list(graph.nodes):
-            if self.is_active and node.op == "call_function" and node.target in _NAMES:
+            if _native.is_enabled() and node.op == "call_function" and node.target in _NAMES:
                 _rewrite(graph, node, _NAMES[node.target])
 
     def uuid(self) -> Any:
         """Inductor's caches key on this. None turns them off, as the earlier pass alone would."""
         earlier = [getattr(each, "uuid", lambda: None)() for each in self._passes]
-        if None in earlier:
-            return None
-        state = repr((earlier, self.is_active)).encode()
-        return hashlib.sha256(Path(__file__).read_bytes() + state).hexdigest()
+        return None if None in earlier else repr((earlier, _native.is_enabled(), build_id()))
 
 
-def install(undo: contextlib.ExitStack) -> None:
-    rewrite = config.pre_grad_custom_pass = Rewrite(config.pre_grad_custom_pass)
+def add_pass() -> None:
+    if not isinstance(_config.pre_grad_custom_pass, Rewrite):
+        _config.pre_grad_custom_pass = Rewrite(_config.pre_grad_custom_pass)
 
-    def restore() -> None:
-        rewrite.is_active = False
-        if config.pre_grad_custom_pass is rewrite:
-            config.pre_grad_custom_pass = rewrite.earlier
 
-    undo.callback(restore)
+def remove_pass() -> None:
+    if isinstance(rewrite := _config.pre_grad_custom_pass, Rewrite):
+        _config.pre_grad_custom_pass = rewrite.earlier
 
 
 def _example(value: Any) -> Any:
@@ -103,7 +98,8 @@ def _unpacked(graph: Graph, argument: Any) -> Any:
 
 
 def _can_run(name: str, input: torch.Tensor, arguments: Arguments) -> bool:
-    if not (input.is_cpu or (input.is_cuda and torch.version.cuda and cuda_status.is_usable())):
+    on_nvidia = input.is_cuda and torch.version.cuda
+    if not (input.is_cpu or (on_nvidia and cuda_status.is_usable(input.device.index))):
         return False
     # Only the first argument, a size, may be computed by the graph.
     computed: list[Node] = []

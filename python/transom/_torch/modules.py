@@ -6,7 +6,8 @@ from typing import Any
 import torch
 
 from .. import _native
-from .._dispatch import apply
+from .._arguments import normalized
+from .._dispatch import apply, refuse_torchscript
 from .._errors import ArgumentError
 from .._plan import Plan, check_choice
 from .._types import Arguments, Inputs, Kernel, OutputSize, Padding, Size
@@ -45,6 +46,9 @@ class Planned(torch.nn.Module):
             self.__dict__["last_plan"] = plan
         return plan._run(name, inputs, arguments, offsets, out)
 
+    def __prepare_scriptable__(self) -> None:
+        refuse_torchscript(self._name)
+
     def __getstate__(self) -> dict[str, Any]:
         state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
         state.pop("last_plan", None)
@@ -56,13 +60,14 @@ class Windowed(Planned):
     """The attributes that hold the function's arguments, in its order."""
 
     def forward(self, input: torch.Tensor) -> Any:
-        return self._call((input,), self._arguments())
+        return self._call((input,), normalized(self._name, self._arguments()))
 
     def _arguments(self) -> Arguments:
         return tuple([getattr(self, field) for field in self._fields])
 
     def _check(self, arguments: Arguments, ranks: Iterable[int] = ()) -> None:
         """Refuses arguments that no input could satisfy."""
+        arguments = normalized(self._name, arguments)
         errors = []
         for rank in ranks or [schema.rank_of(self._name, ())]:
             for side in _TRIAL_SIDES:

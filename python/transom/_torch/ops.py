@@ -9,14 +9,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._functorch.utils import enable_single_level_autograd_function
-from torch.autograd import forward_ad
 
 from .. import _native, functional
 from .._dispatch import is_large_batch
 from .._types import Arguments, Inputs
-from . import autograd, fake, schema
-from .bridge import untraced
+from . import autograd, fake, internals, schema
+from .build_id import build_id
+from .internals import untraced
 from .schema import Site
 
 _library = torch.library.Library("transom", "DEF")
@@ -41,7 +40,7 @@ class _Op:
         for key in ("CPU", "CUDA"):
             _library.impl(name, self.kernel, key)
         _library.impl(name, self.autograd_kernel, "Autograd", with_keyset=True)
-        torch.library.register_fake(self.op, self.fake, lib=_library)
+        torch.library.register_fake(self.op, self.traced, lib=_library)
         torch.library.register_vmap(self.op, self.vmap, lib=_library)
 
     def signature(self) -> str:
@@ -60,6 +59,11 @@ class _Op:
             self.name, values[: self.arrays], self.arguments(values), offsets, None
         )
 
+    def traced(self, *values: Any) -> Any:
+        # Compiled code relies on these strides and on our gradients, which an upgrade may change.
+        internals.add_to_inductors_cache_key("transom", build_id)
+        return self.fake(*values)
+
     def fake(self, *values: Any) -> Any:
         inputs = values[: self.arrays]
         return fake.forward(self.name, inputs, self.arguments(values), bool(self.suffix))
@@ -71,18 +75,17 @@ class _Op:
             return self.run(values)
 
         def compute() -> Any:
-            with torch._C._AutoDispatchBelowAutograd():
-                return self.op.redispatch(keys & torch._C._after_autograd_keyset, *values)
+            return internals.call_below_autograd(self.op, keys, *values)
 
         tensors = [each for each in values[: self.arrays] if each is not None]
         needs_gradient = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
-        if needs_gradient or forward_ad._current_level >= 0:
+        if needs_gradient or internals.is_forward_mode():
             return self.differentiate(values, compute)
         return compute()
 
     def differentiate(self, values: Inputs, compute: Callable[[], Any]) -> Any:
         results = compute()
-        with enable_single_level_autograd_function():
+        with internals.recording_one_level():
             return self.record(values, results)
 
     def record(self, values: Inputs, results: Any) -> Any:

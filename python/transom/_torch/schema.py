@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .._dispatch import refuse_torchscript
 from .._types import Arguments, Inputs
 
 _WINDOW = "SymInt[] kernel_size, SymInt[] stride, SymInt[] padding, str padding_form"
@@ -96,9 +97,15 @@ def dispatch_forward(name: str, inputs: Inputs, arguments: Arguments) -> Any:
     if name == "linear":
         return registered_op(name)(*inputs)
     values = encode(name, arguments, inputs[0].shape)
+    if torch.jit.is_tracing() and any(map(_has_traced_size, values)):
+        refuse_torchscript(name, "trace a size that is computed from a tensor")
     if is_max(name) and arguments[-1]:
         return registered_op(f"{name}_with_indices")(*inputs, *values)
     return registered_op(name)(*inputs, *(values[:-1] if is_max(name) else values))
+
+
+def _has_traced_size(value: Any) -> bool:
+    return isinstance(value, list) and any(map(torch.is_tensor, value))
 
 
 def dispatch_select(site: Site, arrays: Inputs) -> Any:

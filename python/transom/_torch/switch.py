@@ -1,68 +1,103 @@
-"""The state behind `enable()` and `disable()`."""
+"""The state behind `enable()`, `disable()` and `enabled()`.
+
+What they install stays for good and reads a flag, so switching is safe while other threads run.
+"""
 
 import contextlib
+import functools
+import os
 import threading
-from typing import Any
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import torch
-from torch._decomp import decompositions
 
 from .. import _native
-from . import cuda_status, inductor, overrides
-
-_lock = threading.Lock()
-_undo = contextlib.ExitStack()
-_state = (False, False)
+from . import composites, deterministic, inductor
 
 
-def state() -> tuple[bool, bool]:
-    """(whether it is on, whether that includes linear)"""
-    return _state
+@dataclass(eq=False)
+class _Request:
+    """What the process asks for, or one of its threads inside a block."""
+
+    thread: int | None
+    is_on: bool
+    linear: bool
 
 
-def turn_on(linear: bool) -> None:
-    global _state, _undo
-    # Otherwise the first CUDA call finds out. Starting the driver here would break a later fork,
-    # and a script that has yet to set CUDA_VISIBLE_DEVICES.
-    if torch.version.cuda and torch.cuda.is_initialized():
-        cuda_status.is_usable()
+_process = _Request(None, False, False)
+_blocks: list[_Request] = []
+_lock = threading.RLock()  # The collector may close a generator's block at any time.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+
+
+def request(is_on: bool, linear: bool) -> None:
+    """Holds until the end of this thread's innermost block, if it is in one."""
     with _lock:
-        if _state == (True, linear):
-            return
-        _undo.close()
-        _state = (False, False)
-        with contextlib.ExitStack() as undo:
-            overrides.install(linear, undo)
-            inductor.install(undo)
-            _keep_deterministic_resizes(undo)
-            _undo = undo.pop_all()
-        _state = (True, linear)
+        _install(is_on, linear)
+        target = _innermost_blocks().get(threading.get_ident(), _process)
+        target.is_on, target.linear = is_on, linear
+        _apply()
 
 
-def turn_off() -> None:
-    global _state
+@contextlib.contextmanager
+def block(linear: bool) -> Iterator[None]:
+    opened = _Request(threading.get_ident(), True, linear)
     with _lock:
-        _undo.close()
-        _state = (False, False)
+        _install(True, linear)
+        _blocks.append(opened)
+        _apply()
+    try:
+        yield
+    finally:
+        with _lock:
+            _blocks.remove(opened)
+            _apply()
 
 
-def _keep_deterministic_resizes(undo: contextlib.ExitStack) -> None:
-    """Deterministic mode makes `F.interpolate` swap linear modes on CUDA for a slow form."""
-    indexing_form = decompositions._upsample_linear_vec
+def _innermost_blocks() -> dict[int | None, _Request]:
+    return {each.thread: each for each in _blocks}
 
-    def resize(input: torch.Tensor, *arguments: Any) -> Any:
-        is_ours = (
-            not torch.compiler.is_compiling()
-            and input.is_cuda
-            and input.is_floating_point()
-            and _native.route((input,)) != _native.DISPATCHED
-            and torch.version.cuda
-            and cuda_status.is_usable()
-        )
-        if not is_ours:
-            return indexing_form(input, *arguments)
-        op = "upsample_bilinear2d" if input.dim() == 4 else "upsample_trilinear3d"
-        return getattr(torch._C._nn, op)(input, *arguments)
 
-    decompositions._upsample_linear_vec = resize  # type: ignore[assignment]
-    undo.callback(setattr, decompositions, "_upsample_linear_vec", indexing_form)
+def _apply() -> None:
+    requests = list(_innermost_blocks().values()) or [_process]
+    is_on = any(each.is_on for each in requests)
+    _native.set_enabled(is_on, any(each.linear for each in requests))
+    if is_on:
+        inductor.add_pass()
+    else:
+        inductor.remove_pass()
+
+
+def _install(windows: bool, linear: bool) -> None:
+    if windows:
+        _install_windows()
+    if linear:
+        composites.intercept_linear()
+
+
+@functools.cache
+def _install_windows() -> None:
+    _spend_override_warning()
+    missing = _native.install_device_kernels(False)
+    if torch.version.cuda:
+        missing += _native.install_device_kernels(True)
+    composites.intercept_pooling()
+    deterministic.install()
+    # Lanczos is the one mode that some releases and devices lack.
+    if unknown := sorted({name for name in missing if "lanczos" not in name}):
+        message = f"transom leaves {', '.join(unknown)} to PyTorch {torch.__version__}"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+
+
+def _spend_override_warning() -> None:
+    """PyTorch warns of the first kernel that replaces another, past Python's filters if from C."""
+    library = torch.library.Library("transom_setup", "DEF")
+    library.define("nothing() -> ()")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message="(?s).*Overriding a previously registered kernel")
+        for _ in range(2):
+            library.impl("nothing", lambda: None, "CPU", allow_override=True)

@@ -40,9 +40,19 @@ class Call(NamedTuple):
     def values(self, x, library=T):
         return first(self(x, library))
 
-    def input(self, device, dtype=torch.float32, channels_last=False):
-        """Has no ties, whose gradient PyTorch's paths place differently."""
+    @property
+    def is_global_average(self):
+        return self.name.startswith("adaptive_avg") and self.kwargs == {"output_size": 1}
+
+    def input(self, device, dtype=torch.float32, channels_last=False, large=False):
+        """Has no ties, whose gradient PyTorch's paths place differently.
+
+        A large one is worth a node of transom's own under `enable()`.
+        """
         shape = torch.Size((2, 3, *(7, 8, 9)[-self.rank :]))
+        if large:
+            sides = [(1500,), (40, 38), (11, 12, 13)][self.rank - 1]
+            shape = torch.Size((2, 6 if device == "cpu" else 96, *sides))
         order = torch.randperm(shape.numel(), generator=torch.Generator().manual_seed(0))
         x = (order.view(shape) / shape.numel() - 0.5).to(device, dtype)
         return x.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else x

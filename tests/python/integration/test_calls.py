@@ -26,7 +26,7 @@ X = torch.arange(2 * 3 * 8 * 8.0).view(2, 3, 8, 8).sin()
         ("max_pool2d", "padding", ((0, 1), 1)),
         ("max_pool2d", "ceil_mode", "yes"),
         ("max_pool2d", "ceil_mode", 1),
-        ("max_pool2d", "return_indices", None),
+        ("max_pool2d", "ceil_mode", None),
         ("avg_pool2d", "divisor_override", 2.0),
         ("adaptive_avg_pool2d", "output_size", (2, 1.5)),
         ("interpolate", "size", 4.0),

@@ -1,5 +1,6 @@
 """torch.compile and torch.export."""
 
+import importlib.metadata
 import io
 
 import pytest
@@ -12,6 +13,7 @@ from torch.nn import functional as F
 import transom
 from transom import functional as T
 from transom import nn
+from transom._torch.build_id import build_id
 
 from .common import (
     BEYOND_PYTORCH,
@@ -176,3 +178,36 @@ def test_a_graph_break_under_enable_does_not_compile_our_kernels():
     with transom.enabled(), counted() as report:
         torch.compile(lambda x: opaque(x), backend=counter)(torch.zeros(1, 4, 4))
     assert (report.calls, counter.frame_count) == ({"max_pool2d": 1}, 0)
+
+
+@pytest.mark.parametrize("pool", [lambda x: F.max_pool2d(x, 3, 2), torch.nn.AdaptiveAvgPool2d(1)])
+def test_compiled_autograd_traces_the_nodes_of_enable(pool):
+    x = CALLS[1].input("cpu", channels_last=True, large=True)
+    expected = with_gradient(pool, x)[1]
+    with transom.enabled():
+        output = pool(x.requires_grad_())
+    assert isinstance(output.grad_fn, torch.autograd.function.BackwardCFunction)
+    with compiled_autograd._enable(torch.compile(backend="aot_eager", fullgraph=True)):
+        output.backward(upstream(output))
+    torch.testing.assert_close(x.grad, expected)
+
+
+def key_under_enable():
+    with transom.enabled():
+        return inductor_config.pre_grad_custom_pass.uuid()
+
+
+def key_of_a_traced_function():
+    torch.compiler.reset()
+    torch.compile(lambda x: T.max_pool1d(x, 2), backend="eager")(torch.ones(1, 4))
+    return repr(inductor_config.save_config_portable())
+
+
+@pytest.mark.parametrize("key", [key_under_enable, key_of_a_traced_function])
+def test_inductors_cache_key_holds_the_version(key, monkeypatch, request):
+    request.addfinalizer(build_id.cache_clear)
+    before = key()
+    assert key() == before
+    monkeypatch.setattr(importlib.metadata, "version", lambda name: "99")
+    build_id.cache_clear()
+    assert key() != before

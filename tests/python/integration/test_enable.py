@@ -1,15 +1,12 @@
 """enable(): unchanged PyTorch code on transom's kernels."""
 
-import warnings
-
 import pytest
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn import functional as F
-from torch.nn.functional import interpolate
+from torch.utils.checkpoint import checkpoint
 
 import transom
-from transom import _native
-from transom._torch import cuda_status
 
 from .common import (
     CALLS,
@@ -19,7 +16,6 @@ from .common import (
     counted,
     deterministic,
     each,
-    first,
     upstream,
     with_gradient,
 )
@@ -27,49 +23,23 @@ from .common import (
 X = torch.arange(2 * 3 * 8 * 8.0).view(2, 3, 8, 8).sin()
 
 
-def is_rerouted():
-    with counted() as report:
-        interpolate(X, 4)
-        F.linear(X[0, 0], X[0, 0])
-    return "interpolate" in report.calls, "linear" in report.calls
-
-
 def significant_strides(tensor):
     return [stride for stride, size in zip(tensor.stride(), tensor.shape, strict=True) if size > 1]
 
 
-def test_switching_is_idempotent_reversible_and_quiet():
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", UserWarning)
-        assert is_rerouted() == (False, False)
-        transom.enable()
-        transom.enable()
-        assert is_rerouted() == (True, False)
-        with transom.enabled(linear=True):
-            assert is_rerouted() == (True, True)
-        assert is_rerouted() == (True, False)
-        transom.disable()
-        transom.disable()
-        with pytest.raises(KeyError), transom.enabled():
-            raise KeyError
-        assert is_rerouted() == (False, False)
-
-
 @each(CALLS)
 @pytest.mark.parametrize("channels_last", [False, True])
-def test_results_strides_and_gradients_are_pytorchs(call, channels_last, device):
-    x = call.input(device, channels_last=channels_last)
+def test_both_passes_and_inference_run_our_kernels(call, channels_last, device):
+    x = call.input(device, channels_last=channels_last, large=call.is_global_average)
     with transom.enabled(), counted() as report:
         results, gradient = with_gradient(call.stock, x)
         with torch.inference_mode():
             inferred = call.stock(x)
-    assert sorted(report.calls.values()) == [1, 2]
+    assert sum(report.calls.values()) == 3
     assert not report.handed_off
-    expected = with_gradient(call.stock, x)[0]
+    expected = call.stock(x)
     torch.testing.assert_close(results, expected)
     torch.testing.assert_close(inferred, expected)
-    assert significant_strides(first(results)) == significant_strides(first(expected))
-    assert significant_strides(first(inferred)) == significant_strides(first(call.stock(x)))
     # PyTorch's own gradient is wrong for some channels-last inputs on CUDA.
     torch.testing.assert_close(gradient, with_gradient(call.stock, x.contiguous())[1])
 
@@ -77,7 +47,7 @@ def test_results_strides_and_gradients_are_pytorchs(call, channels_last, device)
 @each(CALLS)
 @pytest.mark.parametrize("channels_last", [False, True])
 def test_under_a_mode_both_passes_are_still_ours(call, channels_last, device):
-    if call.kwargs == {"output_size": 1}:
+    if call.is_global_average:
         pytest.skip("PyTorch turns it into a mean before a mode sees it")
     x = call.input(device, channels_last=channels_last)
     with transom.enabled(), counted() as report, Recorder():
@@ -116,23 +86,50 @@ def test_higher_derivatives_and_transforms_survive(call, device):
     torch.testing.assert_close(ours, derivatives(x))
 
 
-@each(ONE_PER_FAMILY)
-def test_a_graph_keeps_our_gradient_after_disable(call, device):
-    x = call.input(device).requires_grad_()
-    with transom.enabled():
-        output = call.values(x, F)
-    with counted() as report:
-        output.backward(upstream(output))
-    torch.testing.assert_close(x.grad, with_gradient(call.stock, x)[1])
-    assert len(report.calls) == 1
-
-
 @pytest.mark.parametrize("rank", [1, 2, 3])
-def test_max_pooling_saves_one_byte_per_output(rank, device):
-    x = torch.randn(2, 3, *[8] * rank, device=device, requires_grad=True)
+def test_max_pooling_keeps_one_byte_per_output_and_not_its_input(rank, device):
+    leaf = torch.randn(2, 3, *[{1: 1 << 16, 2: 256, 3: 40}[rank]] * rank, device=device)
+    x = leaf.requires_grad_() * 2
+    memory = StorageWeakRef(x.untyped_storage())
     with transom.enabled():
         output = getattr(torch.nn, f"MaxPool{rank}d")(3, 2, 1)(x)
-    assert [saved.nbytes for saved in output.grad_fn.saved_tensors] == [output.numel()]
+    del x
+    assert memory.expired()
+    saved = [each.untyped_storage().nbytes() for each in output.grad_fn.saved_tensors]
+    assert saved == [output.numel(), output.element_size()]
+    output.backward(upstream(output))
+    pool = getattr(F, f"max_pool{rank}d")
+    torch.testing.assert_close(leaf.grad, with_gradient(lambda x: pool(x * 2, 3, 2, 1), leaf)[1])
+
+
+def test_a_window_in_the_padding_has_no_gradient_by_either_node():
+    x = torch.randn(1, 32, 1, 1024, requires_grad=True)
+    with transom.enabled():
+        output = F.max_pool2d(x, (2, 3), 2, 1, (2, 1))
+        for create_graph in False, True:
+            ones = torch.ones_like(output)
+            assert not torch.autograd.grad(output, x, ones, True, create_graph)[0].any()
+
+
+@pytest.mark.parametrize("needs_gradient", [False, True])
+@pytest.mark.parametrize("kept", [0, 600])
+@each([CALLS[1], CALLS[6], CALLS[13], CALLS[16]])
+def test_a_view_past_its_storage_is_an_error(call, kept, needs_gradient, device):
+    whole = torch.randn(3, 2, 8, 8, device=device)
+    view = whole[1:].requires_grad_(needs_gradient)
+    whole.untyped_storage().resize_(kept)
+    with pytest.raises(transom.ArgumentError, match=f"but only {kept} are allocated"):
+        call(view)
+    with transom.enabled(), pytest.raises(RuntimeError, match="allocated"):
+        call.stock(view)
+
+
+def test_an_out_past_its_storage_is_an_error():
+    whole = torch.zeros(3, 3, 4, 4)
+    out = whole[1:]
+    whole.untyped_storage().resize_(0)
+    with pytest.raises(transom.ArgumentError, match="allocated"):
+        transom.functional.max_pool2d(X, 2, out=out)
 
 
 @pytest.mark.parametrize(
@@ -163,14 +160,13 @@ def test_errors_are_pytorchs(call, device):
     "call",
     [
         lambda: F.avg_pool2d((X * 9).long(), 2),
-        lambda: F.adaptive_avg_pool2d(X[0, 0], 1),
         lambda: torch.ops.aten.upsample_bilinear2d(X, [5, 5], False, 2.0, 2.0),
     ],
 )
 def test_what_we_lack_is_handed_off_once_unless_strict(call, monkeypatch):
     expected = call()
     transom.enable()
-    with pytest.raises(transom.ArgumentError, match="TRANSOM_STRICT"):
+    with pytest.raises(RuntimeError, match="TRANSOM_STRICT"):
         call()
     monkeypatch.delenv("TRANSOM_STRICT")
     with counted() as report:
@@ -201,7 +197,7 @@ def test_autocast_gives_pytorchs_dtypes(call, device):
 
 @each(CALLS)
 def test_deterministic_mode_trains_on_our_kernels(call, device):
-    x = call.input(device)
+    x = call.input(device, large=call.is_global_average)
     with transom.enabled(), deterministic(), counted() as report:
         assert_equal(with_gradient(call.stock, x), with_gradient(call.stock, x))
     assert sorted(report.calls.values()) == [2, 2]
@@ -218,35 +214,31 @@ def test_linear(rows, device):
     assert sum(report.handed_off.values()) == 1
 
 
-def test_an_export_holds_pytorchs_operators():
-    model = torch.nn.Sequential(torch.nn.MaxPool2d(2), torch.nn.AdaptiveAvgPool2d(1))
-    with transom.enabled():
-        exported = torch.export.export(model, (X,)).run_decompositions()
-    assert not any("transom" in str(node.target) for node in exported.graph.nodes)
-    torch.testing.assert_close(exported.module()(-X), model(-X))
-
-
-@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no TorchScript")
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_a_trace_holds_pytorchs_operators():
-    with transom.enabled():
-        traced = torch.jit.trace(lambda x: F.max_pool2d(x, 2), X)
-    assert "aten::max_pool2d" in str(traced.graph)
-    assert_equal(traced(-X), F.max_pool2d(-X, 2))
+@pytest.mark.parametrize("weight_dtype", [torch.float32, torch.bfloat16])
+def test_linear_under_autocast_leaves_pytorch_the_weights_that_it_caches(weight_dtype, device):
+    layer = torch.nn.Linear(8, 5, device=device, dtype=weight_dtype)
+    x = torch.randn(3, 8, device=device)
+    with torch.autocast(device, torch.bfloat16), torch.no_grad():
+        with transom.enabled(linear=True), counted() as report:
+            ours = layer(x)
+        torch.testing.assert_close(ours, layer(x), atol=0.02, rtol=0.02)
+    is_ours = weight_dtype == torch.bfloat16
+    assert (len(report.calls), len(report.handed_off)) == (is_ours, not is_ours)
 
 
 @pytest.mark.cuda
-@pytest.mark.usefixtures("lenient")
-def test_without_nvrtc_it_warns_once_and_leaves_cuda_to_pytorch(monkeypatch, request):
-    x = X.cuda()
-    monkeypatch.setattr(_native, "facts", lambda: [("CUDA", "unavailable: install NVRTC")])
-    request.addfinalizer(cuda_status.is_usable.cache_clear)
-    cuda_status.is_usable.cache_clear()
-    with pytest.warns(RuntimeWarning, match="install NVRTC") as caught, counted() as report:  # noqa: PT031
-        for _ in range(2):
-            with transom.enabled():
-                results = F.max_pool2d(x, 2).cpu(), F.max_pool2d(X, 2)
-    assert_equal(*results)
-    assert sum("NVRTC" in str(warning.message) for warning in caught) == 1
-    assert report.calls == {"max_pool2d": 2}
-    assert report.handed_off == {"max_pool2d: CUDA is unavailable": 2}
+@pytest.mark.parametrize("channels", [3, 16])
+@pytest.mark.parametrize("checkpointed", [False, True])
+def test_a_deterministic_resize_can_run_backward_after_disable(channels, checkpointed):
+    def resize(x):
+        return F.interpolate(x, 11, mode="bilinear").sin()
+
+    def forward(x):
+        with transom.enabled():
+            return checkpoint(resize, x, use_reentrant=False) if checkpointed else resize(x)
+
+    x = torch.randn(2, 8, 8, channels, device="cuda").movedim(-1, 1)
+    with deterministic():
+        ours, expected = with_gradient(forward, x), with_gradient(resize, x)
+    torch.testing.assert_close(ours, expected)
+    assert ours[0].stride() == expected[0].stride()

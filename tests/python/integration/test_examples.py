@@ -58,4 +58,4 @@ def test_training_benchmark():
     command = [sys.executable, ROOT / "benchmarks/training_step.py", "lraspp_mobilenet_v3_large"]
     row = subprocess.check_output([*command, *options.split()], text=True).splitlines()[-1]
     assert row.startswith("| lraspp_mobilenet_v3_large | 2x3x16x16 | eager |")
-    assert row.endswith("| 22, 0 |")
+    assert row.endswith("| 4, 9 |")  # At this size, PyTorch records the global averages.

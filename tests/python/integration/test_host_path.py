@@ -36,14 +36,14 @@ def files_entered():
 
 @each(CALLS)
 @pytest.mark.parametrize("autocast", [False, True])
-def test_enabled_calls_run_no_python_after_the_first(call, autocast, device):
+def test_enabled_calls_run_no_python(call, autocast, device):
     x = call.input(device, torch.bfloat16 if autocast and call.name != "interpolate" else None)
     with transom.enabled(), torch.autocast(device, torch.bfloat16, enabled=autocast):
-        expected = with_gradient(call.stock, x), call.stock(x)
         with counted() as report, files_entered() as names:
-            again = with_gradient(call.stock, x), call.stock(x)
+            expected = with_gradient(call.stock, x), call.stock(x)
+        again = with_gradient(call.stock, x), call.stock(x)
     assert not names
-    assert sorted(report.calls.values()) == [1, 2]
+    assert sum(report.calls.values()) == (1 if call.is_global_average else 3)
     assert_equal(again, expected)
 
 

@@ -1,0 +1,259 @@
+// The functions that PyTorch takes apart before they reach a device: max pooling would always write
+// int64 indices, a global average become `mean`, and `linear` a matrix product.
+//
+// A kernel in the dispatcher would stop exporters from taking them apart, and another Python object
+// would be unknown to tracers. So `enable()` sets the vectorcall slot of PyTorch's own function
+// object. It takes only ordinary eager calls, and passes every other on as it came.
+#include <algorithm>
+#include <array>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "calls.hpp"
+#include "core/layout.hpp"
+#include "device_kernels.hpp"
+#include "module.hpp"
+#include "switch.hpp"
+
+namespace transom::python {
+namespace {
+
+/// A node in Python costs more time than it saves on an input of fewer bytes.
+constexpr std::int64_t kLeastRecordedCpuBytes = 64 << 10;
+constexpr std::int64_t kLeastRecordedCudaBytes = 1 << 20;
+
+/// A `transom._torch.composites.Composite`, with its function's own way in. Kept until exit.
+struct Composite {
+  nb::handle function;
+  vectorcallfunc original;
+  nb::handle name;
+  NamedOperator* named;
+  nb::handle parameters;  // A tuple of names.
+  nb::handle defaults;    // A tuple, for the last of them.
+  nb::handle rules;
+};
+
+std::vector<Composite>& composites() {
+  static auto* const all = new std::vector<Composite>;
+  return *all;
+}
+
+struct PythonCall {
+  std::span<PyObject* const> positional;
+  nb::handle keywords;  // A tuple of names or null. Their values follow the positional ones.
+
+  [[nodiscard]] std::size_t keyword_count() const { return keywords ? nb::len(keywords) : 0; }
+  [[nodiscard]] PyObject* keyword_value(std::size_t at) const {
+    return positional.data()[positional.size() + at];
+  }
+};
+
+/// One value for each parameter, or None if the call does not fit them.
+nb::object bind(const Composite& composite, const PythonCall& given) {
+  const std::size_t count = nb::len(composite.parameters);
+  const std::size_t required = count - nb::len(composite.defaults);
+  if (given.positional.size() > count) return nb::none();
+  nb::tuple values = new_tuple(static_cast<Py_ssize_t>(count));
+  std::size_t keywords_used = 0;
+  for (std::size_t at = 0; at < count; ++at) {
+    PyObject* value = at < given.positional.size() ? given.positional[at] : nullptr;
+    for (std::size_t key = 0; value == nullptr && key < given.keyword_count(); ++key) {
+      if (!nb::handle(given.keywords[key]).equal(composite.parameters[at])) continue;
+      value = given.keyword_value(key);
+      ++keywords_used;
+    }
+    if (value == nullptr && at < required) return nb::none();
+    if (value == nullptr) value = PyTuple_GET_ITEM(composite.defaults.ptr(), at - required);
+    PyTuple_SET_ITEM(values.ptr(), at, Py_NewRef(value));
+  }
+  return keywords_used == given.keyword_count() ? nb::object(values) : nb::none();
+}
+
+/// Whether `value` is an int, or a sequence of ints, from `least` to `most`.
+bool holds_ints(nb::handle value, long least, long most) {
+  const auto fits = [&](PyObject* entry) {
+    int overflow = 0;
+    if (!PyLong_CheckExact(entry)) return false;
+    const long number = PyLong_AsLongAndOverflow(entry, &overflow);
+    return overflow == 0 && number >= least && number <= most;
+  };
+  if (!PyTuple_Check(value.ptr()) && !PyList_Check(value.ptr())) return fits(value.ptr());
+  PyObject** entries = PySequence_Fast_ITEMS(value.ptr());
+  return std::all_of(entries, entries + PySequence_Fast_GET_SIZE(value.ptr()), fits);
+}
+
+/// A call on plain tensors that no mode, transform or tracer is watching.
+class OrdinaryCall {
+ public:
+  OrdinaryCall(const Composite& composite, nb::tuple tensors)
+      : composite_(composite), tensors_(std::move(tensors)), route_(route_of(tensors_)) {
+    const auto has_axis_names = [](nb::handle each) { return !each.is_none() && has_names(each); };
+    is_valid_ = route_ != Route::Dispatched && view_tensors(tensors_, inputs_) &&
+                std::none_of(tensors_.begin(), tensors_.end(), has_axis_names) &&
+                element_count(spec().shape) > 0 && !is_left_to_pytorch(spec().device);
+  }
+
+  explicit operator bool() const { return is_valid_; }
+  [[nodiscard]] const TensorSpec& spec(std::size_t at = 0) const {
+    return inputs_.arrays[at].view.spec;
+  }
+  [[nodiscard]] bool needs_gradient() const { return route_ == Route::Recorded; }
+  [[nodiscard]] bool is_worth_a_node() const {
+    const bool on_cpu = spec().device.type == DeviceType::Cpu;
+    return element_count(spec().shape) >=
+           (on_cpu ? kLeastRecordedCpuBytes : kLeastRecordedCudaBytes) / size_of(spec().dtype);
+  }
+
+  /// Calls a method of the composite's rules with the tensors, and then `values`.
+  template <class... Values>
+  nb::object ask(const char* method, const Values&... values) const {
+    return call_method(composite_.rules, nb::str(method), tensors_, nb::cast(values)...);
+  }
+  [[nodiscard]] bool may_record() const { return ask("may_record").is(Py_True); }
+
+  /// None if the GPU cannot run it.
+  [[nodiscard]] nb::object run(const nb::tuple& arguments) const {
+    nb::object results;
+    try {
+      results = run_forward(*composite_.named, inputs_, arguments, needs_gradient());
+    } catch (const DeviceError& error) {
+      leave_to_pytorch(spec().device, error.what());
+      return nb::none();
+    }
+    return needs_gradient() ? ask("record", arguments, results, is_channels_last()) : results;
+  }
+
+  [[nodiscard]] nb::object hand_off(std::string_view why) const {
+    count_hand_off(std::string(composite_.named->name).append(": ").append(why));
+    return nb::none();
+  }
+
+ private:
+  [[nodiscard]] bool is_channels_last() const {
+    const int rank = composite_.named->rank;
+    return rank > 0 && spec().shape.size() == rank + 2 &&
+           core::looks_channels_last(spec().shape, spec().strides);
+  }
+
+  const Composite& composite_;
+  nb::tuple tensors_;
+  Route route_;
+  Inputs inputs_;
+  bool is_valid_ = false;
+};
+
+constexpr std::string_view kRecordedByPytorch = "PyTorch records its gradient";
+
+/// What this passes on still reaches the kernels in the dispatcher.
+nb::object try_max_pool(const Composite& composite, const nb::tuple& values) {
+  for (int at = 1; at <= 4; ++at) {
+    if (!holds_ints(values[at], 0, INT32_MAX)) return nb::none();
+  }
+  if (!PyBool_Check(nb::handle(values[5]).ptr())) return nb::none();
+  const OrdinaryCall call(composite, nb::make_tuple(values[0]));
+  const NamedOperator& named = *composite.named;
+  if (!call || may_be_cast(named, call.spec()) ||
+      !(is_floating(call.spec().dtype) || pytorch_has_dtype(named, call.spec())) ||
+      (call.needs_gradient() && !(call.is_worth_a_node() && call.may_record()))) {
+    return nb::none();
+  }
+  return call.run(nb::make_tuple(values[1], values[2], values[3], values[4], values[5], false));
+}
+
+nb::object try_global_average(const Composite& composite, const nb::tuple& values) {
+  if (!holds_ints(values[1], 1, 1)) return nb::none();
+  const OrdinaryCall call(composite, nb::make_tuple(values[0]));
+  if (!call || !is_floating(call.spec().dtype) || may_be_cast(*composite.named, call.spec())) {
+    return nb::none();
+  }
+  if (call.needs_gradient() && !(call.is_worth_a_node() && call.may_record())) {
+    return call.hand_off(kRecordedByPytorch);
+  }
+  return call.run(nb::make_tuple(values[1]));
+}
+
+nb::object try_linear(const Composite& composite, const nb::tuple& tensors, bool is_cast = false) {
+  const OrdinaryCall call(composite, tensors);
+  if (!call || call.spec(1).shape.size() != 2 || !is_floating(call.spec().dtype) ||
+      !(tensors[2].is_none() || call.spec(2).shape == Dims{call.spec(1).shape[0]})) {
+    return nb::none();
+  }
+  if (is_large_batch(call.spec())) return call.hand_off(kLargeBatch);
+  if (!is_cast && may_be_cast(*composite.named, call.spec())) {
+    const nb::object cast = call.ask("autocast");
+    if (cast.is_none()) return call.hand_off("autocast keeps a copy of the weight");
+    return try_linear(composite, nb::borrow<nb::tuple>(cast), true);
+  }
+  if (call.needs_gradient() && !call.may_record()) return call.hand_off(kRecordedByPytorch);
+  return call.run(nb::tuple());
+}
+
+/// None if the call is PyTorch's.
+nb::object try_call(const Composite& composite, const PythonCall& given) {
+  const Kind kind = composite.named->kind;
+  if (!(kind == Kind::Linear ? is_linear_enabled() : is_enabled())) return nb::none();
+  const nb::object bound = bind(composite, given);
+  if (bound.is_none()) return bound;
+  const auto values = nb::borrow<nb::tuple>(bound);
+  try {
+    if (kind == Kind::Linear) return try_linear(composite, values);
+    return kind == Kind::MaxPool ? try_max_pool(composite, values)
+                                 : try_global_average(composite, values);
+  } catch (const ArgumentError&) {
+    return nb::none();
+  }
+}
+
+/// Python calls a function that has no vectorcall through its type.
+PyObject* call_by_type(nb::handle function, const PythonCall& given) {
+  const nb::tuple positional = new_tuple(std::ssize(given.positional));
+  for (std::size_t at = 0; at < given.positional.size(); ++at) {
+    PyTuple_SET_ITEM(positional.ptr(), at, Py_NewRef(given.positional[at]));
+  }
+  const nb::object keywords = given.keywords ? nb::object(nb::dict()) : nb::object();
+  for (std::size_t at = 0; at < given.keyword_count(); ++at) {
+    keywords[given.keywords[at]] = nb::handle(given.keyword_value(at));
+  }
+  return surviving_exit([&] {
+    return Py_TYPE(function.ptr())->tp_call(function.ptr(), positional.ptr(), keywords.ptr());
+  });
+}
+
+PyObject* vectorcall(PyObject* function, PyObject* const* values, std::size_t flagged_count,
+                     PyObject* keywords) {
+  const Composite composite = *std::ranges::find_if(
+      composites(), [&](const Composite& each) { return each.function.is(function); });
+  const auto count = static_cast<std::size_t>(PyVectorcall_NARGS(flagged_count));
+  const PythonCall given{{values, count}, keywords};
+  try {
+    nb::object results = try_call(composite, given);
+    if (!results.is_none()) return results.release().ptr();
+    if (composite.original == nullptr) return call_by_type(function, given);
+    return composite.original(function, values, flagged_count, keywords);
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return nullptr;
+}
+
+void intercept(nb::handle function, nb::handle rules) {
+  if (!PyCFunction_Check(function.ptr())) throw nb::type_error("expected a built-in function");
+  vectorcallfunc& slot = reinterpret_cast<PyCFunctionObject*>(function.ptr())->vectorcall;
+  if (slot == vectorcall) return;
+  const auto kept = [&](const char* field) { return nb::getattr(rules, field).release(); };
+  const nb::handle name = kept("name");
+  composites().push_back({function.inc_ref(), slot, name, &operator_named(name), kept("parameters"),
+                          kept("defaults"), rules.inc_ref()});
+  slot = vectorcall;
+}
+
+}  // namespace
+
+void define_composites(nb::module_& module) { module.def("intercept", intercept); }
+
+}  // namespace transom::python

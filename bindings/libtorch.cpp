@@ -1,0 +1,298 @@
+#include "libtorch.hpp"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <stdexcept>
+#include <string>
+
+#include "core/check.hpp"
+#include "core/layout.hpp"
+
+namespace c10 {
+enum class ScalarType : std::int8_t {};
+
+struct Device {
+  std::int8_t type;
+  std::int8_t index;
+};
+}  // namespace c10
+
+namespace transom::python::libtorch {
+namespace {
+
+constexpr int kDTypes = static_cast<int>(DType::Float64) + 1;
+/// The release whose encoding of boxed values this file follows.
+constexpr std::uint64_t kRelease2_10 = 0x020a000000000000;
+
+void* library = nullptr;
+bool is_forked = false;
+
+template <class Function>
+Function* require(Function* function, std::string_view name) {
+  if (function != nullptr) return function;
+  throw std::runtime_error(core::concat("transom needs PyTorch 2.10 or later, and does not find ",
+                                        name, " in this one"));
+}
+
+template <class Function>
+Function* find_symbol(const std::string& name) {
+  return reinterpret_cast<Function*>(dlsym(library, name.c_str()));
+}
+
+/// A function of PyTorch's stable C interface, which reports failure by a status.
+template <class... Parameters>
+class Stable {
+ public:
+  explicit Stable(const char* name)
+      : name_(name), function_(require(find_symbol<int(Parameters...)>(name), name)) {}
+
+  void operator()(Parameters... arguments) const {
+    if (function_(arguments...) != 0) {
+      throw std::runtime_error(core::concat("transom: PyTorch's ", name_, " failed"));
+    }
+  }
+
+ private:
+  const char* name_;
+  int (*function_)(Parameters...);
+};
+
+/// One whose last parameter is its result.
+template <class Result, class... Parameters>
+class Query {
+ public:
+  explicit Query(const char* name) : function_(name) {}
+
+  Result operator()(Parameters... arguments) const {
+    Result result{};
+    function_(arguments..., &result);
+    return result;
+  }
+
+ private:
+  Stable<Parameters..., Result*> function_;
+};
+
+template <class Result>
+using TensorQuery = Query<Result, const at::Tensor*>;
+
+std::int32_t constant(const std::string& name) {
+  return require(find_symbol<std::int32_t()>(name), name)();
+}
+
+std::array<std::int32_t, kDTypes> dtype_codes() {
+  std::array<std::int32_t, kDTypes> codes{};
+  for (int at = 0; at < kDTypes; ++at) {
+    codes[at] = constant(core::concat("aoti_torch_dtype_", static_cast<DType>(at)));
+  }
+  return codes;
+}
+
+using Body = void (*)(std::int64_t, std::int64_t, void*);
+
+struct Api {
+  std::array<std::int32_t, kDTypes> dtypes = dtype_codes();
+  std::int32_t cpu = constant("aoti_torch_device_type_cpu");
+  std::int32_t cuda = constant("aoti_torch_device_type_cuda");
+
+  TensorQuery<bool> is_defined{"aoti_torch_is_defined"};
+  TensorQuery<std::int32_t> dtype{"aoti_torch_get_dtype"};
+  TensorQuery<std::int32_t> device_type{"aoti_torch_get_device_type"};
+  TensorQuery<std::int32_t> device_index{"aoti_torch_get_device_index"};
+  TensorQuery<std::int64_t> rank{"aoti_torch_get_dim"};
+  TensorQuery<const std::int64_t*> sizes{"aoti_torch_get_sizes"};
+  TensorQuery<const std::int64_t*> strides{"aoti_torch_get_strides"};
+  TensorQuery<std::int64_t> storage_offset{"aoti_torch_get_storage_offset"};
+  TensorQuery<std::int64_t> storage_bytes{"aoti_torch_get_storage_size"};
+  TensorQuery<void*> data_to_read{"torch_get_const_data_ptr"};
+  TensorQuery<void*> data_to_write{"torch_get_mutable_data_ptr"};
+  Query<at::Tensor*> new_undefined{"aoti_torch_new_uninitialized_tensor"};
+  Stable<at::Tensor*> delete_tensor{"aoti_torch_delete_tensor_object"};
+
+  Stable<std::int64_t, std::int64_t, std::int64_t, Body, void*> parallel_for{"torch_parallel_for"};
+  Query<std::uint32_t> threads{"torch_get_num_threads"};
+  bool (*is_grad_enabled)() = require(find_symbol<bool()>("aoti_torch_grad_mode_is_enabled"),
+                                      "its gradient mode");
+
+  bool (*is_key_included)(std::uint16_t) =
+      require(find_symbol<bool(std::uint16_t)>(
+                  "_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE"),
+              "tls_is_dispatch_key_included");
+
+  Query<void*, const char*, const char*, const char*, std::uint32_t> new_library{
+      "aoti_torch_library_init_impl"};
+  Stable<void*, const char*, BoxedKernel, std::uint64_t> add_kernel{"torch_library_impl"};
+  Query<std::size_t, void*> list_size{"torch_list_size"};
+  Query<Boxed, void*, std::size_t> list_item{"torch_list_get_item"};
+  Stable<void*> delete_list{"torch_delete_list"};
+
+  // The stable allocator would turn running out of memory into a status and a line in the log.
+  at::Tensor (*empty_cpu)(IntList, IntList, c10::ScalarType, bool) = require(
+      find_function<at::Tensor, IntList, IntList, c10::ScalarType, bool>("detail",
+                                                                         "empty_strided_cpu"),
+      "empty_strided_cpu");
+
+  // Null in the releases that lack them.
+  int (*delete_boxed)(Boxed*) = find_symbol<int(Boxed*)>("torch_delete_stable_ivalue");
+  bool (*has_names)(const c10::TensorImpl*) =
+      find_function<bool, const c10::TensorImpl*>("impl", "has_names");
+};
+
+/// What only a build for CUDA has.
+struct CudaApi {
+  using OptionalDevice = std::optional<c10::Device>;
+
+  Query<void*, std::int32_t> stream{"aoti_torch_get_current_cuda_stream"};
+  at::Tensor (*empty)(IntList, IntList, c10::ScalarType, OptionalDevice) =
+      require(find_function<at::Tensor, IntList, IntList, c10::ScalarType, OptionalDevice>(
+                  "detail", "empty_strided_cuda"),
+              "empty_strided_cuda");
+};
+
+const Api* api = nullptr;
+
+const CudaApi& cuda_api() {
+  static const CudaApi instance;
+  return instance;
+}
+
+IntList list_of(const Dims& values) {
+  return {values.begin(), static_cast<std::size_t>(values.size())};
+}
+
+void run_on_threads(std::int64_t begin, std::int64_t end, std::int64_t grain, Body body,
+                    void* state) {
+  api->parallel_for(begin, end, grain, body, state);
+}
+
+void check_storage(const at::Tensor& tensor, const TensorSpec& spec, std::int64_t offset_bytes) {
+  const std::int64_t bytes = api->storage_bytes(&tensor);
+  const std::int64_t needed = offset_bytes + core::extent_of(spec).high;
+  if (needed > bytes) {
+    core::refuse("transom", "a tensor of shape ", spec.shape, " needs ", needed,
+                 " bytes of storage, but only ", bytes, " are allocated");
+  }
+}
+
+}  // namespace
+
+void bind(const char* path) {
+  library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+  api = new Api;
+}
+
+void* find_function(std::string_view scope, std::string_view name, const std::type_info& type) {
+  // A symbol refers back to the names before it by number, so `at::Scope` keeps the place of
+  // `at::scope`. The compiler has then spelled the parameters.
+  constexpr std::string_view kBeforeParameters = "FvN2at5ScopeE";
+  std::string_view parameters = type.name();
+  parameters.remove_prefix(kBeforeParameters.size());
+  parameters.remove_suffix(1);
+  return find_symbol<void>(
+      core::concat("_ZN2at", scope.size(), scope, name.size(), name, 'E', parameters));
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): deleting does not fail.
+void TensorDeleter::operator()(at::Tensor* tensor) const { api->delete_tensor(tensor); }
+
+OwnedTensor adopt(const at::Tensor& tensor) {
+  OwnedTensor owner(api->new_undefined());  // It counts no reference that this could overwrite.
+  owner->body = tensor.body;
+  return owner;
+}
+
+bool has_names(const at::Tensor& tensor) {
+  return api->has_names != nullptr && api->has_names(tensor.body);
+}
+
+std::optional<TensorView> view_of(const at::Tensor& tensor, Access access) {
+  if (!api->is_defined(&tensor)) return std::nullopt;
+  const auto* dtype = std::ranges::find(api->dtypes, api->dtype(&tensor));
+  const std::int32_t device = api->device_type(&tensor);
+  const std::int64_t rank = api->rank(&tensor);
+  if (dtype == api->dtypes.end() || (device != api->cpu && device != api->cuda) ||
+      rank > Dims::kCapacity) {
+    return std::nullopt;
+  }
+  const std::int64_t* sizes = api->sizes(&tensor);
+  const std::int64_t* strides = api->strides(&tensor);
+  TensorView view{
+      nullptr,
+      {static_cast<DType>(dtype - api->dtypes.begin()),
+       device == api->cpu ? Device{} : Device{DeviceType::Cuda, api->device_index(&tensor)},
+       Dims(sizes, sizes + rank), Dims(strides, strides + rank)}};
+  if (element_count(view.spec.shape) == 0) return view;
+  const std::int64_t offset_bytes = api->storage_offset(&tensor) * size_of(view.spec.dtype);
+  check_storage(tensor, view.spec, offset_bytes);
+  view.data = access == Access::Read ? api->data_to_read(&tensor) : api->data_to_write(&tensor);
+  // The zero tensors of autograd have elements but no memory.
+  const bool has_memory =
+      view.data != nullptr && reinterpret_cast<std::intptr_t>(view.data) != offset_bytes;
+  return has_memory ? std::optional(view) : std::nullopt;
+}
+
+void* data_of(const at::Tensor& tensor) { return api->data_to_write(&tensor); }
+
+NewTensor allocate(const TensorSpec& spec) {
+  const IntList shape = list_of(spec.shape);
+  const IntList strides = list_of(spec.strides);
+  const auto dtype = static_cast<c10::ScalarType>(api->dtypes[static_cast<int>(spec.dtype)]);
+  const c10::Device gpu{static_cast<std::int8_t>(api->cuda),
+                        static_cast<std::int8_t>(spec.device.index)};
+  OwnedTensor tensor =
+      adopt(spec.device.type == DeviceType::Cpu ? api->empty_cpu(shape, strides, dtype, false)
+                                                : cuda_api().empty(shape, strides, dtype, gpu));
+  void* data = data_of(*tensor);
+  return {std::move(tensor), data};
+}
+
+Context context_on(Device device) {
+  if (device.type == DeviceType::Cuda) return {.stream = cuda_api().stream(device.index)};
+  const auto threads = static_cast<int>(api->threads());
+  // PyTorch's OpenMP threads do not survive a fork, and waiting for them would hang.
+  if (is_forked && threads > 1) return {};
+  return {.parallel_for = run_on_threads, .threads = threads};
+}
+
+void watch_forks() {
+  pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+}
+
+bool is_grad_enabled() { return api->is_grad_enabled(); }
+
+bool is_key_included(std::uint16_t key) { return api->is_key_included(key); }
+
+void register_kernel(const char* aten_name, DeviceType device, BoxedKernel kernel) {
+  // Never deleted, which would take the kernel out while another thread may be running it.
+  void* registrations =
+      api->new_library("aten", device == DeviceType::Cpu ? "CPU" : "CUDA", "transom", 0);
+  api->add_kernel(registrations, aten_name, kernel, kRelease2_10);
+}
+
+std::vector<std::int64_t> unbox_list(Boxed list) {
+  auto* const handle = std::bit_cast<void*>(list);
+  std::vector<std::int64_t> values(api->list_size(handle));
+  for (std::size_t at = 0; at < values.size(); ++at) {
+    values[at] = std::bit_cast<std::int64_t>(api->list_item(handle, at));
+  }
+  api->delete_list(handle);
+  return values;
+}
+
+std::optional<Boxed> unbox_optional(Boxed optional) {
+  auto* const box = std::bit_cast<Boxed*>(optional);
+  if (box == nullptr) return std::nullopt;
+  const Boxed value = *box;
+  if (api->delete_boxed != nullptr) {
+    api->delete_boxed(box);
+  } else {
+    delete box;
+  }
+  return value;
+}
+
+}  // namespace transom::python::libtorch

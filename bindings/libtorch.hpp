@@ -1,0 +1,105 @@
+// PyTorch's native interface, found by name at run time. Nothing here is linked to PyTorch, so one
+// build serves every release, and nothing needs the GIL.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <typeinfo>
+#include <vector>
+
+#include "library.hpp"
+#include "transom/runtime.hpp"
+#include "transom/tensor.hpp"
+
+// As much of PyTorch's own types as it takes to name and call its functions.
+// NOLINTBEGIN(*-use-equals-default, performance-trivially-destructible)
+namespace c10 {
+struct TensorImpl;
+
+template <class T>
+struct ArrayRef {
+  const T* data;
+  std::size_t size;
+};
+}  // namespace c10
+
+namespace at {
+struct Scope {};
+
+struct Tensor {
+  c10::TensorImpl* body;
+  ~Tensor() {}  // As with PyTorch's, this makes functions return it in memory.
+};
+}  // namespace at
+// NOLINTEND(*-use-equals-default, performance-trivially-destructible)
+
+namespace transom::python::libtorch {
+
+using IntList = c10::ArrayRef<std::int64_t>;
+
+/// `library` is the path of one that depends on all of PyTorch's. It must be loaded already.
+void bind(const char* library);
+
+void* find_function(std::string_view scope, std::string_view name, const std::type_info& type);
+
+/// PyTorch's C++ function `at::scope::name`. Its parameters are part of its symbol, so this is null
+/// for a release in which they differ.
+template <class Result, class... Parameters>
+auto find_function(std::string_view scope, std::string_view name) {
+  return reinterpret_cast<Result (*)(Parameters...)>(
+      find_function(scope, name, typeid(void(at::Scope, Parameters...))));
+}
+
+struct TensorDeleter {
+  void operator()(at::Tensor* tensor) const;
+};
+using OwnedTensor = std::unique_ptr<at::Tensor, TensorDeleter>;
+
+/// Takes over the reference that a function of PyTorch's returned.
+OwnedTensor adopt(const at::Tensor& tensor);
+
+/// Early releases can name a tensor's axes.
+bool has_names(const at::Tensor& tensor);
+
+/// For a tensor with a storage. Empty if that has no memory, or transom lacks the dtype, device or
+/// rank. Only writing ends the sharing of a copy-on-write tensor.
+/// Throws ArgumentError if the tensor reaches past its storage, as it can after a resize of that.
+std::optional<TensorView> view_of(const at::Tensor& tensor, Access access);
+
+/// Of a tensor that was just made.
+void* data_of(const at::Tensor& tensor);
+
+struct NewTensor {
+  OwnedTensor owner;
+  void* data = nullptr;
+};
+
+/// Throws PyTorch's own error if memory runs out.
+NewTensor allocate(const TensorSpec& spec);
+
+/// PyTorch's current stream, or its threads.
+Context context_on(Device device);
+
+/// From import on, since PyTorch may start its threads before transom sees a tensor.
+void watch_forks();
+
+bool is_grad_enabled();
+
+/// Whether this thread sends every call through a key of the dispatcher.
+bool is_key_included(std::uint16_t key);
+
+/// An argument or a result of a kernel in the dispatcher, which owns what the value points to.
+using Boxed = std::uint64_t;
+using BoxedKernel = void (*)(Boxed* stack, std::uint64_t arguments, std::uint64_t results);
+
+/// Puts `kernel` in the place of PyTorch's own, for good.
+void register_kernel(const char* aten_name, DeviceType device, BoxedKernel kernel);
+
+/// These free the value that they read.
+std::vector<std::int64_t> unbox_list(Boxed list);
+std::optional<Boxed> unbox_optional(Boxed optional);
+
+}  // namespace transom::python::libtorch

@@ -1,0 +1,90 @@
+#include "switch.hpp"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include <array>
+#include <atomic>
+#include <cstdlib>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "core/check.hpp"
+#include "core/fork_safe_mutex.hpp"
+#include "interpreter.hpp"
+#include "module.hpp"
+
+namespace transom::python {
+namespace {
+
+std::atomic<bool> windows_are_on = false;
+std::atomic<bool> linear_is_on = false;
+thread_local bool is_handing_off = false;
+
+/// PyTorch numbers its GPUs in one byte.
+std::array<std::atomic<bool>, 128> gpus_left{};
+
+using Counts = std::map<std::string, std::int64_t, std::less<>>;
+
+// Never destroyed: other threads may still make calls while the process exits.
+Counts& hand_offs() {
+  static auto* const counts = new Counts;
+  return *counts;
+}
+
+Counts hand_off_counts() {
+  const std::lock_guard lock(core::fork_safe_mutex<Counts>());
+  return hand_offs();
+}
+
+}  // namespace
+
+bool is_enabled() { return windows_are_on && !is_handing_off; }
+bool is_linear_enabled() { return linear_is_on && !is_handing_off; }
+
+void count_hand_off(std::string_view reason) {
+  const std::lock_guard lock(core::fork_safe_mutex<Counts>());
+  const auto found = hand_offs().find(reason);
+  ++(found != hand_offs().end() ? found->second : hand_offs()[std::string(reason)]);
+}
+
+void refuse_if_strict(std::string_view reason) {
+  const char* setting = std::getenv("TRANSOM_STRICT");  // NOLINT(concurrency-mt-unsafe)
+  if (setting == nullptr || *setting == '\0' || setting == std::string_view("0")) return;
+  // PyTorch would make an ArgumentError a ValueError or a RuntimeError, by the way it was called.
+  throw std::runtime_error(
+      core::concat(reason, ", and TRANSOM_STRICT forbids handing the call to PyTorch"));
+}
+
+void leave_to_pytorch(Device gpu, std::string_view why) {
+  if (gpus_left.at(gpu.index).exchange(true)) return;
+  const std::string message = core::concat("transom leaves ", gpu, " to PyTorch. ", why);
+  const nb::gil_scoped_acquire gil;
+  // Even where warnings are errors, PyTorch can run the call.
+  if (PyErr_WarnEx(PyExc_RuntimeWarning, message.c_str(), 1) != 0) PyErr_WriteUnraisable(nullptr);
+}
+
+bool is_left_to_pytorch(Device device) {
+  return device.type == DeviceType::Cuda && gpus_left.at(device.index);
+}
+
+void define_switch(nb::module_& module) {
+  module.def("set_enabled", [](bool windows, bool linear) {
+    windows_are_on = windows;
+    linear_is_on = linear;
+  });
+  module.def("is_enabled", is_enabled);
+  module.def("set_handing_off", [](bool value) { return std::exchange(is_handing_off, value); });
+  module.def("count_hand_off", count_hand_off);
+  module.def("hand_off_counts", hand_off_counts);
+  module.def("leave_to_pytorch", [](int gpu, std::string_view why) {
+    leave_to_pytorch({DeviceType::Cuda, gpu}, why);
+  });
+  module.def("is_left_to_pytorch", [](int gpu) {
+    return is_left_to_pytorch({DeviceType::Cuda, gpu});
+  });
+}
+
+}  // namespace transom::python

@@ -1,0 +1,24 @@
+// Whether `enable()` is on, and the calls that are left to PyTorch. Only the warning needs the GIL.
+#pragma once
+
+#include <string_view>
+
+#include "transom/tensor.hpp"
+
+namespace transom::python {
+
+/// False too while this thread is passing PyTorch a call that transom has declined already.
+bool is_enabled();
+bool is_linear_enabled();
+
+/// For transom.report().
+void count_hand_off(std::string_view reason);
+
+/// Throws if TRANSOM_STRICT forbids handing off a call that transom has no kernel for.
+void refuse_if_strict(std::string_view reason);
+
+/// Stops `enable()` from using a GPU on which transom cannot run, and warns once.
+void leave_to_pytorch(Device gpu, std::string_view why);
+bool is_left_to_pytorch(Device device);
+
+}  // namespace transom::python

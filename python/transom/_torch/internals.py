@@ -1,0 +1,113 @@
+"""The private names of PyTorch that transom uses. No other module spells one."""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+
+import torch
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch._subclasses.fake_tensor import FakeTensor as FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor as FunctionalTensor
+from torch.autograd import forward_ad
+from torch.utils._device import DeviceContext
+from torch.utils._python_dispatch import _disable_current_modes
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+extension_path = torch._C.__file__
+has_storage = torch._C._has_storage
+current_gpu = getattr(torch._C, "_cuda_getDevice", None)
+is_autocast_enabled = torch._C._is_any_autocast_enabled
+has_function_mode = torch._C._is_torch_function_mode_enabled
+
+watching_keys = tuple(
+    torch._C._dispatch_key_parse(name).value
+    for name in (
+        "Python",
+        "PreDispatch",
+        "FuncTorchDynamicLayerFrontMode",
+        "FuncTorchDynamicLayerBackMode",
+        "Tracer",
+    )
+)
+"""A thread includes one of these while a mode, transform or tracer has to see its calls."""
+
+
+class Node(torch.autograd.function._SingleLevelFunction):
+    """`Function` would hand the call to functorch, which the dispatcher has already done for us."""
+
+    apply: ClassVar[Callable[..., Any]]
+    _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
+
+
+def untraced(function: _Function) -> _Function:
+    """Keeps Dynamo out of a function that the dispatcher or the extension calls.
+
+    `torch.compiler.disable` would do, but it imports Dynamo and costs a microsecond per call.
+    """
+    frames: Any = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return function
+
+
+def builtin(name: str) -> Any:
+    """The function in C behind one of `torch.nn.functional`."""
+    return getattr(torch._C._nn, name, None) or getattr(torch._C._VariableFunctions, name)
+
+
+def allocator(device: str) -> Callable[..., torch.Tensor] | None:
+    """Inductor's `empty_strided` skips the dispatcher, and the fill of deterministic mode."""
+    return getattr(torch._C._dynamo.guards, f"_empty_strided_{device}", None)
+
+
+@untraced
+def is_function_mode_watching() -> bool:
+    """The mode of `torch.set_default_device` has no interest in our calls."""
+    modes = torch.overrides._get_current_function_mode_stack()
+    return not all(type(mode) is DeviceContext for mode in modes)
+
+
+def has_saved_tensor_hooks() -> bool:
+    return torch._C._autograd._top_saved_tensors_default_hooks(True) is not None
+
+
+def is_forward_mode() -> bool:
+    return forward_ad._current_level >= 0
+
+
+recording_one_level = enable_single_level_autograd_function
+forward_mode_enabled = functools.partial(forward_ad._set_fwd_grad_enabled, True)
+
+
+def unwatched() -> contextlib.AbstractContextManager[Any]:
+    """Hides a block's operators from dispatch modes, unless they are being compiled."""
+    return contextlib.nullcontext() if torch.compiler.is_compiling() else _disable_current_modes()
+
+
+def call_below_autograd(op: Any, keys: torch.DispatchKeySet, *values: Any) -> Any:
+    with torch._C._AutoDispatchBelowAutograd():
+        return op.redispatch(keys & torch._C._after_autograd_keyset, *values)
+
+
+def inductor() -> tuple[Any, type]:
+    """Inductor's settings, and the base of its custom passes. They take seconds to import."""
+    from torch._inductor import config
+    from torch._inductor.custom_graph_pass import CustomGraphPass
+
+    return config, CustomGraphPass
+
+
+def add_to_inductors_cache_key(name: str, value: Callable[[], str]) -> None:
+    """Does nothing in a process that has not loaded Inductor."""
+    if config := sys.modules.get("torch._inductor.config"):
+        config.unsafe_marked_cacheable_functions[name] = value()
+
+
+def deterministic_resizes() -> tuple[Any, dict[str, str]]:
+    """Where `F.interpolate` finds its slow forms for deterministic mode, and each one's mode."""
+    from torch._decomp import decompositions
+
+    return decompositions, {"_upsample_linear_vec": "linear", "upsample_bicubic2d_vec": "bicubic"}
