@@ -20,6 +20,7 @@ extension_path = torch._C.__file__
 has_storage = torch._C._has_storage
 current_gpu = getattr(torch._C, "_cuda_getDevice", None)
 is_autocast_enabled = torch._C._is_any_autocast_enabled
+is_torchscript_tracing: Callable[[], bool] = vars(torch.jit)["is_tracing"]
 has_function_mode = torch._C._is_torch_function_mode_enabled
 
 watching_keys = tuple(

@@ -10,6 +10,7 @@ import torch
 
 from .._dispatch import refuse_torchscript
 from .._types import Arguments, Inputs
+from . import internals
 
 _WINDOW = "SymInt[] kernel_size, SymInt[] stride, SymInt[] padding, str padding_form"
 
@@ -97,7 +98,7 @@ def dispatch_forward(name: str, inputs: Inputs, arguments: Arguments) -> Any:
     if name == "linear":
         return registered_op(name)(*inputs)
     values = encode(name, arguments, inputs[0].shape)
-    if torch.jit.is_tracing() and any(map(_has_traced_size, values)):
+    if internals.is_torchscript_tracing() and any(map(_has_traced_size, values)):
         refuse_torchscript(name, "trace a size that is computed from a tensor")
     if is_max(name) and arguments[-1]:
         return registered_op(f"{name}_with_indices")(*inputs, *values)

@@ -49,7 +49,7 @@ def arguments_of(rng, name, sides, device):
     # Each window on CUDA is a compilation.
     taps = rng.choice([1, 2, 3] if device == "cpu" else [2])
     return {
-        "kernel_size": mostly(taps, [0, -1, 2**40, (2,) * 4]),
+        "kernel_size": mostly(taps, [0, -1, 2**40 if rank > 1 else 99, (2,) * 4]),
         "stride": mostly(rng.choice([None, 1]), [0, 2**31]),
         "padding": mostly(rng.choice([0, taps // 2 * (device == "cpu")]), [-1, 2]),
     }
