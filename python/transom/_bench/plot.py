@@ -1,5 +1,6 @@
 """A picture of each row's score beside the peers'."""
 
+import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,7 +43,14 @@ def save_plot(results: Sequence[Result], title: str, path: Path) -> None:
     }
     figure.legend(legend.values(), legend, loc="outside lower center", ncols=4, frameon=False)
     figure.suptitle(title)
-    figure.savefig(path, dpi=120)
+    save_figure(figure, path, dpi=120)
+
+
+def save_figure(figure: Figure, path: Path, dpi: int) -> None:
+    """Draws in memory first, since matplotlib's PDF writer hides a failed write's OSError."""
+    picture = io.BytesIO()
+    figure.savefig(picture, format=path.suffix[1:].lower(), dpi=dpi)
+    path.write_bytes(picture.getvalue())
 
 
 def _draw(axes: Axes, results: list[Result]) -> None:

@@ -5,7 +5,7 @@ import math
 from random import Random
 from typing import Any
 
-from transom._bench.rows import Row
+from transom._bench.rows import RANDOM, Row
 
 _SEED = 0
 # The range of a row's size, and the most window elements that a peer must get through.
@@ -65,7 +65,7 @@ def _draw(random: Random, name: str, device: str) -> Row:
         backward=dtype != "uint8" and random.random() < 0.25,
         offset=int(view == "offset"),
         margin=3 * (view == "margin"),
-        workload="random",
+        workload=RANDOM,
     )
     return row if plane == "huge" and _fits(row, device) else _scaled(random, row, elements, device)
 
@@ -128,4 +128,4 @@ def _linear(random: Random, name: str, dtype: str, elements: int) -> Row:
         features -= features % 64
     kwargs = {"out_features": max(elements // features, 1), "bias": random.random() < 0.5}
     shape = (random.choice((1, 1, 2, 3, 4, 7, 8, 13, 16)), features)
-    return Row(name, "linear", shape, dtype, kwargs=kwargs, workload="random")
+    return Row(name, "linear", shape, dtype, kwargs=kwargs, workload=RANDOM)

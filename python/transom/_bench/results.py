@@ -4,7 +4,7 @@ import dataclasses
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from transom._bench.rows import Row
+from transom._bench.rows import RANDOM, Row
 
 # A row loses if it is slower than its best peer by both of these.
 _LOSS_RATIO = 1.05
@@ -84,7 +84,7 @@ _FAMILIES: dict[str, Callable[[Row], bool]] = {
     "uint8 with antialias": lambda row: row.dtype == "uint8" and bool(row.kwargs.get("antialias")),
     "linear": lambda row: row.op == "linear",
 }
-_MIXED_WORKLOADS = ("models", "random")
+_MIXED_WORKLOADS = ("models", RANDOM)
 
 
 def _sets(results: Sequence[Result]) -> Iterator[tuple[str, list[Result]]]:

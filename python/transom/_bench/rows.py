@@ -1,8 +1,8 @@
 """A workload row, and the JSON Lines files that hold them."""
 
-import codecs
 import dataclasses
 import json
+import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 import transom
 
 SHIPPED = Path(__file__).parent / "workloads"
+RANDOM = "random"  # The workload of the seeded rows.
 
 _OPERATORS = transom.functional.__all__
 _DTYPES = ("float16", "bfloat16", "float32", "float64", "uint8", "int8", "int16", "int32", "int64")
@@ -97,30 +98,45 @@ class Row:
         return kernel, stride, self.per_axis("padding", 0), self.per_axis("dilation", 1)
 
 
+def shipped_paths() -> list[Path]:
+    return sorted(SHIPPED.glob("*.jsonl"))
+
+
 def shipped_names() -> list[str]:
-    return sorted(path.stem for path in SHIPPED.glob("*.jsonl"))
+    return [path.stem for path in shipped_paths()]
 
 
-def load_rows(source: str, device: str) -> list[Row]:
+def find_workload(source: str | Path) -> Path:
+    """The file at this path, or else the shipped one of this name."""
+    if Path(source).is_file():
+        return Path(source)
+    name = str(source).removesuffix(".jsonl")
+    if name not in shipped_names():
+        shipped = ", ".join(shipped_names())
+        raise WorkloadError(f"{source}: no such file, and not a shipped workload ({shipped})")
+    return SHIPPED / f"{name}.jsonl"
+
+
+def _name_of(path: Path) -> str:
+    """Results are grouped by name, so a user's file must not take one of transom's own."""
+    is_taken = path.stem in (*shipped_names(), RANDOM) and path.parent != SHIPPED
+    return os.path.join(path.parent, path.name) if is_taken else path.stem
+
+
+def load_rows(source: str | Path, device: str) -> list[Row]:
     """The rows of a file, given by path or by shipped name, as they run on `device`."""
-    path = Path(source)
-    if not path.is_file():
-        name = source.removesuffix(".jsonl")
-        if name not in shipped_names():
-            shipped = ", ".join(shipped_names())
-            raise WorkloadError(f"{source}: no such file, and not a shipped workload ({shipped})")
-        path = SHIPPED / f"{name}.jsonl"
-
+    path = find_workload(source)
+    workload = _name_of(path)
     rows = []
     for number, line in enumerate(_read_lines(path), start=1):
         if line.strip():
             try:
-                rows.append(_parse(line, number, path.stem))
+                rows.append(_parse(line, number, workload))
             except (ValueError, TypeError) as error:
                 raise WorkloadError(f"{path}, line {number}: {error}") from error
     if not rows:
         raise WorkloadError(f"{path}: the file has no rows")
-    if device == "cpu" and path.stem == "models":
+    if device == "cpu" and workload == "models":
         return [_at_cpu_batch(row) for row in rows]
     return rows
 
@@ -133,8 +149,9 @@ def _at_cpu_batch(row: Row) -> Row:
 
 def _read_lines(path: Path) -> list[bytes]:
     contents = path.read_bytes()
-    if contents.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        contents = contents.decode("utf-16", errors="replace").encode()
+    encoding = json.detect_encoding(contents)
+    if not encoding.startswith("utf-8"):  # That is decoded by line, for an error to name its own.
+        contents = contents.decode(encoding, errors="replace").encode()
     return contents.splitlines()
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -43,7 +44,7 @@ def _count(text: str) -> int:
 
 def _output(text: str) -> Path:
     path = Path(text)
-    if path.is_dir() or not path.parent.is_dir():
+    if os.path.isdir(path) or not os.path.isdir(path.parent):  # Path.is_dir() may raise.
         raise argparse.ArgumentTypeError(f"must be a file in an existing folder, got {text!r}")
     return path
 

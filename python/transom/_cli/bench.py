@@ -6,6 +6,7 @@ import importlib.util
 import json
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 import torch
 from rich.console import Console
@@ -17,11 +18,12 @@ from transom._bench.machine import describe_machine
 from transom._bench.plot import save_plot
 from transom._bench.random_rows import random_rows
 from transom._bench.results import Result
-from transom._bench.rows import Row, WorkloadError, load_rows, shipped_names
+from transom._bench.rows import Row, WorkloadError, find_workload, load_rows, shipped_paths
 from transom._bench.session import PEERS, Session, default_peers
 from transom._bench.trial import one_line
 from transom._cli.console import make_console
 from transom._cli.errors import CommandError
+from transom._cli.outputs import WriteFailures, check_distinct
 
 
 def run(options: argparse.Namespace) -> int:
@@ -29,7 +31,9 @@ def run(options: argparse.Namespace) -> int:
     if device == "cuda" and not torch.cuda.is_available():
         raise CommandError("PyTorch finds no CUDA device; `transom info` says more")
     peers = _choose_peers(options.peers, device)
-    rows = _choose_rows(options, device)
+    workloads = _choose_workloads(options)
+    check_distinct({"--json": options.json, "--plot": options.plot}, workloads)
+    rows = _choose_rows(workloads, options, device)
 
     console = make_console()
     machine = describe_machine(device)
@@ -49,13 +53,18 @@ def run(options: argparse.Namespace) -> int:
         _measure(Session(rows, device, peers), results)
         complete = True
 
+    failures = WriteFailures()
     if options.json:
         record = {"device": device, "machine": machine, "peers": peers, "complete": complete}
-        options.json.write_text(json.dumps(record | report.as_json(results, host), indent=1) + "\n")
+        text = json.dumps(record | report.as_json(results, host), indent=1)
+        with failures.noted(options.json):
+            options.json.write_text(text + "\n")
     report.print_rows(console, results, peers)
     report.print_summary(console, results, host)
     if options.plot:
-        save_plot(results, title, options.plot)
+        with failures.noted(options.plot):
+            save_plot(results, title, options.plot)
+    failures.raise_any()
     return 0 if complete and host and not any(result.error for result in results) else 1
 
 
@@ -84,10 +93,18 @@ def _choose_peers(listed: str | None, device: str) -> Sequence[str]:
     return peers
 
 
-def _choose_rows(options: argparse.Namespace, device: str) -> list[Row]:
-    sources = options.files or ([] if options.random else shipped_names())
+def _choose_workloads(options: argparse.Namespace) -> list[Path]:
+    if not options.files and not options.random:
+        return shipped_paths()
     try:
-        rows = [row for source in sources for row in load_rows(source, device)]
+        return [find_workload(source) for source in options.files]
+    except (WorkloadError, OSError) as error:
+        raise CommandError(error) from error
+
+
+def _choose_rows(workloads: Sequence[Path], options: argparse.Namespace, device: str) -> list[Row]:
+    try:
+        rows = [row for path in workloads for row in load_rows(path, device)]
         pattern = re.compile(options.only or "")
     except (WorkloadError, OSError) as error:
         raise CommandError(error) from error

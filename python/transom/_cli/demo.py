@@ -13,11 +13,13 @@ import transom
 from transom._bench.calls import operator_call
 from transom._bench.checking import WrongResultError, check_transom, expected_result
 from transom._bench.eager import torch_call
+from transom._bench.plot import save_figure
 from transom._bench.report import print_table
 from transom._bench.rows import Row
 from transom._bench.timing import time_call
 from transom._cli.console import make_console
 from transom._cli.images import read_rgb, sample_photograph
+from transom._cli.outputs import WriteFailures, check_distinct
 
 _LONGEST_SIDE = 1024  # PyTorch takes seconds over the large windows of a larger image.
 _SMALLEST_SIDE = 16
@@ -51,6 +53,7 @@ class Take:
 def run(options: argparse.Namespace) -> int:
     console = make_console()
     path = options.image or sample_photograph()
+    check_distinct({"--output": options.output}, [path])
     photograph = _at_demo_size(torch.from_numpy(read_rgb(path))[None].permute(0, 3, 1, 2))
     console.print(f"{path.name}, at {photograph.shape[3]}x{photograph.shape[2]} pixels")
 
@@ -72,7 +75,10 @@ def run(options: argparse.Namespace) -> int:
     console.print("Every result agrees with PyTorch's.")
     if not torch.cuda.is_available():
         console.print("The CUDA parts were skipped: no CUDA device.")
-    _draw(photograph, shown, options.output)
+    failures = WriteFailures()
+    with failures.noted(options.output):
+        _draw(photograph, shown, options.output)
+    failures.raise_any()
     console.print(f"Wrote {options.output}")
     return 0
 
@@ -139,4 +145,4 @@ def _draw(photograph: Tensor, takes: list[Take], path: Path) -> None:
         axes.imshow(pixels[0].permute(1, 2, 0).numpy(), extent=(0, width, height, 0))
         axes.set_title(title, fontsize=10)
         axes.set_axis_off()
-    figure.savefig(path, dpi=110)
+    save_figure(figure, path, dpi=110)

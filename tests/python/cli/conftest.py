@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -20,3 +21,11 @@ def command(capsys, monkeypatch, tmp_path):
         return status, "".join(capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def full_file():
+    """Makes a file of the given name on a device that is full."""
+    if not Path("/dev/full").exists():
+        pytest.skip("no /dev/full")
+    return lambda name: Path(name).symlink_to("/dev/full")

@@ -127,6 +127,7 @@ def test_integers_that_pytorch_refuses_are_checked(op, rank, dtype, kwargs, benc
         (["--only", "("], "not a regular expression"),
         (["--random", "-1"], "positive integer"),
         (["--json", "nowhere/out.json"], "existing folder"),
+        (["--json", "x" * 300 + "/out.json"], "existing folder"),
         (["--plot", "out.txt"], "must end in"),
     ],
 )
@@ -134,6 +135,52 @@ def test_mistakes_are_refused_before_anything_is_timed(arguments, message, comma
     status, output = command("bench", "--device", "cpu", *arguments)
     assert status == 2
     assert message in output
+
+
+QUICK = ("--device", "cpu", "--peers", "none")
+
+
+@pytest.mark.parametrize(
+    ("outputs", "victim"),
+    [
+        (["--json", "mine.jsonl"], "the input mine.jsonl"),
+        (["--json", "symbolic.png"], "the input mine.jsonl"),
+        (["--plot", "hard.png"], "the input mine.jsonl"),
+        (["--json", "new.png", "--plot", "here/new.png"], "the output of --json"),
+        (["--json", "new.png", "--plot", "dangling.png"], "the output of --json"),
+    ],
+)
+def test_an_output_over_another_file_of_the_run_is_refused(outputs, victim, command):
+    workload = Path("mine.jsonl")
+    workload.write_text(json.dumps(ROWS[1]))
+    Path("hard.png").hardlink_to(workload)
+    for link, target in {"symbolic.png": workload, "here": ".", "dangling.png": "new.png"}.items():
+        Path(link).symlink_to(target)
+    message = f"transom bench: {' '.join(outputs[-2:])} would overwrite {victim}\n"
+    assert command("bench", workload, *QUICK, *outputs) == (2, message)
+    assert json.loads(workload.read_text()) == ROWS[1]
+
+
+@pytest.mark.parametrize(
+    ("record", "picture"),
+    [("full.json", "out.png"), *(("out.json", f"full.{kind}") for kind in ("png", "pdf", "svg"))],
+)
+def test_an_output_that_cannot_be_written_loses_no_other(record, picture, command, full_file):
+    Path("mine.jsonl").write_text(json.dumps(ROWS[1]))
+    full, other = sorted([record, picture])
+    full_file(full)
+    status, output = command("bench", "mine.jsonl", *QUICK, "--json", record, "--plot", picture)
+    assert status == 2
+    assert "geometric means" in output
+    assert output.endswith(f"transom bench: cannot write {full}: No space left on device\n")
+    assert Path(other).stat().st_size > 0
+
+
+def test_the_default_workloads_are_the_shipped_ones_whatever_is_in_the_folder(command):
+    Path("models").write_text("not a workload")
+    status, output = command("bench", *QUICK, "--only", "no-such-row")
+    assert status == 2
+    assert "no row's id or operator matches" in output
 
 
 def result(op, ours, device="cuda", **peers):

@@ -75,3 +75,24 @@ def test_the_demo_checks_its_results_and_draws_them(arguments, command):
     assert ("cuda" in output) != ("The CUDA parts were skipped" in output)
     with Image.open("transom-demo.png") as picture:
         assert len(picture.getcolors(1 << 24)) > 1000
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--output", "transom-demo.png"], ["--output", "link.png"], []], ids=str
+)
+def test_the_picture_is_never_written_over_the_image(arguments, command, tmp_path):
+    Image.fromarray(COLOURS).save("transom-demo.png")
+    (tmp_path / "link.png").symlink_to("transom-demo.png")
+    status, output = command("demo", "transom-demo.png", *arguments)
+    assert status == 2
+    assert output.endswith("would overwrite the input transom-demo.png\n")
+    assert np.array_equal(read_rgb(tmp_path / "transom-demo.png"), COLOURS)
+
+
+def test_a_picture_that_cannot_be_written_leaves_the_table(command, full_file):
+    Image.fromarray(COLOURS).save("tiny.png")
+    full_file("full.png")
+    status, output = command("demo", "tiny.png", "--output", "full.png")
+    assert status == 2
+    assert "times as fast" in output
+    assert output.endswith("transom demo: cannot write full.png: No space left on device\n")

@@ -35,11 +35,24 @@ def changed(**fields):
         f"{LINE}\n{LINE}".encode(),
         f"{LINE}\r\n{LINE}\r\n".encode("utf-8-sig"),
         f"{LINE}\r\n{LINE}\r\n".encode("utf-16"),
+        f"\ufeff{LINE}\n{LINE}".encode("utf-16-be"),
+        f"{LINE}\n{LINE}\n".encode("utf-16-le"),
+        f"{LINE}\n{LINE}\n".encode("utf-32"),
         f"\n  {LINE} \n\t\n\n{LINE}\n\n".encode(),
         f"{LINE}\r{LINE}\r".encode(),
         "\n".join(LINE.replace("float16", name) for name in ("Float16", "torch.float16")).encode(),
     ],
-    ids=["plain", "mark-and-crlf", "utf-16", "blank-lines", "cr", "dtype-spelling"],
+    ids=[
+        "plain",
+        "mark-and-crlf",
+        "utf-16",
+        "big-endian",
+        "no-mark",
+        "utf-32",
+        "blank-lines",
+        "cr",
+        "dtype-spelling",
+    ],
 )
 def test_ways_of_saving_a_file(contents, tmp_path):
     row = Row(
@@ -86,6 +99,14 @@ def test_on_the_cpu_models_run_at_batch_two_except_linear():
     for small, full in zip(load_rows("models", "cpu"), load_rows("models", "cuda"), strict=True):
         batch = full.shape[0] if full.op == "linear" else min(full.shape[0], 2)
         assert small.shape == (batch, *full.shape[1:])
+
+
+@pytest.mark.parametrize("name", ["models.jsonl", "models", "random.jsonl"])
+def test_a_users_file_with_a_shipped_name_runs_as_written_and_apart(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / name).write_text(changed(shape=[8, 2, 8, 8]))
+    (row,) = load_rows(f"./{name}", "cpu")
+    assert (row.shape, row.workload) == ((8, 2, 8, 8), f"./{name}")
 
 
 @pytest.mark.parametrize(
