@@ -2,15 +2,16 @@
 #pragma once
 
 #include "cuda/kernels/pooling.cuh"
+#include "cuda/kernels/sums.cuh"
 #include "cuda/kernels/weights.cuh"
 
 namespace transom::cuda {
 
 /// Folds `value(position)` over output o's window, as a pass along that axis would.
-template <class Config, class Coordinate, class Index, class Value>
+template <class Config, class Coordinate, class Sum = WeightOf<Config>, class Index, class Value>
 TRANSOM_INLINE WeightOf<Config> filter_along(const BasicAxis<Index>& axis, Index o, Value value) {
   const core::Filter<Coordinate, Index> filter(axis, o);
-  auto sum = static_cast<WeightOf<Config>>(-0.0);
+  auto sum = static_cast<Sum>(-0.0);
   _Pragma("unroll 1") for (Index tap = 0; tap < filter.window().count; ++tap) {
     sum += as_weight<Config>(filter.weight(tap), axis) * value(filter.window().start + tap);
   }
@@ -94,9 +95,13 @@ class General {
       maximum();
     } else if constexpr (Config::kReduction == Reduction::Average) {
       const Box<Long> box = box_of<Config>(shape_, at_);
-      Either<kIsFloat<T>, Real<T>, Long> sum = 0;
+      Either<kIsFloat<T>, SumOf<Config>, Long> sum = 0;
       for_each_tap(box, [&](const Position& taps) { sum += widen(source(box, taps)); });
-      *result_ = narrow<T>(mean_of<Config>(shape_, at_, box).of(sum));
+      if constexpr (kIsFloat<T>) {
+        *result_ = narrow<T>(mean_of<Config>(shape_, at_, box).of(sum));
+      } else {
+        *result_ = mean_of_bytes(sum, box.taps());
+      }
     } else if constexpr (Config::kReduction == Reduction::Pick) {
       *result_ = source(box_of<Config>(shape_, at_), {0, 0, 0});
     } else {
@@ -114,7 +119,8 @@ class General {
       return value(0);
     } else {
       using Coordinate = Either<(Config::kPreciseAxes >> kAxis & 1) != 0, double, float>;
-      return filter_along<Config, Coordinate>(axis(kAxis), at_[kAxis], value);
+      using Sum = Either<kIsFloat<T>, SumOf<Config>, int>;
+      return filter_along<Config, Coordinate, Sum>(axis(kAxis), at_[kAxis], value);
     }
   }
 
@@ -161,7 +167,7 @@ class General {
       const Range<Long> range = core::readers(axis(a), at_[a]);
       readers.along[a] = {range.first, range.last - range.first, 0};
     }
-    Real<T> sum = 0;
+    SumOf<Config> sum = 0;
     for_each_tap(readers, [&](const Position& steps) {
       Position output;
       TRANSOM_UNROLL for (int a = 0; a < 3; ++a) output[a] = readers.along[a].start + steps[a];

@@ -86,7 +86,7 @@ class EachPixel {
       for (int y = 0; y < down.count; ++y) {
         for (int x = 0; x < across.count; ++x) sum += byte(down.start + y, across.start + x);
       }
-      return narrow<Byte>(Mean<Byte>(float(down.count) * float(across.count)).of(sum));
+      return mean_of_bytes(sum, Long{down.count} * across.count);
     } else {
       return filter_along<Config, double>(rows, image.top + row, [&](int y) {
         return filter_along<Config, double>(columns, image.left + column,

@@ -76,6 +76,9 @@ struct Box {
   TRANSOM_INLINE bool empty() const {
     return along[kDepth].count == 0 || along[kHeight].count == 0 || along[kWidth].count == 0;
   }
+  TRANSOM_INLINE Index taps() const {
+    return along[kDepth].count * along[kHeight].count * along[kWidth].count;
+  }
 };
 
 template <class Config, class Index>

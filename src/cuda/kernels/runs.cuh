@@ -7,6 +7,7 @@
 #pragma once
 
 #include "cuda/kernels/addressing.cuh"
+#include "cuda/kernels/sums.cuh"
 
 namespace transom::cuda {
 
@@ -32,21 +33,32 @@ TRANSOM_INLINE Cell fold_batch(Cell folded, Fold fold, CellAt cell_at) {
   return folded;
 }
 
-template <class Fetch, class Fold>
-TRANSOM_INLINE auto fold_range(Range<int> taps, Fetch fetch, Fold fold) {
-  auto folded = fetch(taps.first, 0, true);
-  _Pragma("unroll 1") for (int from = taps.first + 1; from < taps.last; from += kInFlight) {
-    folded = fold_batch(folded, fold, [&](int i) { return fetch(from, i, from + i < taps.last); });
+/// Folds the batches that start in `taps` into `folded`. `cell_at(from, i)` gives their cells.
+template <bool kLongSum, class Cell, class Fold, class CellAt>
+TRANSOM_INLINE Cell fold_batches(Cell folded, Range<int> taps, Fold fold, CellAt cell_at) {
+  BlockedSum<Cell, kLongSum> all;
+  all.start_at(folded);
+  _Pragma("unroll 1") for (int from = taps.first; from < taps.last; from += kInFlight) {
+    all.end_block();
+    all.block = fold_batch(all.block, fold, [&](int i) { return cell_at(from, i); });
   }
-  return folded;
+  return all.total();
+}
+
+template <bool kLongSum, class Fetch, class Fold>
+TRANSOM_INLINE auto fold_range(Range<int> taps, Fetch fetch, Fold fold) {
+  return fold_batches<kLongSum>(
+      fetch(taps.first, 0, true), {taps.first + 1, taps.last}, fold,
+      [&](int from, int i) { return fetch(from, i, from + i < taps.last); });
 }
 
 /// `Length` windows. If they are too short to share a core, each is folded alone.
-template <int Length, int Taps, int Stride>
+template <int Length, int Taps, int Stride, bool IsLongSum>
 struct Run {
   static constexpr int kLength = Length;
   static constexpr int kTaps = Taps;
   static constexpr int kStride = Stride;
+  static constexpr bool kLongSum = IsLongSum;
 
   /// The windows of the outputs from o on.
   template <class Cell, class Fetch, class Fold>
@@ -70,10 +82,9 @@ struct Run {
       // A long core is a loop, so that the code does not grow with the window.
       constexpr int kUnrolled = kCore <= 24 ? kCore : (kCore - 1) % kInFlight + 1;
       cells[kLast] = fold_taps(kLast * Stride, kUnrolled);
-      _Pragma("unroll 1") for (int tap = kLast * Stride + kUnrolled; tap < Taps; tap += kInFlight) {
-        cells[kLast] =
-            fold_batch(cells[kLast], fold, [&](int i) { return fetch(origin + tap, i, true); });
-      }
+      cells[kLast] =
+          fold_batches<kLongSum>(cells[kLast], {kLast * Stride + kUnrolled, Taps}, fold,
+                                 [&](int tap, int i) { return fetch(origin + tap, i, true); });
       TRANSOM_UNROLL for (int i = kLast - 1; i >= 0; --i) cells[i] = fold(cells[i], cells[i + 1]);
       // The taps after the core load last, so that they need few registers.
       Cell after{};

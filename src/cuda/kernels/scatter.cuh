@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cuda/kernels/pooling.cuh"
+#include "cuda/kernels/sums.cuh"
 
 namespace transom::cuda {
 
@@ -12,10 +13,11 @@ template <class Config>
 class Scatter {
   using T = typename Config::Element;
   using Index = typename Config::Index;
-  using Sum = Real<T>;
+  using Sum = SumOf<Config>;
+  using ShareSum = Either<Config::kLongShares, LongSum<T>, Real<T>>;
 
-  struct alignas(2 * sizeof(Sum)) Share {
-    Sum sum;
+  struct alignas(lesser<int>(2 * sizeof(ShareSum), 16)) Share {
+    ShareSum sum;
     int column;  // In the tile.
   };
 
@@ -116,7 +118,9 @@ class Scatter {
             if (found && (!Config::kHasDepth || winner[kDepth] == tile.z) && within(y, tile.rows) &&
                 within(at, tile.columns)) {
               Share& share = column[y * arguments.winner_pitch];
-              share = {share.sum + widen(gradients[i]), at};
+              ShareSum sum = share.sum;
+              sum += widen(gradients[i]);
+              share = {sum, at};
             }
           }
         }
@@ -154,7 +158,7 @@ class Scatter {
           sums + plane * arguments.tiling.rows.value * arguments.result_pitch + x * chunk + channel;
       _Pragma("unroll 4") for (int y = 0; y < tile.rows; ++y) {
         *result.at(tile.z, tile.top + y, tile.left + x) =
-            narrow<T>(column[y * arguments.result_pitch]);
+            narrow<T>(static_cast<Real<T>>(column[y * arguments.result_pitch]));
       }
     }
   }

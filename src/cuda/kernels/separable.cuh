@@ -3,6 +3,7 @@
 // and loads are wide. The lines that this leaves in shared memory are then filtered across.
 #pragma once
 
+#include "cuda/kernels/sums.cuh"
 #include "cuda/kernels/weights.cuh"
 
 namespace transom::cuda {
@@ -11,6 +12,7 @@ template <class Config>
 class Separable {
   using T = typename Config::Element;
   using Sum = WeightOf<Config>;
+  using Blocked = BlockedSum<Sum, Config::kLongSums>;
 
   static constexpr bool kDivides = Config::kReduction == Reduction::Average && !Config::kBackward;
   static constexpr int kLoad = Config::kLoad;
@@ -19,6 +21,7 @@ class Separable {
   static constexpr int kLanes = Config::kLanes;
   static constexpr int kInFlight = Config::kInFlight;
   static constexpr int kLinesAtOnce = Config::kLinesAtOnce;
+  static constexpr int kTermsPerBlock = 64;  // Of a long sum, at most.
 
  public:
   TRANSOM_INLINE static void run(const Pointers& pointers, const SeparableArguments& arguments) {
@@ -67,10 +70,10 @@ class Separable {
       if (kPlaces == 1 && !exists[0]) continue;
 
       const Entry entry = rows.entries[row];
-      Sum sums[kPlaces][kLoad];
+      Blocked sums[kPlaces * kLoad];
       // Adding to -0 changes nothing, not even -0.
-      TRANSOM_UNROLL for (int at = 0; at < kPlaces * kLoad; ++at) sums[at / kLoad][at % kLoad] =
-          -0.0;
+      TRANSOM_UNROLL for (Blocked& sum : sums) sum.start_at(-0.0);
+      int batches = 0;
       for (int slice = 0; slice < (Config::kHasDepth ? slices.entries[0].count : 1); ++slice) {
         const int z = Config::kHasDepth ? slices.entries[0].start + slice : 0;
         const Sum slice_weight = Config::kHasDepth ? slices.weight(0, slice) : 1;
@@ -88,16 +91,19 @@ class Separable {
             if (first + i >= entry.count) break;
             const Sum weight = slice_weight * rows.weight(row, first + i);
             TRANSOM_UNROLL for (int at = 0; at < kPlaces * kLoad; ++at) {
-              Sum& sum = sums[at / kLoad][at % kLoad];
+              Sum& sum = sums[at].block;
               sum = fused(weight, static_cast<Sum>(widen(packs[i][at / kLoad][at % kLoad])), sum);
             }
+          }
+          if (Config::kLongSums && ++batches % (kTermsPerBlock / kInFlight) == 0) {
+            TRANSOM_UNROLL for (Blocked& sum : sums) sum.end_block();
           }
         }
       }
       TRANSOM_UNROLL for (int place = 0; place < kPlaces; ++place) {
         store<true>(
             tables.template scratch<Sum>() + line * arguments.pitch + element + place * spacing,
-            Pack<Sum, kLoad>::of([&](int at) { return sums[place][at]; }));
+            Pack<Sum, kLoad>::of([&](int at) { return sums[place * kLoad + at].total(); }));
       }
     }
   }
@@ -122,16 +128,21 @@ class Separable {
       const Sum* const first = tables.template scratch<Sum>() +
                                group * kLinesAtOnce * arguments.pitch + entry.start * chunk +
                                channel - first_element;
-      Sum sums[kLinesAtOnce][kLanes];
+      Blocked sums[kLinesAtOnce][kLanes];
       TRANSOM_UNROLL for (int i = 0; i < kLinesAtOnce * kLanes; ++i) {
-        sums[i / kLanes][i % kLanes] = Config::kBackward ? 0.0 : -0.0;
+        sums[i / kLanes][i % kLanes].start_at(Config::kBackward ? 0.0 : -0.0);
       }
       _Pragma("unroll 2") for (int tap = 0; tap < entry.count; ++tap) {
         const Sum weight = columns.weight(column, tap);
         TRANSOM_UNROLL for (int i = 0; i < kLinesAtOnce; ++i) {
           const auto pack = load<kLanes, true>(first + i * arguments.pitch + tap * chunk);
           TRANSOM_UNROLL for (int lane = 0; lane < kLanes; ++lane) {
-            sums[i][lane] = fused(weight, pack[lane], sums[i][lane]);
+            sums[i][lane].block = fused(weight, pack[lane], sums[i][lane].block);
+          }
+        }
+        if (Config::kLongSums && (tap + 1) % kTermsPerBlock == 0) {
+          TRANSOM_UNROLL for (int i = 0; i < kLinesAtOnce * kLanes; ++i) {
+            sums[i / kLanes][i % kLanes].end_block();
           }
         }
       }
@@ -139,6 +150,10 @@ class Separable {
         int plane = group * kLinesAtOnce + i;
         const int row = arguments.tiling.rows.take(plane);
         if (plane >= tile.planes || row >= tile.rows) continue;
+        Sum results[kLanes];
+        TRANSOM_UNROLL for (int lane = 0; lane < kLanes; ++lane) {
+          results[lane] = sums[i][lane].total();
+        }
         if constexpr (kDivides) {
           const Mean<T> mean = mean_over<Config>(
               shape,
@@ -146,11 +161,11 @@ class Separable {
                   divisor_of(shape.axes[kHeight], tile.top + row,
                              tables.of(kHeight).entries[row].count) *
                   divisor_of(shape.axes[kWidth], tile.left + column, entry.count));
-          TRANSOM_UNROLL for (Sum& sum : sums[i]) sum = mean.of(sum);
+          TRANSOM_UNROLL for (Sum& sum : results) sum = mean.of(sum);
         }
         store(result_plane<Config>(pointers, shape, tile.plane + plane, tile.channel + channel)
                   .at(tile.z, tile.top + row, tile.left + column),
-              Pack<T, kLanes>::of([&](int lane) { return sums[i][lane]; }));
+              Pack<T, kLanes>::of([&](int lane) { return results[lane]; }));
       }
     }
   }

@@ -78,7 +78,7 @@ class Sweep {
                                       Cell (&cells)[Run::kLength], Fetch fetch) {
     const auto combine = [](Cell a, Cell b) { return fold<kInOrder>(a, b); };
     if constexpr (Run::kLength == 1) {
-      cells[0] = fold_range(source_range<Config>(axis, o), fetch, combine);
+      cells[0] = fold_range<Run::kLongSum>(source_range<Config>(axis, o), fetch, combine);
     } else {
       Run::fold_windows(axis, o, cells, fetch, combine);
     }

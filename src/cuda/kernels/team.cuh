@@ -4,6 +4,7 @@
 #pragma once
 
 #include "cuda/kernels/pooling.cuh"
+#include "cuda/kernels/sums.cuh"
 
 namespace transom::cuda {
 
@@ -26,7 +27,7 @@ class Team {
   static constexpr int kGroup = kMembers * kAbreast;
 
   // A winner's place is its tap's number, counted from the window's first real tap.
-  using Cell = Either<kMax, Winner<Wide<T>>, Real<T>>;
+  using Cell = Either<kMax, Winner<Wide<T>>, SumOf<Config>>;
   struct Cells {
     Cell at[kLanes];
   };
@@ -120,10 +121,19 @@ class Team {
                                y < taps[kHeight].last; y += kDown * kLoadsDown) {
         _Pragma("unroll 1") for (int x = taps[kWidth].first + member % kAcross * kColumns;
                                  x < taps[kWidth].last; x += kAcross * kColumns * kLoadsAcross) {
-          take(cells, source, axes,
-               source.at(position(kDepth, z), position(kHeight, y), position(kWidth, x)),
-               taps[kHeight].last - y, taps[kWidth].last - x,
-               (z * axes[kHeight].taps + y) * axes[kWidth].taps + x);
+          const auto take_into = [&](auto& folded) {
+            take(folded, source, axes,
+                 source.at(position(kDepth, z), position(kHeight, y), position(kWidth, x)),
+                 taps[kHeight].last - y, taps[kWidth].last - x,
+                 (z * axes[kHeight].taps + y) * axes[kWidth].taps + x);
+          };
+          if constexpr (Config::kLongSums) {
+            Real<T> batch[kLanes] = {};
+            take_into(batch);
+            TRANSOM_UNROLL for (int lane = 0; lane < kLanes; ++lane) cells.at[lane] += batch[lane];
+          } else {
+            take_into(cells.at);
+          }
           if constexpr (Config::kWholeRows) break;
         }
       }
@@ -131,7 +141,8 @@ class Team {
   }
 
   /// Folds one batch of loads, from tap number `place`, with `rows` x `columns` taps left.
-  TRANSOM_INLINE static void take(Cells& cells, const Plane<Config, const T>& source,
+  template <class Folded>
+  TRANSOM_INLINE static void take(Folded (&cells)[kLanes], const Plane<Config, const T>& source,
                                   const BasicAxis<int> (&axes)[3], const T* corner, int rows,
                                   int columns, int place) {
     constexpr int kStep = kAcross * kColumns;
@@ -149,7 +160,7 @@ class Team {
       const int j = load / kLoadsAcross;
       const int i = load % kLoadsAcross;
       TRANSOM_UNROLL for (int at = 0; at < kColumns * kLanes; ++at) {
-        Cell& cell = cells.at[at % kLanes];
+        Folded& cell = cells[at % kLanes];
         if constexpr (kMax) {
           const int tap = place + j * kDown * axes[kWidth].taps + i * kStep + at / kLanes;
           cell = max_in_order(cell, Cell{widen(packs[j][i][at]), tap});
@@ -186,6 +197,9 @@ class Team {
     const auto result = result_plane<Config>(pointers, shape, item.plane, channel);
     if constexpr (kMax) {
       put(result, Pack<T, kLanes>::of([&](int lane) { return cells.at[lane].value; }));
+    } else if constexpr (Config::kLongSums && !kIsFloat<T>) {
+      put(result,
+          Pack<T, kLanes>::of([&](int lane) { return mean_of_bytes(cells.at[lane], box.taps()); }));
     } else {
       const Mean<T> mean = mean_of<Config>(shape, item.at, box);
       put(result, Pack<T, kLanes>::of([&](int lane) { return mean.of(cells.at[lane]); }));

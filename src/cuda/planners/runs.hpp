@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "cuda/planners/arrangement.hpp"
+#include "cuda/planners/sums.hpp"
 
 namespace transom::cuda {
 
@@ -22,9 +22,15 @@ inline bool fits_in_bytes(Size stride, DType dtype) {
   return std::abs(stride) <= INT32_MAX / size_of(dtype);
 }
 
-inline std::string run_type(const Axis& axis, Size length) {
-  return length == 1 ? "Run<1, 0, 0>"
-                     : concat("Run<", length, ", ", axis.taps, ", ", axis.stride, ">");
+/// The most additions that a term passes through along one axis. Two axes leave room for a depth.
+inline constexpr Size kMostRunAdditions = kMostAdditions / 2 - 8;
+
+inline std::string run_type(const Problem& problem, int a, Size length) {
+  const Axis& axis = problem.axes[a];
+  const bool long_sum = problem.family == Family::Average && axis.taps > kMostRunAdditions;
+  const std::string windows =
+      length == 1 ? "1, 0, 0" : concat(length, ", ", axis.taps, ", ", axis.stride);
+  return concat("Run<", windows, ", ", long_sum ? "true" : "false", ">");
 }
 
 }  // namespace transom::cuda

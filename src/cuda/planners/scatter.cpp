@@ -1,4 +1,5 @@
 // Plans kernels/scatter.cuh.
+#include "cuda/planners/sums.hpp"
 #include "cuda/planners/tiling.hpp"
 
 namespace transom::cuda {
@@ -16,10 +17,21 @@ Size winner_pitch(const Problem& problem, const TileShape& tile) {
 
 Size result_pitch(const TileShape& tile) { return (tile.columns | 1) * tile.chunk; }
 
+/// Shares take most of the shared memory, so they are long only if their own sums are.
+bool has_long_shares(const Problem& problem) {
+  const auto [slices, rows, columns] = most_readers(problem);
+  return is_long_down_and_across({slices, rows, 0});
+}
+
+bool has_long_sums(const Problem& problem) {
+  return is_long_down_and_across(most_readers(problem));
+}
+
 Size shared_bytes(const Problem& problem, const TileShape& tile) {
-  return round_up(
-      tile.lines() * (2 * winner_pitch(problem, tile) + result_pitch(tile)) * sum_bytes(problem),
-      16);
+  const Size share = sum_bytes(problem) * (has_long_shares(problem) ? 4 : 2);
+  const Size sum = sum_bytes(problem) * (has_long_sums(problem) ? 2 : 1);
+  return round_up(tile.lines() * (winner_pitch(problem, tile) * share + result_pitch(tile) * sum),
+                  16);
 }
 
 TileShape tile_for(const Arrangement& problem, const Effort& effort) {
@@ -68,7 +80,9 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& /*hardware
                                    static_cast<int>(winner_pitch(problem, tile)),
                                    static_cast<int>(result_pitch(tile))};
   Stub stub = problem.stub("scatter.cuh", "Scatter", "ScatterArguments", effort->threads);
-  stub.resident_blocks(0);
+  stub.resident_blocks(0)
+      .flag("kLongShares", has_long_shares(problem))
+      .flag("kLongSums", has_long_sums(problem));
   return Schedule{
       {Launch(stub, arguments, block_count(problem, tile), shared_bytes(problem, tile))},
       concat(tile.label(), ", ", effort->threads, " threads")};

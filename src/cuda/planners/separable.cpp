@@ -1,4 +1,5 @@
 // Plans kernels/separable.cuh.
+#include "cuda/planners/sums.hpp"
 #include "cuda/planners/tiling.hpp"
 
 namespace transom::cuda {
@@ -76,6 +77,7 @@ Verdict judge(const Problem& problem, const Hardware& /*hardware*/) {
     return Verdict::declined("it runs floating filters and averages");
   }
   if (!fits_32_bits(problem)) return Verdict::declined(kTooLarge);
+  if (averages_many_bytes(problem)) return Verdict::declined(kTooManyBytes);
   const Arrangement arranged(problem);
   const Lines lines(arranged);
   if (lines.bytes(lines.smallest()) > kSharedBytes - 64) {
@@ -117,7 +119,8 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
       .constant("kPlaces", lines.places)
       .constant("kLanes", lines.lanes)
       .constant("kInFlight", effort->in_flight)
-      .constant("kLinesAtOnce", lines.lines_at_once());
+      .constant("kLinesAtOnce", lines.lines_at_once())
+      .flag("kLongSums", is_long_down_and_across(lines.taps));
   return Schedule{{Launch(stub, arguments, block_count(problem, tile), lines.bytes(tile))},
                   concat(tile.label(), ", ", effort->in_flight, " loads at once, ",
                          effort->loads_across, " across, ", effort->items_per_thread, " each")};

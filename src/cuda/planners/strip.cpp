@@ -1,5 +1,6 @@
 // Plans kernels/strip.cuh and kernels/strip_gradient.cuh.
 #include "cuda/planners/strip_tile.hpp"
+#include "cuda/planners/sums.hpp"
 
 namespace transom::cuda {
 namespace {
@@ -56,6 +57,14 @@ Verdict backward_preference(const Problem& problem) {
     return Verdict::capable("its stores would be scattered at this stride");
   }
   return Verdict::preferred();
+}
+
+/// A gradient's thread adds an input's readers one by one, or for an average row by row.
+bool has_long_sums(const Problem& problem) {
+  const std::array<Size, 3> readers = most_readers(problem);
+  return problem.family == Family::Max
+             ? readers[kDepth] * readers[kHeight] * readers[kWidth] > kMostAdditions
+             : is_long_down_and_across(readers);
 }
 
 /// Where the last tile along an axis starts, and how far it then reaches past the source's end.
@@ -124,6 +133,9 @@ Verdict judge(const Problem& problem, const Hardware& hardware) {
   }
   if (std::ranges::any_of(problem.axes, &Axis::may_have_empty_window)) {
     return Verdict::declined("a window could step over the whole input");
+  }
+  if (kPass == Pass::Backward && has_long_sums(problem)) {
+    return Verdict::declined("its sum over this many readers would drift");
   }
   return kPass == Pass::Forward ? forward_preference(problem, hardware)
                                 : backward_preference(problem);

@@ -89,6 +89,12 @@ int resident_threads(const Problem& problem) {
   return sum_bytes(problem) == 8 ? 512 : is_placed(problem) ? 768 : 1024;
 }
 
+Size additions(const Problem& problem) {
+  const auto& [depth, height, width] = problem.axes;
+  return depth.taps + std::min(height.taps, kMostRunAdditions) +
+         std::min(width.taps, kMostRunAdditions);
+}
+
 Verdict judge(const Problem& problem, const Hardware& /*hardware*/) {
   if (problem.pass != Pass::Forward || !is_pooling(problem) || is_dilated(problem)) {
     return Verdict::declined("it runs forward pooling without dilation");
@@ -98,6 +104,10 @@ Verdict judge(const Problem& problem, const Hardware& /*hardware*/) {
   if (is_placed(problem) &&
       (problem.axes[kDepth].in * height.in + height.taps >= kMostPlacedRows)) {
     return Verdict::declined("a plane has too many rows to number the winners");
+  }
+  if (averages_many_bytes(problem)) return Verdict::declined(kTooManyBytes);
+  if (problem.family == Family::Average && additions(problem) > kMostAdditions) {
+    return Verdict::declined("its sum over this many slices would drift");
   }
   const Arrangement regrouped = arranged(problem);
   if (!fits_in_bytes(row_stride(regrouped), problem.dtype)) return Verdict::declined(kTooLarge);
@@ -144,8 +154,8 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& /*hardware
   stub.resident_blocks(resident_threads(problem) / effort->threads)
       .constant("kChunk", tile.chunk)
       .flag("kSkewed", lines.is_skewed())
-      .alias("Down", run_type(problem.axes[kHeight], lines.down))
-      .alias("Across", run_type(problem.axes[kWidth], lines.across));
+      .alias("Down", run_type(problem, kHeight, lines.down))
+      .alias("Across", run_type(problem, kWidth, lines.across));
   return Schedule{{Launch(stub, arguments, block_count(problem, tile), lines.bytes(tile))},
                   concat(tile.label(), ", runs of ", lines.down, "x", lines.across, ", ",
                          effort->threads, " threads")};

@@ -1,12 +1,14 @@
 // Plans kernels/team.cuh.
 #include <numeric>
 
-#include "cuda/planners/arrangement.hpp"
+#include "cuda/planners/sums.hpp"
 
 namespace transom::cuda {
 namespace {
 
 constexpr Size kMostThreads = 512;
+/// The most additions that combine a team: five within a warp, and one for each further warp.
+constexpr Size kTeamAdditions = 5 + kMostThreads / 32 - 1;
 
 /// Threads that share a window, as a rectangle.
 struct Team {
@@ -116,8 +118,15 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
                                 divisor_by(ceil_div(turns[split_axis], turns_per_split)),
                                 split_axis, static_cast<int>(turns_per_split * steps[split_axis])};
   const Size parts = arguments.splits.value;
+  const Team combining{std::min<Size>(32, kMostThreads / abreast), 1};
+  const Size additions = turns[kDepth] * turns[kHeight] * turns[kWidth] / turns[split_axis] *
+                             turns_per_split * columns +
+                         kTeamAdditions +
+                         (parts > 1 ? ceil_div(parts, combining.members()) + kTeamAdditions : 0);
+  const bool long_sums = problem.family == Family::Average &&
+                         (additions > kMostAdditions || averages_many_bytes(problem));
   const Size cell_bytes =
-      Size{sum_bytes(problem)} * lanes * (problem.family == Family::Max ? 2 : 1);
+      Size{sum_bytes(problem)} * lanes * (problem.family == Family::Max || long_sums ? 2 : 1);
   const auto launch = [&](const Team& shape, bool writes_parts, bool reads_parts) {
     const Size group = shape.members() * abreast;
     const Size threads = std::max<Size>(group, 128);
@@ -131,6 +140,7 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
         .constant("kLoadsDown", loads_down)
         .constant("kRowDilation", loads_down > 1 ? height.dilation : 1)
         .constant("kColumnDilation", loads_across > 1 ? width.dilation : 1)
+        .flag("kLongSums", long_sums)
         .flag("kWholeRows", whole_rows)
         .flag("kTallWindows", problem.axes[0].taps * problem.axes[1].taps > 1)
         .flag("kWritesParts", writes_parts)
@@ -144,8 +154,7 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
   Schedule schedule{{launch(*team, parts > 1, false)},
                     concat(team->down, "x", team->across, " threads per window")};
   if (parts > 1) {
-    schedule.launches.push_back(
-        launch({std::min<Size>(32, kMostThreads / abreast), 1}, false, true));
+    schedule.launches.push_back(launch(combining, false, true));
     schedule.workspace_bytes = items.count * parts * cell_bytes;
   }
   return schedule;

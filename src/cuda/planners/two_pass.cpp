@@ -98,7 +98,7 @@ Launch launch_along(int a, const Problem& pass, DType source, DType result, Size
   stub.resident_blocks(2)
       .alias("Source", source)
       .alias("Result", result)
-      .alias("Windows", run_type(axis, run))
+      .alias("Windows", run_type(problem, a, run))
       .flag("kMax", problem.family == Family::Max)
       .flag("kPaired", paired)
       .flag("kOneDivisor", problem.divisor_override != 0);

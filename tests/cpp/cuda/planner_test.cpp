@@ -105,6 +105,22 @@ TEST(Planners, NewImageSizesNeedFewKernels) {
   }
 }
 
+TEST(Planners, DeclineSumsThatTheirKernelCannotKeepAccurate) {
+  const auto fit = [](const cuda::Planner& planner, const Operator& op, DType dtype,
+                      bool backward) {
+    const Sample sample{"", op, contiguous(dtype, {1, 1, 400, 40, 40}), backward};
+    return planner.judge(sample.call(kGpu).problem, kH100).fit;
+  };
+  const MaxPool many_readers{
+      .rank = 3, .kernel_size = {20, 20, 1}, .stride = {1}, .indices = Indices::Flat};
+  const AvgPool many_slices{.rank = 3, .kernel_size = {300, 2, 2}, .stride = {1}};
+  const Interpolate many_bytes{.size = {2}, .mode = Mode::Area};
+  EXPECT_EQ(fit(cuda::kStripGradient, many_readers, DType::Float32, true), Fit::Declined);
+  EXPECT_EQ(fit(cuda::kSweep, many_slices, DType::Float32, false), Fit::Declined);
+  EXPECT_EQ(fit(cuda::kSweep, many_bytes, DType::UInt8, false), Fit::Declined);
+  EXPECT_EQ(fit(cuda::kSeparable, many_bytes, DType::UInt8, false), Fit::Declined);
+}
+
 TEST(Planners, SliceABatchWithMoreResultsThan32BitsCanNumber) {
   const Interpolate doubling{.scale_factor = {2.0}};
   const cuda::Schedule schedule =

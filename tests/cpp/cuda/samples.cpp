@@ -183,6 +183,31 @@ const std::vector<Sample>& samples() {
   return all;
 }
 
+const std::vector<Sample>& long_sums() {
+  const auto sum = [](const Dims& kernel, const Dims& stride) {
+    return AvgPool{
+        .rank = kernel.size(), .kernel_size = kernel, .stride = stride, .divisor_override = 1};
+  };
+  const MaxPool tall{.kernel_size = {3000, 1}, .stride = {1}, .indices = Indices::Flat};
+  const MaxPool wide{.rank = 1, .kernel_size = {1200}, .stride = {1}, .indices = Indices::Offsets};
+  constexpr DType kDouble = DType::Float64;
+  static const std::vector<Sample> all{
+      {"team", sum({1, 1 << 20}, {1}), channels_last(kFloat, {1, 2, 1, 1 << 20})},
+      {"team", sum({900, 900}, {1}), contiguous(kDouble, {1, 1, 900, 900})},
+      {"general", sum({40, 50}, {1}), contiguous(kDouble, {1, 1, 40, 51})},
+      {"general", resize(Mode::Nearest, {8, 100'000}), contiguous(kFloat, {1, 1, 1, 1}), kBackward},
+      {"sweep", sum({3000, 1}, {1}), contiguous(kFloat, {1, 1, 3020, 2})},
+      {"sweep", sum({1, 3000}, {1, 3000}), contiguous(kDouble, {1, 1, 1, 6000})},
+      {"two_pass", sum({4, 3000}, {1}), channels_last(kFloat, {1, 4, 6, 3020})},
+      {"separable", sum({60, 60, 1}, {1}), contiguous(kFloat, {1, 1, 60, 61, 3})},
+      {"separable", resize(Mode::Nearest, {2000, 600}), contiguous(kDouble, {1, 1, 2, 1}),
+       kBackward},
+      {"scatter", tall, contiguous(kFloat, {1, 1, 5999, 1}), kBackward},
+      {"scatter", wide, contiguous(kDouble, {1, 1, 2399}), kBackward},
+  };
+  return all;
+}
+
 Sample random_sample(unsigned seed) {
   Dice dice(seed);
   const auto rank = static_cast<int>(dice.among({1, 2, 2, 2, 3}));

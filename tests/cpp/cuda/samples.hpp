@@ -27,6 +27,9 @@ std::ostream& operator<<(std::ostream& out, const Sample& sample);
 
 const std::vector<Sample>& samples();
 
+/// Sums that are too long for plain additions, for every kernel that takes them. All weights are 1.
+const std::vector<Sample>& long_sums();
+
 /// A small problem of any kind, for no kernel in particular.
 Sample random_sample(unsigned seed);
 
