@@ -28,6 +28,22 @@ auto all_kernels(std::index_sequence<kAt...> /*places*/) {
   return std::array{kernel_at<kAt>()...};
 }
 
+/// The message without the library's name, from the space that follows it.
+std::string reason_of(const DeviceError& error) {
+  const std::string message = error.what();
+  return message.substr(message.find(':') + 1);
+}
+
+/// Why no kernel can be compiled for the GPU; empty if they can.
+std::string why_unusable(const Gpu& gpu) {
+  try {
+    compiler().check_supports(gpu.hardware().architecture);
+    return {};
+  } catch (const DeviceError& error) {
+    return reason_of(error);
+  }
+}
+
 class CudaBackend final : public core::Backend {
  public:
   [[nodiscard]] std::span<const core::Kernel> kernels() const override {
@@ -68,21 +84,26 @@ class CudaBackend final : public core::Backend {
     return Gpu::at(device.index).seconds_of(enqueue, context.stream) / kRuns;
   }
 
-  /// "CUDA" is "available", or "unavailable: " and the reason.
+  /// "CUDA" is "available" if some GPU is usable, or else "unavailable: " and the reason.
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> facts() const override {
     std::vector<std::pair<std::string, std::string>> found{{"CUDA", "available"}};
     try {
+      bool any_usable = false;
+      std::string fault;
       for (int index = 0; index == 0 || index < gpu_count(); ++index) {
         const Gpu& gpu = Gpu::at(index);
+        fault = why_unusable(gpu);
+        any_usable |= fault.empty();
         found.emplace_back(index == 0 ? "GPU" : core::concat("GPU ", index),
-                           core::concat(gpu.name(), " (sm_", gpu.hardware().architecture, ")"));
+                           core::concat(gpu.name(), " (sm_", gpu.hardware().architecture, ")",
+                                        fault.empty() ? "" : ", unusable:", fault));
       }
+      if (!any_usable) found.front().second = "unavailable:" + fault;
       found.emplace_back("driver", core::concat("CUDA ", driver_version() / 1000, ".",
                                                 driver_version() % 1000 / 10));
       found.emplace_back("NVRTC", compiler().version());
     } catch (const DeviceError& error) {
-      const std::string_view reason = error.what();
-      found.front().second = core::concat("unavailable:", reason.substr(reason.find(':') + 1));
+      found.front().second = "unavailable:" + reason_of(error);
     }
     return found;
   }

@@ -118,16 +118,22 @@ Compiler::Compiler(int newest_major)
   fingerprint_ = core::digest(inputs);
 }
 
+const std::vector<int>& Compiler::architectures() const { return api_->architectures; }
+
+void Compiler::check_supports(int architecture) const {
+  if (architectures().empty() || architecture < architectures().front()) {
+    throw DeviceError(core::concat("transom: NVRTC ", version_, " cannot compile for sm_",
+                                   architecture, "; an older NVRTC may"));
+  }
+}
+
 std::string Compiler::key(const std::string& source, int architecture) const {
   return core::concat("kernel ", fingerprint_, " sm_", architecture, "\n", source);
 }
 
 std::string Compiler::compile(const std::string& source, int architecture, std::string* log) const {
-  const auto later = std::ranges::upper_bound(api_->architectures, architecture);
-  if (later == api_->architectures.begin()) {
-    throw DeviceError(core::concat("transom: NVRTC ", version_, " cannot compile for sm_",
-                                   architecture, "; an older NVRTC may"));
-  }
+  check_supports(architecture);
+  const auto later = std::ranges::upper_bound(architectures(), architecture);
   const bool native = *(later - 1) == architecture;
   const std::string target = core::concat(native ? "-arch=sm_" : "-arch=compute_", *(later - 1));
   std::vector<const char*> options(kOptions.begin(), kOptions.end());

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace transom::cuda {
 
@@ -14,6 +15,11 @@ class Compiler {
 
   /// As "13.0".
   [[nodiscard]] const std::string& version() const { return version_; }
+
+  /// Those that it makes machine code for, ascending, as 90 for compute capability 9.0.
+  [[nodiscard]] const std::vector<int>& architectures() const;
+  /// Throws DeviceError for a GPU that is older than all of them.
+  void check_supports(int architecture) const;
 
   /// Everything that the result of compile() depends on.
   [[nodiscard]] std::string key(const std::string& source, int architecture) const;

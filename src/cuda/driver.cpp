@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <tuple>
 #include <vector>
 
 #include "cuda/shared_library.hpp"
@@ -24,6 +25,10 @@ constexpr int kComputeCapabilityMinor = 76;
 constexpr int kRelaxedCapture = 2;
 constexpr int kProgrammaticStreamSerialization = 6;
 constexpr unsigned kNonBlockingStream = 1;
+constexpr unsigned kNoDestructorSync = 1;
+constexpr unsigned kMoveReference = 1;
+/// The handles up to this one name a context's default streams: null, legacy and per-thread.
+constexpr std::uintptr_t kLastDefaultStream = 2;
 
 struct LaunchAttribute {
   int id;
@@ -86,14 +91,26 @@ struct Driver {
   Call<Status(int*, int, int)> attribute{library, "cuDeviceGetAttribute"};
   Call<Status(Handle*, int)> retain_context{library, "cuDevicePrimaryCtxRetain"};
   Call<Status(Handle*)> current_context{library, "cuCtxGetCurrent"};
+  Call<Status(int*)> current_device{library, "cuCtxGetDevice"};
+  Call<Status(Handle, Handle*)> stream_context{library, "cuStreamGetCtx"};
   Call<Status(Handle)> push_context{library, "cuCtxPushCurrent_v2"};
   Call<Status(Handle*)> pop_context{library, "cuCtxPopCurrent_v2"};
-  Call<Status(Handle*, const void*)> load_module{library, "cuModuleLoadData"};
-  Call<Status(Handle*, Handle, const char*)> function{library, "cuModuleGetFunction"};
+  Call<Status(Handle*, const void*, int*, void**, unsigned, int*, void**, unsigned)> load_code{
+      library, "cuLibraryLoadData"};
+  Call<Status(Handle)> unload_code{library, "cuLibraryUnload"};
+  Call<Status(Handle*, Handle, const char*)> kernel{library, "cuLibraryGetKernel"};
+  Call<Status(Handle*, Handle)> function{library, "cuKernelGetFunction"};
   Call<Status(const LaunchConfig*, Handle, void**, void**)> launch{library, "cuLaunchKernelEx"};
   Call<Status(void*, const void*, std::size_t, Handle)> upload{library, "cuMemcpyHtoDAsync_v2"};
   Call<Status(Handle, int*)> is_capturing{library, "cuStreamIsCapturing"};
   Call<Status(int*)> exchange_capture_mode{library, "cuThreadExchangeStreamCaptureMode"};
+  Call<Status(Handle)> synchronize{library, "cuStreamSynchronize"};
+  Call<Status(Handle, int*, std::uint64_t*, Handle*, const Handle**, std::size_t*)> capture_info{
+      library, "cuStreamGetCaptureInfo_v2"};
+  Call<Status(Handle*, void*, void (*)(void*), unsigned, unsigned)> create_object{
+      library, "cuUserObjectCreate"};
+  Call<Status(Handle, Handle, unsigned, unsigned)> give_to_graph{library,
+                                                                 "cuGraphRetainUserObject"};
 };
 
 /// What only tuning needs.
@@ -101,7 +118,6 @@ struct Timing {
   SharedLibrary library = open_driver();
   Call<Status(Handle*, unsigned)> create_stream{library, "cuStreamCreate"};
   Call<Status(Handle)> destroy_stream{library, "cuStreamDestroy_v2"};
-  Call<Status(Handle)> synchronize{library, "cuStreamSynchronize"};
   Call<Status(Handle, int)> begin_capture{library, "cuStreamBeginCapture_v2"};
   Call<Status(Handle, Handle*)> end_capture{library, "cuStreamEndCapture"};
   Call<Status(Handle)> destroy_graph{library, "cuGraphDestroy"};
@@ -144,6 +160,36 @@ Handle primary_context(int device) {
   return context;
 }
 
+/// Null if the current context will do.
+Handle context_for(Handle stream, int device) {
+  // A stream that cannot name its context, as a green one on some drivers, is still launched in it.
+  if (Handle own = nullptr; reinterpret_cast<std::uintptr_t>(stream) > kLastDefaultStream &&
+                            driver().stream_context.unchecked(stream, &own) == 0) {
+    Handle current = nullptr;
+    driver().current_context(&current);
+    return own == current ? nullptr : own;
+  }
+  int current = 0;
+  const bool is_on_device = driver().current_device.unchecked(&current) == 0 && current == device;
+  return is_on_device ? nullptr : primary_context(device);
+}
+
+/// A copy that lasts as long as the graph that `stream` is capturing, and all that is made from it.
+const char* copy_for_graph(const char* source, std::size_t bytes, Handle stream) {
+  int status = 0;
+  Handle graph = nullptr;
+  driver().capture_info(stream, &status, nullptr, &graph, nullptr, nullptr);
+  if (graph == nullptr) throw DeviceError("transom: the stream's capture has already failed");
+  auto copy = std::make_unique<std::string>(source, bytes);
+  Handle object = nullptr;
+  driver().create_object(
+      &object, copy.get(), [](void* text) { delete static_cast<std::string*>(text); }, 1,
+      kNoDestructorSync);
+  const std::string* const kept = copy.release();
+  driver().give_to_graph(graph, object, 1, kMoveReference);
+  return kept->data();
+}
+
 }  // namespace
 
 int driver_version() {
@@ -160,22 +206,17 @@ int gpu_count() {
 
 class Gpu::Scope {
  public:
-  explicit Scope(const Gpu& gpu) {
-    Handle wanted = primary_context(gpu.device_);
-    Handle current = nullptr;
-    driver().current_context(&current);
-    pushed_ = current != wanted;
-    if (pushed_) driver().push_context(wanted);
+  Scope(const Gpu& gpu, Stream stream) : pushed_(context_for(stream, gpu.device_)) {
+    if (pushed_ != nullptr) driver().push_context(pushed_);
   }
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
   ~Scope() {  // NOLINT(bugprone-exception-escape): the constructor has loaded the driver.
-    Handle popped = nullptr;
-    if (pushed_) driver().pop_context.unchecked(&popped);
+    if (pushed_ != nullptr) driver().pop_context.unchecked(&pushed_);
   }
 
  private:
-  bool pushed_;
+  Handle pushed_;
 };
 
 Gpu::Gpu(int index) {
@@ -208,17 +249,21 @@ const Gpu& Gpu::at(int index) {
 }
 
 Gpu::Function Gpu::load(const std::string& image, const std::string& entry) const {
-  const Scope scope(*this);
+  const Scope scope(*this, nullptr);
   // Loading must not break a capture that is under way, on this thread or another.
   int mode = kRelaxedCapture;
   driver().exchange_capture_mode(&mode);
   const std::unique_ptr<int, Status (*)(int*)> restore(&mode,
                                                        driver().exchange_capture_mode.unchecked);
-  Handle module = nullptr;
-  Function function = nullptr;
-  driver().load_module(&module, image.c_str());
-  driver().function(&function, module, entry.c_str());
-  return function;
+  Owned code = owned(driver().unload_code, driver().load_code, image.c_str(), nullptr, nullptr, 0U,
+                     nullptr, nullptr, 0U);
+  Function kernel = nullptr;
+  driver().kernel(&kernel, code.get(), entry.c_str());
+  // The driver would otherwise refuse a bad image only at its first launch.
+  Handle in_this_context = nullptr;
+  driver().function(&in_this_context, kernel);
+  std::ignore = code.release();
+  return kernel;
 }
 
 void Gpu::launch(Function function, const Grid& grid, void** parameters, Stream stream) const {
@@ -227,7 +272,7 @@ void Gpu::launch(Function function, const Grid& grid, void** parameters, Stream 
   const LaunchConfig config{{grid.blocks, 1, 1}, {grid.threads, 1, 1},
                             grid.shared_bytes,   stream,
                             &kOverlap,           overlaps_launches_ ? 1U : 0U};
-  const Scope scope(*this);
+  const Scope scope(*this, stream);
   driver().launch(&config, function, parameters, nullptr);
 }
 
@@ -235,17 +280,22 @@ void Gpu::upload(void* destination, const void* source, std::size_t bytes, Strea
   // The driver takes copies of up to 64 KB at once; larger ones from pageable memory may wait.
   constexpr std::size_t kPiece = std::size_t{64} << 10U;
   const auto* from = static_cast<const char*>(source);
+  const Scope scope(*this, stream);
   // A graph reads the host's bytes at each replay, so those must last.
-  if (is_capturing(stream)) from = (new std::string(from, bytes))->data();
-  const Scope scope(*this);
+  if (is_capturing(stream)) from = copy_for_graph(from, bytes, stream);
   for (std::size_t done = 0; done < bytes; done += kPiece) {
     driver().upload(static_cast<char*>(destination) + done, from + done,
                     std::min(kPiece, bytes - done), stream);
   }
 }
 
+void Gpu::synchronize(Stream stream) const {
+  const Scope scope(*this, stream);
+  driver().synchronize(stream);
+}
+
 bool Gpu::is_capturing(Stream stream) const {
-  const Scope scope(*this);
+  const Scope scope(*this, stream);
   int status = 0;
   return driver().is_capturing.unchecked(stream, &status) != 0 || status != 0;
 }
@@ -253,8 +303,8 @@ bool Gpu::is_capturing(Stream stream) const {
 double Gpu::seconds_of(const std::function<void(Stream)>& enqueue, Stream after) const {
   constexpr int kReplays = 4;
   static const Timing api;
-  const Scope scope(*this);
-  api.synchronize(after);
+  const Scope scope(*this, after);
+  driver().synchronize(after);
   const Owned stream = owned(api.destroy_stream, api.create_stream, kNonBlockingStream);
 
   // As a graph, so that the host's cost per launch does not hide the kernels'.
@@ -271,7 +321,7 @@ double Gpu::seconds_of(const std::function<void(Stream)>& enqueue, Stream after)
     api.record(start.get(), stream.get());
     api.replay(executable.get(), stream.get());
     api.record(stop.get(), stream.get());
-    api.synchronize(stream.get());
+    driver().synchronize(stream.get());
     float milliseconds = 0;
     api.elapsed(&milliseconds, start.get(), stop.get());
     best = std::min(best, milliseconds);

@@ -19,7 +19,9 @@ struct Grid {
   unsigned shared_bytes = 0;
 };
 
-/// Works in the GPU's primary context from any thread, and leaves the thread's own as it was.
+/// Works in the context of the stream that it is given. That of a default stream is the thread's
+/// current context if it is on this GPU, and otherwise the GPU's primary one. The thread's current
+/// context is left as it was.
 class Gpu {
  public:
   using Function = void*;
@@ -30,11 +32,12 @@ class Gpu {
   [[nodiscard]] const Hardware& hardware() const { return hardware_; }
   [[nodiscard]] const std::string& name() const { return name_; }
 
-  /// The code is never unloaded, since a captured graph may still launch it.
+  /// The function serves every context. It is never unloaded, since a captured graph may launch it.
   [[nodiscard]] Function load(const std::string& image, const std::string& entry) const;
   void launch(Function function, const Grid& grid, void** parameters, Stream stream) const;
   /// Returns without waiting for the stream; `source` may then be freed.
   void upload(void* destination, const void* source, std::size_t bytes, Stream stream) const;
+  void synchronize(Stream stream) const;
   [[nodiscard]] bool is_capturing(Stream stream) const;
   /// The device time of the work that `enqueue` adds to the stream that it is given, which follows
   /// everything already in `after`. Waits for it.

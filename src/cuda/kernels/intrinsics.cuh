@@ -3,11 +3,18 @@
 
 #include "core/window.hpp"
 
+// Lets a kernel refer to a parameter without copying it.
+#if __CUDA_ARCH__ >= 700
+#define TRANSOM_PARAMETER const __grid_constant__
+#else
+#define TRANSOM_PARAMETER const
+#endif
+
 // Defines a stub's entry point.
-#define TRANSOM_KERNEL(entry, Kernel, Arguments)                                                 \
-  extern "C" __global__ void __launch_bounds__(Config::kThreads, Config::kResidentBlocks) entry( \
-      const __grid_constant__ Pointers pointers, const __grid_constant__ Arguments arguments) {  \
-    Kernel<Config>::run(pointers, arguments);                                                    \
+#define TRANSOM_KERNEL(entry, Kernel, Arguments)                                          \
+  extern "C" __global__ void __launch_bounds__(Config::kThreads, Config::kResidentBlocks) \
+      entry(TRANSOM_PARAMETER Pointers pointers, TRANSOM_PARAMETER Arguments arguments) { \
+    Kernel<Config>::run(pointers, arguments);                                             \
   }
 
 namespace transom::cuda {
@@ -94,10 +101,15 @@ TRANSOM_INLINE unsigned blend(unsigned mask, unsigned chosen, unsigned other) {
 /// Adds each share to its sum if that half of `pair` equals `number`, which is below 0x7c00.
 TRANSOM_INLINE void add_where_equal(unsigned pair, int number, float& low_sum, float low_share,
                                     float& high_sum, float high_share) {
+#if __CUDA_ARCH__ >= 530
   asm("{ .reg .pred low, high; setp.eq.f16x2 low|high, %2, %3;"
       "  @low add.rn.f32 %0, %0, %4; @high add.rn.f32 %1, %1, %5; }"
       : "+f"(low_sum), "+f"(high_sum)
       : "r"(pair), "r"(number * 0x10001), "f"(low_share), "f"(high_share));
+#else
+  if ((pair & 0xffffU) == number) low_sum += low_share;
+  if (pair >> 16 == number) high_sum += high_share;
+#endif
 }
 
 TRANSOM_INLINE float rough_reciprocal(float x) {
@@ -264,9 +276,15 @@ TRANSOM_INLINE void wait_for_copies() {
 
 /// 16 aligned bytes that are read once, and so should not displace anything from the L1.
 TRANSOM_INLINE void load_once(const void* address, unsigned (&words)[4]) {
-  asm volatile("ld.global.L1::no_allocate.L2::128B.v4.b32 {%0, %1, %2, %3}, [%4];"
+#if __CUDA_ARCH__ >= 750
+#define TRANSOM_LOAD "ld.global.L1::no_allocate.L2::128B"
+#else
+#define TRANSOM_LOAD "ld.global.cg"
+#endif
+  asm volatile(TRANSOM_LOAD ".v4.b32 {%0, %1, %2, %3}, [%4];"
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
                : "l"(address));
+#undef TRANSOM_LOAD
 }
 
 }  // namespace transom::cuda

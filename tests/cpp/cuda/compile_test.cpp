@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <regex>
+#include <tuple>
 
 #include "cuda/compiler.hpp"
 #include "cuda/planner.hpp"
@@ -22,9 +23,7 @@ TEST(Compiler, SaysWhatToInstall) {
   }
 }
 
-class Compile : public testing::TestWithParam<Sample> {};
-
-TEST_P(Compile, ForAmpereAndHopperWithoutSpills) {
+const std::optional<cuda::Compiler>& installed_compiler() {
   static const auto compiler = []() -> std::optional<cuda::Compiler> {
     try {
       return cuda::Compiler(13);
@@ -32,6 +31,39 @@ TEST_P(Compile, ForAmpereAndHopperWithoutSpills) {
       return std::nullopt;
     }
   }();
+  return compiler;
+}
+
+// This stands in for running on each GPU. Only NVRTC 12 knows those before compute capability 7.5.
+TEST(Compiler, CompilesTheIntrinsicsForEveryArchitectureThatItKnows) {
+  const auto& compiler = installed_compiler();
+  if (!compiler) GTEST_SKIP() << "NVRTC is not installed";
+
+  const auto small = [](DType dtype) { return channels_last(dtype, {1, 4, 8, 8}); };
+  const Interpolate shrinking{.size = {2}, .mode = Mode::Bicubic, .antialias = true};
+  const std::array samples{
+      Sample{"", {}, contiguous(DType::Float32, {1, 64}), false, 8},
+      Sample{"", {}, contiguous(DType::Float16, {1, 64}), false, 8},
+      Sample{"", MaxPool{.kernel_size = {2}, .stride = {1}}, small(DType::BFloat16)},
+      Sample{"", MaxPool{.kernel_size = {2}, .indices = Indices::Offsets}, small(DType::Float16),
+             true},
+      Sample{"", shrinking, channels_last(DType::UInt8, {1, 1, 16, 16})}};
+  for (const int architecture : compiler->architectures()) {
+    for (const Sample& sample : samples) {
+      const cuda::Hardware hardware{architecture, 132};
+      const core::Problem problem = sample.call({DeviceType::Cuda}).problem;
+      const auto schedule = schedule_of(choice_for(problem, hardware), problem, hardware, 0);
+      const std::string source = schedule.value().launches.front().stub.source(true, true);
+      EXPECT_NO_THROW(std::ignore = compiler->compile(source, architecture))
+          << "sm_" << architecture;
+    }
+  }
+}
+
+class Compile : public testing::TestWithParam<Sample> {};
+
+TEST_P(Compile, ForAmpereAndHopperWithoutSpills) {
+  const auto& compiler = installed_compiler();
   if (!compiler) GTEST_SKIP() << "NVRTC is not installed";
 
   EXPECT_NE(compiler->key("stub", 80), compiler->key("stub", 90));
@@ -56,6 +88,7 @@ TEST_P(Compile, ForAmpereAndHopperWithoutSpills) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Samples, Compile, testing::ValuesIn(samples()));
+INSTANTIATE_TEST_SUITE_P(LongSums, Compile, testing::ValuesIn(long_sums()));
 
 }  // namespace
 }  // namespace transom::test

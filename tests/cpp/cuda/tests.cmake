@@ -22,7 +22,8 @@ target_compile_definitions(emulated_nvrtc PRIVATE
 set_target_properties(emulated_driver emulated_nvrtc PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/emulator" CXX_VISIBILITY_PRESET default)
 
-add_executable(cuda_kernel_tests "${here}/kernel_test.cpp")
+add_executable(cuda_kernel_tests
+  "${here}/driver_test.cpp" "${here}/kernel_test.cpp" "${here}/long_sums_test.cpp")
 target_link_libraries(cuda_kernel_tests PRIVATE
   cuda_samples -Wl,--no-as-needed emulated_driver emulated_nvrtc)
 foreach(shard 0 1)

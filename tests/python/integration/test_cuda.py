@@ -1,5 +1,7 @@
 """Streams, graphs and devices."""
 
+import ctypes
+
 import pytest
 import torch
 from torch.nn import functional as F
@@ -7,6 +9,7 @@ from torch.nn import functional as F
 import transom
 from transom import functional as T
 
+from . import failing_nvrtc
 from .common import ONE_PER_FAMILY, assert_equal, each, with_gradient
 
 pytestmark = pytest.mark.cuda
@@ -50,6 +53,36 @@ def test_a_graph_replays_after_the_cache_is_cleared(function):
     x.normal_()
     graph.replay()
     assert_equal(result, function(x))
+
+
+def allocated_host_bytes():
+    class Usage(ctypes.Structure):
+        _fields_ = (
+            ("before", ctypes.c_size_t * 4),
+            ("mapped", ctypes.c_size_t),
+            ("between", ctypes.c_size_t * 2),
+            ("used", ctypes.c_size_t),
+            ("after", ctypes.c_size_t * 2),
+        )
+
+    mallinfo = getattr(ctypes.CDLL(None), "mallinfo2", None) or pytest.skip("needs glibc 2.33")
+    mallinfo.restype = Usage
+    usage = mallinfo()
+    return usage.mapped + usage.used
+
+
+def test_a_captured_list_of_images_is_freed_with_its_graph():
+    images = torch.zeros(4000, 1, 2, 2, dtype=torch.uint8, device="cuda")  # A list of 700 KB.
+
+    def capture():
+        with torch.cuda.graph(torch.cuda.CUDAGraph()):
+            transom.preprocess(images, 2)
+
+    capture()
+    before = allocated_host_bytes()
+    for _ in range(30):
+        capture()
+    assert allocated_host_bytes() - before < 7e6
 
 
 FIRST_CALL_IN_CAPTURE = """
@@ -107,3 +140,30 @@ def test_mixed_devices_are_refused():
 def test_a_pinned_tensor_is_a_cpu_tensor():
     x = torch.randn(2, 8, 8).pin_memory()
     assert_equal(T.max_pool2d(x, 2), F.max_pool2d(x, 2))
+
+
+WITH_A_FAILING_NVRTC = """
+import ctypes, sys
+nvrtc = ctypes.CDLL(sys.argv[1])
+import pytest, torch, transom
+from transom._errors import DeviceError
+
+x, out = torch.ones(1, 4, device="cuda"), torch.zeros(1, 2, device="cuda")
+for _ in range(3):
+    with pytest.raises(DeviceError, match="compile"):
+        transom.functional.max_pool1d(x, 2, out=out)
+    transom.cache_clear()
+assert out.tolist() == [[0, 0]]
+print(ctypes.c_int.in_dll(nvrtc, "attempts").value, dict(transom._native.facts())["CUDA"])
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("oldest", "outcome"), [(50, "1 available"), (999, "0 unavailable: NVRTC 12.0 cannot compile")]
+)
+def test_a_compilation_fails_once_and_an_old_gpu_is_unavailable(oldest, outcome, python, tmp_path):
+    """A stand-in for NVRTC makes this GPU look too old, or its kernels wrong."""
+    assert python("-c", WITH_A_FAILING_NVRTC, failing_nvrtc.build(tmp_path, oldest)).startswith(
+        outcome
+    )

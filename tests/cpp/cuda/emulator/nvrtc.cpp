@@ -2,11 +2,17 @@
 // indices beyond an array trap.
 #include <unistd.h>
 
-#include <atomic>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <string>
+
+#include "state.hpp"
+
+emulator::CompilerState& emulator::compiler_state() {
+  static CompilerState state;
+  return state;
+}
 
 namespace {
 
@@ -40,9 +46,10 @@ int nvrtcDestroyProgram(Program** program) {
 }
 
 int nvrtcCompileProgram(Program* program, ...) {
-  static std::atomic<int> count{0};
+  const int attempt = ++emulator::compiler_state().attempts;
+  if (attempt == emulator::compiler_state().failing_attempt) return 1;
   const std::string stem = std::filesystem::temp_directory_path() /
-                           ("transom-" + std::to_string(getpid()) + "-" + std::to_string(++count));
+                           ("transom-" + std::to_string(getpid()) + "-" + std::to_string(attempt));
   program->library = stem + ".so";
   std::ofstream(stem + ".cpp") << program->source;
   const std::string command =
