@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "cuda/driver.hpp"
 #include "module.hpp"
 #include "torch_library.hpp"
 
@@ -58,6 +59,11 @@ class AdaptedLibrary final : public Library {
     return {.stream = address_in(ask("stream", device.index))};
   }
 
+  [[nodiscard]] nb::object indices_for_caller(std::string_view op, const Array& input,
+                                              const Array& indices) const override {
+    return ask("indices_for_caller", op, input.owner, indices.owner);
+  }
+
   void finish(Device device) const override {
     if (device.type != DeviceType::Cpu) ask("finish", device.index);
   }
@@ -95,6 +101,11 @@ nb::tuple describe_dlpack(nb::handle capsule) {
                            : Dims(tensor.strides, tensor.strides + tensor.ndim);
   return nb::make_tuple(reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset,
                         to_tuple(strides));
+}
+
+void wait_for_default_stream(int gpu) {
+  const ReleasedGil released;
+  cuda::Gpu::at(gpu).synchronize(nullptr);
 }
 
 }  // namespace
@@ -137,6 +148,9 @@ nb::object attach_workspace(const Library& library, Device device, std::size_t b
   return std::move(memory.owner);
 }
 
-void define_library(nb::module_& module) { module.def("describe_dlpack", describe_dlpack); }
+void define_library(nb::module_& module) {
+  module.def("describe_dlpack", describe_dlpack);
+  module.def("wait_for_default_stream", wait_for_default_stream);
+}
 
 }  // namespace transom::python

@@ -38,6 +38,12 @@ class Library {
   [[nodiscard]] virtual Context context(Device device) const = 0;
   /// Called after a run that wrote to a caller's array.
   virtual void mark_written(const Array& /*array*/) const {}
+  /// What the caller gets for the int64 or offset `indices` that a run on `input` has written.
+  [[nodiscard]] virtual nb::object indices_for_caller(std::string_view /*op*/,
+                                                      const Array& /*input*/,
+                                                      const Array& indices) const {
+    return indices.owner;
+  }
   /// Called after each run.
   virtual void finish(Device /*device*/) const {}
 };

@@ -74,6 +74,7 @@ void define_runtime(nb::module_& module) {
   module.def("call_counts", call_counts);
   module.def("facts", facts, nb::call_guard<ReleasedGil>());
   module.def("disk_cache", disk_cache);
+  module.def("disk_cache_faults", [] { return core::DiskCache::standard().faults(); });
   module.def(
       "clear_disk_cache", [] { core::DiskCache::standard().clear(); },
       nb::call_guard<ReleasedGil>());

@@ -122,7 +122,9 @@ Plan Run::tuned() {
 }
 
 nb::object Run::results() const {
-  return indices_ ? nb::make_tuple(result_.owner, indices_.owner) : result_.owner;
+  if (!indices_) return result_.owner;
+  return nb::make_tuple(result_.owner, inputs_.library->indices_for_caller(
+                                           request_.named->name, inputs_.arrays[0], indices_));
 }
 
 void Run::check_overlap() const {

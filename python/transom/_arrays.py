@@ -1,18 +1,18 @@
 """How the extension reads and makes the arrays of NumPy, CuPy and JAX."""
 
 import abc
-import ctypes
+import contextlib
 import functools
 import importlib
 import math
 import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy
 
 from . import _native
-from ._errors import ArgumentError, DeviceError
+from ._errors import ArgumentError
 
 
 class View(NamedTuple):
@@ -52,6 +52,13 @@ class Adaptor(abc.ABC):
     @abc.abstractmethod
     def linear(self, input: Any, weight: Any, bias: Any) -> Any:
         """The library's own product."""
+
+    def serving(self, input: Any) -> "Adaptor":
+        """The adaptor for a call whose first array is `input`."""
+        return self
+
+    def indices_for_caller(self, op: str, input: Any, indices: Any) -> Any:
+        return indices
 
     def stream(self, gpu: int) -> int:
         return 0
@@ -97,13 +104,15 @@ class NumPy(Adaptor):
     def _view(self, subject: str, array: Any, written: bool) -> View:
         if type(array) is not numpy.ndarray and isinstance(array, numpy.ma.MaskedArray):
             raise TypeError(f"{subject} must not be a masked array, whose mask would be ignored")
+        given, array = array, numpy.asarray(array)  # A subclass may redefine any attribute.
         if written and not array.flags.writeable:
             raise ArgumentError(f"{subject} must be writable, got a read-only array")
         if not (array.dtype.isnative and array.flags.aligned and _has_whole_strides(array)):
             if written:
                 raise ArgumentError(f"{subject} must be aligned and in the machine's byte order")
             array = array.astype(array.dtype.newbyteorder("="))
-        return _strided_view(array, array.__array_interface__["data"][0], None)
+        view = _strided_view(array, array.__array_interface__["data"][0], None)
+        return view._replace(owner=given) if written else view
 
     def allocate(
         self, dtype: str, gpu: int | None, shape: tuple[int, ...], strides: tuple[int, ...]
@@ -112,12 +121,13 @@ class NumPy(Adaptor):
         return View(array, array.__array_interface__["data"][0], dtype, gpu, shape, strides)
 
     def linear(self, input: Any, weight: Any, bias: Any) -> Any:
+        input, weight = numpy.asarray(input), numpy.asarray(weight)
         wide = numpy.float64 if input.itemsize == 8 else numpy.float32  # What a BLAS takes.
         rows = input.reshape(math.prod(input.shape[:-1]), input.shape[-1]).astype(wide, copy=False)
         product = rows @ weight.astype(wide, copy=False).T
         product = product.reshape(input.shape[:-1] + weight.shape[:-1])
         if bias is not None:
-            product += bias.astype(wide, copy=False)
+            product += numpy.asarray(bias, wide)
         return product.astype(input.dtype.newbyteorder("="), copy=False)
 
 
@@ -146,9 +156,12 @@ class CuPy(Adaptor):
         return View(array, array.data.ptr, dtype, gpu, shape, strides)
 
     def linear(self, input: Any, weight: Any, bias: Any) -> Any:
+        import cupy
+
         with input.device:
-            product = input @ weight.T
-            return product if bias is None else product + bias
+            # A subclass may redefine the operators.
+            product = input.view(type=cupy.ndarray) @ weight.view(type=cupy.ndarray).T
+            return product if bias is None else product + bias.view(type=cupy.ndarray)
 
     def stream(self, gpu: int) -> int:
         import cupy
@@ -161,6 +174,14 @@ class Jax(Adaptor):
     """JAX cannot be told that a buffer is in use, so calls wait for their inputs and results."""
 
     library = "JAX"
+
+    def __init__(self, device: Any = None) -> None:
+        self._device = device  # Of the results. The extension does not tell CPU devices apart.
+
+    def serving(self, input: Any) -> Adaptor:
+        import jax
+
+        return self if isinstance(input, jax.core.Tracer) else _jax_on(next(iter(input.devices())))
 
     def owns(self, array: object) -> bool:
         return _is_instance(array, "jax", "Array")
@@ -187,14 +208,8 @@ class Jax(Adaptor):
     ) -> View:
         import jax
 
-        devices = jax.local_devices(backend="cpu" if gpu is None else "gpu")
-        device = next(each for each in devices if gpu in (None, each.local_hardware_id))
-        # Indices are int64 even where JAX would narrow them.
-        settings = (
-            jax if hasattr(jax, "enable_x64") else importlib.import_module("jax.experimental")
-        )
-        with settings.enable_x64(True):
-            array = jax.numpy.empty(shape, dtype, device=device)
+        with _jax_with_64_bits():  # The kernels write int64 indices.
+            array = jax.numpy.empty(shape, dtype, device=self._device)
         return self._view("transom: a result", array, written=False)
 
     def linear(self, input: Any, weight: Any, bias: Any) -> Any:
@@ -203,17 +218,36 @@ class Jax(Adaptor):
         product = jax.numpy.matmul(input, weight.T, precision="highest")
         return product if bias is None else product + bias
 
+    def indices_for_caller(self, op: str, input: Any, indices: Any) -> Any:
+        import jax
+
+        dtype = jax.dtypes.canonicalize_dtype(indices.dtype)
+        if dtype == indices.dtype:
+            return indices
+        most = numpy.iinfo(dtype).max
+        with _jax_with_64_bits():
+            if input.size > most and (largest := int(indices.max(initial=0))) > most:
+                raise ArgumentError(
+                    f"{op}: indices must fit in JAX's {dtype}, got {largest}; set jax_enable_x64"
+                )
+            return indices.astype(dtype)
+
     def finish(self, gpu: int) -> None:
-        driver = ctypes.CDLL("libcuda.so.1")
-        device, context = ctypes.c_int(), ctypes.c_void_p()
-        driver.cuDeviceGet(ctypes.byref(device), gpu)
-        driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
-        driver.cuCtxPushCurrent_v2(context)
-        status = driver.cuStreamSynchronize(None)
-        driver.cuCtxPopCurrent_v2(ctypes.byref(context))
-        driver.cuDevicePrimaryCtxRelease_v2(device)
-        if status != 0:
-            raise DeviceError(f"transom: waiting for cuda:{gpu} failed with CUDA error {status}")
+        _native.wait_for_default_stream(gpu)
+
+
+def _jax_with_64_bits() -> contextlib.AbstractContextManager[Any]:
+    import jax
+
+    settings: Any = (
+        jax if hasattr(jax, "enable_x64") else importlib.import_module("jax.experimental")
+    )
+    return cast("contextlib.AbstractContextManager[Any]", settings.enable_x64(True))
+
+
+@functools.cache
+def _jax_on(device: Any) -> Jax:
+    return Jax(device)
 
 
 _ADAPTORS = (NumPy(), CuPy(), Jax())
@@ -228,7 +262,7 @@ def adaptor_of(op: str, argument: str, array: object) -> Adaptor | None:
     """Returns None for a PyTorch tensor, which the extension then reads by itself."""
     for adaptor in _ADAPTORS:
         if adaptor.owns(array):
-            return adaptor
+            return adaptor.serving(array)
     if _is_instance(array, "torch", "Tensor"):
         importlib.import_module("transom._torch")
         return None

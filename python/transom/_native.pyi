@@ -63,6 +63,8 @@ def backward_layout(
 def describe_dlpack(capsule: object, /) -> tuple[int, tuple[int, ...]]:
     """The address and strides of the array in a DLPack capsule, which stays unconsumed."""
 
+def wait_for_default_stream(gpu: int, /) -> None: ...
+
 class Plan:
     """An empty kernel name leaves the choice to transom."""
 
@@ -94,4 +96,5 @@ def facts() -> list[tuple[str, str]]: ...
 def disk_cache() -> tuple[str, int, int]:
     """(folder, entries, bytes)"""
 
+def disk_cache_faults() -> list[str]: ...
 def clear_disk_cache() -> None: ...

@@ -2,16 +2,21 @@
 // then the contents. It is written under another name and published by rename.
 #include "core/disk_cache.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <cerrno>
 #include <cstdlib>
-#include <fstream>
-#include <sstream>
+#include <random>
+#include <set>
+#include <system_error>
 #include <utility>
 #include <vector>
 
+#include "core/check.hpp"
 #include "core/digest.hpp"
 
 namespace transom::core {
@@ -32,8 +37,10 @@ std::string checksum(std::string_view key, std::string_view contents) {
   return digest(std::string(key).append(contents));
 }
 
-fs::path entry_path(const fs::path& folder, std::string_view key) {
-  return folder / digest(key).append(kSuffix);
+/// The name that all users look for, and this user's own for when someone else has taken that.
+std::array<fs::path, 2> entry_paths(const fs::path& folder, std::string_view key) {
+  return {folder / digest(key).append(kSuffix),
+          folder / digest(concat("user ", geteuid(), " ", key)).append(kSuffix)};
 }
 
 /// Entries, and the drafts that killed writers left behind.
@@ -49,11 +56,58 @@ std::vector<File> own_files(const fs::path& folder) {
   return files;
 }
 
-/// Entries are code, so only those that no other user could have written are trusted.
-bool is_private(const fs::path& file) {
+/// Why a file must not be loaded; empty if it may be.
+std::string_view objection_to(const struct stat& file) {
+  if (!S_ISREG(file.st_mode)) return "they are not plain files";
+  if (file.st_uid != geteuid() && file.st_uid != 0) return "another user owns them";
+  if ((file.st_mode & (S_IWGRP | S_IWOTH)) != 0) return "other users may write to them";
+  return {};
+}
+
+bool may_access(const fs::path& path, int mode) {
+  return faccessat(AT_FDCWD, path.c_str(), mode, AT_EACCESS) == 0;
+}
+
+/// Why an entry is ignored; empty if it is not, or does not exist.
+std::string fault_of_entry(const fs::path& path) {
+  struct stat file {};
+  if (lstat(path.c_str(), &file) != 0) return {};
+  std::string_view reason = objection_to(file);
+  if (reason.empty() && !may_access(path, R_OK) && errno == EACCES) {
+    reason = "this user may not read them";
+  }
+  return reason.empty() ? "" : concat("entries are ignored because ", reason);
+}
+
+std::string fault_of_storing(int error) {
+  return "nothing can be stored: " + std::generic_category().message(error);
+}
+
+bool is_someone_elses(const fs::path& path) {
+  struct stat file {};
+  return lstat(path.c_str(), &file) == 0 && file.st_uid != geteuid();
+}
+
+/// Root's folder may be read by all, so that it can be filled for the other users of an image.
+void make_folder(const fs::path& folder) {
+  std::error_code ignored;
+  fs::create_directories((folder / "").parent_path().parent_path(), ignored);
+  mkdir(folder.c_str(), geteuid() == 0 ? 0755 : 0700);
+}
+
+/// Empty unless the file that was opened, whatever its name has become since, may be loaded.
+std::string read_trusted(const fs::path& path, std::uintmax_t limit_bytes) {
+  const int file = open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+  if (file < 0) return {};
   struct stat status {};
-  return lstat(file.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
-         status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  std::string bytes;
+  if (fstat(file, &status) == 0 && objection_to(status).empty() &&
+      std::cmp_less_equal(status.st_size, limit_bytes)) {
+    bytes.resize(status.st_size);
+    if (read(file, bytes.data(), bytes.size()) != status.st_size) bytes.clear();
+  }
+  close(file);
+  return bytes;
 }
 
 bool write_all(int file, std::string_view bytes) {
@@ -83,6 +137,7 @@ fs::path standard_folder() {
   };
   std::error_code ignored;
   if (const fs::path chosen = setting("TRANSOM_CACHE_DIR"); !chosen.empty()) {
+    if (chosen == "/dev/null") return {};
     return fs::absolute(chosen, ignored);  // The process may change its directory.
   }
   if (const fs::path caches = setting("XDG_CACHE_HOME"); caches.is_absolute()) {
@@ -103,34 +158,56 @@ const DiskCache& DiskCache::standard() {
 }
 
 std::optional<std::string> DiskCache::load(std::string_view key) const {
-  const fs::path path = entry_path(folder_, key);
-  std::error_code error;
-  if (folder_.empty() || !is_private(path) || fs::file_size(path, error) > limit_bytes_) return {};
-  std::ostringstream stream;
-  stream << std::ifstream(path, std::ios::binary).rdbuf();
-  const std::string file = stream.str();
-  if (file.size() < kDigestLength) return {};
-  std::string contents = file.substr(kDigestLength);
-  if (!file.starts_with(checksum(key, contents))) return {};
-  fs::last_write_time(path, fs::file_time_type::clock::now(), error);
-  return contents;
+  if (folder_.empty()) return {};
+  const auto paths = entry_paths(folder_, key);
+  for (const fs::path& path : paths) {
+    const std::string file = read_trusted(path, limit_bytes_);
+    std::string contents = file.substr(std::min(file.size(), kDigestLength));
+    if (!file.starts_with(checksum(key, contents))) continue;
+    std::error_code ignored;
+    fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
+    return contents;
+  }
+  for (const fs::path& path : paths) warn_once(fault_of_entry(path));
+  return {};
 }
 
 void DiskCache::store(std::string_view key, std::string_view contents) const {
   if (folder_.empty()) return;
-  std::error_code ignored;
-  if (fs::create_directories(folder_, ignored)) {
-    fs::permissions(folder_, fs::perms::owner_all, ignored);
-  }
-  const fs::path path = entry_path(folder_, key);
-  std::string draft = path.string() + ".XXXXXX";
-  const int file = mkstemp(draft.data());
-  if (file < 0) return;
+  make_folder(folder_);
+  const auto [common, personal] = entry_paths(folder_, key);
+  const fs::path& path = is_someone_elses(common) ? personal : common;
+  const std::string draft = concat(path.string(), ".", std::random_device()());
+  const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+  if (file < 0) return warn_once(fault_of_storing(errno));
   const bool written = write_all(file, checksum(key, contents)) && write_all(file, contents);
   if (close(file) != 0 || !written || rename(draft.c_str(), path.c_str()) != 0) {
-    fs::remove(draft, ignored);
+    warn_once(fault_of_storing(errno));
+    unlink(draft.c_str());
   }
   drop_oldest_beyond(folder_, limit_bytes_);
+}
+
+void DiskCache::warn_once(std::string_view fault) const {
+  if (fault.empty() || has_warned_.exchange(true)) return;
+  const std::string line = concat("transom: in the disk cache ", folder_.string(), ", ", fault,
+                                  ". Set TRANSOM_CACHE_DIR to use another folder.\n");
+  write_all(STDERR_FILENO, line);
+}
+
+std::vector<std::string> DiskCache::faults() const {
+  if (folder_.empty()) return {};
+  std::set<std::string> found;
+  for (const File& file : own_files(folder_)) found.insert(fault_of_entry(file.path));
+  found.erase("");
+  // A folder that is still to be made needs the nearest one that exists.
+  for (fs::path folder = folder_; !may_access(folder / "", W_OK | X_OK);
+       folder = folder.parent_path()) {
+    if (errno == ENOENT && folder.has_relative_path()) continue;
+    found.insert(fault_of_storing(errno));
+    break;
+  }
+  return {found.begin(), found.end()};
 }
 
 DiskCache::Usage DiskCache::usage() const {

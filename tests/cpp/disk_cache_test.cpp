@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -11,6 +12,7 @@
 #include <fstream>
 #include <string>
 #include <thread>
+#include <vector>
 
 namespace transom::test {
 namespace {
@@ -39,10 +41,72 @@ class DiskCache : public testing::Test {
   std::string contents_ = std::string(5000, 'x') + '\0' + "\r\n";
 };
 
-TEST_F(DiskCache, KeepsEntriesApartInAPrivateFolder) {
+/// Acts as another user while it lasts, which takes root.
+class AsUser {
+ public:
+  explicit AsUser(uid_t user) { EXPECT_EQ(seteuid(user), 0); }
+  AsUser(const AsUser&) = delete;
+  AsUser& operator=(const AsUser&) = delete;
+  ~AsUser() { EXPECT_EQ(seteuid(0), 0); }
+};
+
+class SharedDiskCache : public DiskCache {
+ protected:
+  static constexpr uid_t kAnn = 60001;
+  static constexpr uid_t kBob = 60002;
+
+  void SetUp() override {
+    if (geteuid() != 0 || seteuid(kAnn) != 0 || seteuid(0) != 0) {
+      GTEST_SKIP() << "only root can act as other users";
+    }
+    fs::permissions(root_, fs::perms::all | fs::perms::sticky_bit);
+  }
+  void TearDown() override {
+    umask(usual_mask_);
+    DiskCache::TearDown();
+  }
+
+ private:
+  mode_t usual_mask_ = umask(022);
+};
+
+using Faults = std::vector<std::string>;
+
+TEST_F(DiskCache, KeepsEntriesApartInAFolderThatOnlyItsOwnerMayChange) {
   stored();
   EXPECT_FALSE(cache_.load("another key"));
+  EXPECT_EQ(fs::status(cache_.folder()).permissions() &
+                (fs::perms::group_write | fs::perms::others_write),
+            fs::perms::none);
+  EXPECT_EQ(cache_.faults(), Faults{});
+}
+
+TEST_F(SharedDiskCache, AUsersFolderIsPrivate) {
+  const AsUser ann(kAnn);
+  stored();
   EXPECT_EQ(fs::status(cache_.folder()).permissions(), fs::perms::owner_all);
+}
+
+TEST_F(SharedDiskCache, RootsEntriesServeEveryone) {
+  stored();
+  const AsUser ann(kAnn);
+  EXPECT_EQ(cache_.load("key"), contents_);
+  EXPECT_EQ(cache_.faults(), Faults{"nothing can be stored: Permission denied"});
+}
+
+TEST_F(SharedDiskCache, UsersOfOneFolderEachKeepTheirOwnEntry) {
+  const core::DiskCache cache(root_);
+  for (const uid_t user : {kAnn, kBob}) {
+    const AsUser acting(user);
+    EXPECT_FALSE(cache.load("key"));
+    cache.store("key", std::to_string(user));
+  }
+  for (const uid_t user : {kAnn, kBob}) {
+    const AsUser acting(user);
+    EXPECT_EQ(cache.load("key"), std::to_string(user));
+  }
+  EXPECT_FALSE(cache.load("key"));
+  EXPECT_EQ(cache.faults(), Faults{"entries are ignored because another user owns them"});
 }
 
 TEST_F(DiskCache, ATruncatedEntryIsAMiss) {
@@ -59,9 +123,19 @@ TEST_F(DiskCache, AnAlteredEntryIsAMiss) {
   }
 }
 
-TEST_F(DiskCache, AnEntryThatOthersCouldWriteIsAMiss) {
-  fs::permissions(stored(), fs::perms::others_write, fs::perm_options::add);
-  EXPECT_FALSE(cache_.load("key"));
+TEST_F(DiskCache, AnEntryThatOthersCouldWriteIsAMissWithOneWarningUntilItIsReplaced) {
+  const std::string fault = "entries are ignored because other users may write to them";
+  testing::internal::CaptureStderr();
+  for (const fs::perms writers : {fs::perms::group_write, fs::perms::others_write}) {
+    fs::permissions(stored(), writers, fs::perm_options::add);
+    EXPECT_FALSE(cache_.load("key"));
+    EXPECT_EQ(cache_.faults(), Faults{fault});
+    cache_.store("key", contents_);
+    EXPECT_EQ(cache_.load("key"), contents_);
+  }
+  EXPECT_EQ(testing::internal::GetCapturedStderr(),
+            "transom: in the disk cache " + cache_.folder().string() + ", " + fault +
+                ". Set TRANSOM_CACHE_DIR to use another folder.\n");
 }
 
 TEST_F(DiskCache, ADraftLeftByAKilledWriterIsIgnoredAndCleared) {
@@ -87,6 +161,8 @@ TEST_F(DiskCache, WithNoUsableFolderNothingIsKept) {
     cache.store("key", contents_);
     EXPECT_FALSE(cache.load("key"));
     EXPECT_EQ(cache.usage().entries, 0);
+    EXPECT_EQ(cache.faults(),
+              folder.empty() ? Faults{} : Faults{"nothing can be stored: Not a directory"});
   }
 }
 

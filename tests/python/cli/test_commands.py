@@ -9,6 +9,20 @@ def test_info_names_the_machine(python, tmp_path):
         assert fact in output
 
 
+def test_info_and_one_warning_say_why_cache_entries_are_ignored(python, tmp_path):
+    tune = (
+        "import os, numpy, transom; os.dup2(1, 2); x = numpy.ones((9, 9, 9), 'f'); "
+        "[transom.plan('max_pool2d', x, size, tune=True) for size in (2, 3)]"
+    )
+    assert python("-c", tune, TRANSOM_CACHE_DIR=tmp_path) == ""
+    for entry in tmp_path.iterdir():
+        entry.chmod(0o660)
+    fault = "entries are ignored because other users may write to them"
+    assert fault in python("-m", "transom", "info", TRANSOM_CACHE_DIR=tmp_path)
+    assert python("-c", tune, TRANSOM_CACHE_DIR=tmp_path).count(fault) == 1
+    assert fault not in python("-m", "transom", "info", TRANSOM_CACHE_DIR=tmp_path)
+
+
 def test_cache_clears_its_own_entries_and_no_others(python, tmp_path):
     tune = "import numpy, transom; x = numpy.ones((9, 9, 9), 'f'); "
     python("-c", tune + "transom.plan('max_pool2d', x, 2, tune=True)", TRANSOM_CACHE_DIR=tmp_path)

@@ -7,6 +7,7 @@ import torch
 import transom
 from transom import ArgumentError
 from transom import functional as T
+from transom._arrays import adaptor_of
 
 from .common import ONE_PER_FAMILY, each
 
@@ -18,7 +19,8 @@ def assert_matches_tensors(call, x, convert, kind, read=np.asarray):
     pairs = zip(ours, expected, strict=True) if isinstance(expected, tuple) else [(ours, expected)]
     for array, tensor in pairs:
         assert isinstance(array, kind)
-        np.testing.assert_array_equal(read(array), tensor.cpu().numpy(), strict=True)
+        wanted = read(convert(tensor.cpu().numpy()))  # In the library's own dtype.
+        np.testing.assert_array_equal(read(array), wanted, strict=True)
 
 
 @each(ONE_PER_FAMILY)
@@ -102,6 +104,34 @@ def test_numpy_linear(rows):
     assert (out == 4).all()
 
 
+class Opaque(np.ndarray):
+    """A subclass that redefines what a caller might use."""
+
+    __array_ufunc__ = None
+    astype = reshape = T = strides = None
+
+
+@each(ONE_PER_FAMILY)
+def test_a_numpy_subclass_is_read_by_value(call):
+    x = call.input("cpu").numpy()
+    np.testing.assert_array_equal(call.values(x.view(Opaque)), call.values(x), strict=True)
+
+
+@pytest.mark.parametrize("kind", [np.matrix, Opaque])
+@pytest.mark.parametrize("leading", [(1, 4), (1, 20), (2, 10), (20,)])
+def test_numpy_subclasses_in_linear(kind, leading):
+    x, weight, bias = np.ones((*leading, 4)), np.ones((3, 4)), np.ones((1, 3))
+    result = T.linear(x.view(kind) if x.ndim == 2 else x, weight.view(kind), bias.view(kind))
+    assert type(result) is np.ndarray
+    np.testing.assert_array_equal(result, np.full((*leading, 3), 5.0), strict=True)
+
+
+def test_a_numpy_subclass_as_out_is_filled_and_returned():
+    out = np.zeros((2, 2)).view(np.matrix)
+    assert T.max_pool1d(np.arange(8.0).reshape(2, 4).view(np.matrix), 2, out=out) is out
+    assert out.tolist() == [[1, 3], [5, 7]]
+
+
 @pytest.fixture
 def jax():
     return pytest.importorskip("jax")
@@ -127,6 +157,49 @@ def test_jax(call, device, jax, to_jax):
 @pytest.mark.parametrize("rows", [8, 9])
 def test_jax_linear(rows, to_jax):
     assert_linear_is_exact_on_small_integers(to_jax, np.asarray, rows)
+
+
+@pytest.mark.parametrize("x64", [False, True])
+def test_jax_indices_have_its_default_integer(x64, jax, to_jax):
+    with jax.enable_x64(x64):
+        plan = transom.plan("adaptive_max_pool2d", to_jax(X), 2, return_indices=True)
+        for _, indices in (T.adaptive_max_pool2d(to_jax(X), 2, True), plan(to_jax(X))):
+            assert indices.dtype == jax.numpy.arange(1).dtype
+            assert indices.devices() == to_jax(X).devices()
+            np.testing.assert_array_equal(indices, T.adaptive_max_pool2d(X, 2, True)[1])
+
+
+def test_jax_indices_that_do_not_fit_are_refused(jax):
+    """A broadcast array stands in for an input of 2 GB."""
+    huge = np.broadcast_to(np.uint8(0), (1, 2**31 + 1))
+    with jax.enable_x64(True):
+        fitting, beyond = (jax.numpy.array([index]) for index in (2**31 - 1, 2**31))
+    adaptor = adaptor_of("max_pool1d", "input", fitting)
+    assert adaptor.indices_for_caller("max_pool1d", huge, fitting).tolist() == [2**31 - 1]
+    with pytest.raises(ArgumentError, match="must fit in JAX's int32, got 2147483648"):
+        adaptor.indices_for_caller("max_pool1d", huge, beyond)
+
+
+ON_THE_SECOND_CPU = """
+import jax, numpy, transom
+from transom import functional as T
+
+x = jax.device_put(numpy.ones((3, 8, 8), numpy.float32), jax.devices("cpu")[1])
+results = [
+    *T.max_pool2d(x, 2, return_indices=True),
+    transom.plan("avg_pool2d", x, 2)(x),
+    T.linear(x[0], x[0]),
+    T.linear(x, x[0]),
+    transom.preprocess([x.astype("uint8")], 4),
+]
+print(all(result.devices() == x.devices() for result in results))
+"""
+
+
+@pytest.mark.usefixtures("jax")
+def test_jax_results_are_on_the_inputs_cpu_device(python):
+    settings = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
+    assert python("-c", ON_THE_SECOND_CPU, **settings) == "True\n"
 
 
 def test_jax_work_before_and_after_the_call_is_in_order(to_jax):
@@ -157,6 +230,17 @@ def test_cupy(call, cupy):
 @pytest.mark.parametrize("rows", [8, 9])
 def test_cupy_linear(rows, cupy):
     assert_linear_is_exact_on_small_integers(cupy.asarray, cupy.asnumpy, rows)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("rows", [8, 9])
+def test_a_cupy_subclass_in_linear(rows, cupy):
+    class Other(cupy.ndarray):
+        __matmul__ = __rmatmul__ = __add__ = __radd__ = None
+
+    assert_linear_is_exact_on_small_integers(
+        lambda array: cupy.asarray(array).view(type=Other), cupy.asnumpy, rows
+    )
 
 
 @pytest.mark.cuda

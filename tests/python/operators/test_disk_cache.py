@@ -1,6 +1,5 @@
 """Whatever happens to the cache of compiled kernels costs at worst a compilation."""
 
-import stat
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -34,12 +33,12 @@ def compilations(python, folder):
     return count
 
 
-def test_sixteen_cold_processes_leave_one_private_entry(compilations, folder):
+def test_sixteen_cold_processes_leave_one_entry_that_others_cannot_change(compilations, folder):
     with ThreadPoolExecutor(16) as pool:
         counts = list(pool.map(lambda _: compilations(), range(16)))
     assert max(counts) == 1
     assert len(list(folder.iterdir())) == 1
-    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    assert not any(path.stat().st_mode & 0o022 for path in (folder, *folder.iterdir()))
     assert compilations() == 0
 
 
