@@ -95,12 +95,8 @@ def peaked(shape, dtype):
     return values
 
 
-# The reference's own gradient of maxima is a plain float64 sum, so the next test has those.
-@pytest.mark.parametrize(
-    ("name", "dtype"),
-    [(name, float32) for name in BACKWARD] + [(n, float64) for n in BACKWARD if "max" not in n],
-    ids=str,
-)
+@pytest.mark.parametrize("dtype", [float32, float64], ids=str)
+@pytest.mark.parametrize("name", BACKWARD)
 def test_backward(name, dtype):
     verifier = verifier_of(BACKWARD[name], dtype, peaked)
     for values in (constant, offset):
