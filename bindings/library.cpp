@@ -1,5 +1,6 @@
 #include "library.hpp"
 
+#include <dlpack/dlpack.h>
 #include <nanobind/stl/string_view.h>
 
 #include <map>
@@ -10,30 +11,6 @@
 
 namespace transom::python {
 namespace {
-
-std::optional<DType> dtype_of(DLDataType type) {
-  const auto by_width = [&](DType narrowest, DType widest) -> std::optional<DType> {
-    for (auto value = static_cast<int>(narrowest); value <= static_cast<int>(widest); ++value) {
-      if (8 * size_of(static_cast<DType>(value)) == type.bits) return static_cast<DType>(value);
-    }
-    return std::nullopt;
-  };
-  if (type.lanes != 1) return std::nullopt;
-  switch (type.code) {
-    case kDLBool:
-      return by_width(DType::Bool, DType::Bool);
-    case kDLUInt:
-      return by_width(DType::UInt8, DType::UInt64);
-    case kDLInt:
-      return by_width(DType::Int8, DType::Int64);
-    case kDLBfloat:
-      return by_width(DType::BFloat16, DType::BFloat16);
-    case kDLFloat:
-      return by_width(DType::Float16, DType::Float64);
-    default:
-      return std::nullopt;
-  }
-}
 
 nb::object ordinal_of(Device device) {
   return device.type == DeviceType::Cpu ? nb::none() : nb::object(nb::int_(device.index));
@@ -124,18 +101,6 @@ const Library& library_of(const Role& role, nb::handle array) {
   const auto [entry, is_new] = libraries.try_emplace(adaptor.ptr(), adaptor);
   if (is_new) adaptor.inc_ref();
   return entry->second;
-}
-
-std::optional<TensorView> view_of(const DLTensor& tensor) {
-  const auto dtype = dtype_of(tensor.dtype);
-  const bool on_cuda = tensor.device.device_type == kDLCUDA;
-  const bool on_cpu =
-      tensor.device.device_type == kDLCPU || tensor.device.device_type == kDLCUDAHost;
-  if (!dtype || !(on_cpu || on_cuda) || tensor.ndim > Dims::kCapacity) return std::nullopt;
-  return TensorView{static_cast<char*>(tensor.data) + tensor.byte_offset,
-                    {*dtype, on_cuda ? Device{DeviceType::Cuda, tensor.device.device_id} : Device{},
-                     Dims(tensor.shape, tensor.shape + tensor.ndim),
-                     Dims(tensor.strides, tensor.strides + tensor.ndim)}};
 }
 
 nb::object attach_workspace(const Library& library, Device device, std::size_t bytes,

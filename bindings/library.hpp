@@ -1,9 +1,6 @@
 // What a call needs from an array library: views of its arrays, new arrays, and a place to run.
 #pragma once
 
-#include <dlpack/dlpack.h>
-
-#include <optional>
 #include <string_view>
 
 #include "argument.hpp"
@@ -49,9 +46,6 @@ class Library {
 };
 
 const Library& library_of(const Role& role, nb::handle array);
-
-/// Empty for a dtype, device or rank that transom does not have.
-std::optional<TensorView> view_of(const DLTensor& tensor);
 
 /// Allocates a run's scratch memory, if it needs any. The result must outlive the run's launch.
 nb::object attach_workspace(const Library& library, Device device, std::size_t bytes,

@@ -5,6 +5,7 @@ exceptions, for calls whose pieces would cost memory or time. Each is used only 
 see what it saves, and its backward pass is PyTorch's own formula unless that too is ordinary.
 """
 
+import contextlib
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -64,7 +65,8 @@ def _aten_max_gradient(ctx: Any, gradient: Any, offsets: Any, placeholder: Any) 
     rank = schema.rank_of(name, shape)
     stride = schema.per_axis(stride, rank) or kernel_size
     window = [schema.per_axis(each, rank) for each in (kernel_size, stride, padding, dilation)]
-    with internals.unwatched():
+    # A mode sees only what PyTorch's node would show it.
+    with contextlib.nullcontext() if is_dynamo_compiling() else internals.without_modes():
         indices = _flat_indices(offsets, shape[-rank:], window)
         input = placeholder
         if ctx.is_channels_last:

@@ -16,7 +16,7 @@ from torch.fx import Graph, Node
 from .. import _native, functional
 from .._errors import ArgumentError
 from .._types import Arguments
-from . import cuda_status, fake, internals, ops, schema  # noqa: F401  (Cached graphs name ops.)
+from . import fake, internals, ops, schema, trial  # noqa: F401  (Cached graphs name ops.)
 from .build_id import build_id
 from .internals import FakeTensor
 
@@ -79,6 +79,8 @@ def _rewrite(graph: Graph, node: Node, name: str) -> None:
         return
     if not _wins(name, input, output, fake.concrete(_example(arguments))):
         return
+    if input.is_cuda and not trial.compiles(name, input, _example(arguments), output.requires_grad):
+        return
     with graph.inserting_before(node):
         if input.dtype != output.dtype:  # Autocast's doing.
             source = graph.call_method("to", (source, output.dtype))
@@ -98,8 +100,7 @@ def _unpacked(graph: Graph, argument: Any) -> Any:
 
 
 def _can_run(name: str, input: torch.Tensor, arguments: Arguments) -> bool:
-    on_nvidia = input.is_cuda and torch.version.cuda
-    if not (input.is_cpu or (on_nvidia and cuda_status.is_usable(input.device.index))):
+    if not (input.is_cpu or (input.is_cuda and torch.version.cuda)):
         return False
     # Only the first argument, a size, may be computed by the graph.
     computed: list[Node] = []

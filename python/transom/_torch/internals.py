@@ -1,6 +1,5 @@
 """The private names of PyTorch that transom uses. No other module spells one."""
 
-import contextlib
 import functools
 import sys
 from collections.abc import Callable
@@ -79,13 +78,9 @@ def is_forward_mode() -> bool:
     return forward_ad._current_level >= 0
 
 
+without_modes = _disable_current_modes
 recording_one_level = enable_single_level_autograd_function
 forward_mode_enabled = functools.partial(forward_ad._set_fwd_grad_enabled, True)
-
-
-def unwatched() -> contextlib.AbstractContextManager[Any]:
-    """Hides a block's operators from dispatch modes, unless they are being compiled."""
-    return contextlib.nullcontext() if torch.compiler.is_compiling() else _disable_current_modes()
 
 
 def call_below_autograd(op: Any, keys: torch.DispatchKeySet, *values: Any) -> Any:

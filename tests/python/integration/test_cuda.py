@@ -167,3 +167,43 @@ def test_a_compilation_fails_once_and_an_old_gpu_is_unavailable(oldest, outcome,
     assert python("-c", WITH_A_FAILING_NVRTC, failing_nvrtc.build(tmp_path, oldest)).startswith(
         outcome
     )
+
+
+ENABLED_WITH_A_FAILING_NVRTC = """
+import ctypes, sys, warnings
+ctypes.CDLL(sys.argv[1])
+import torch, transom
+from torch._inductor import config
+from torch.nn import functional as F
+
+def model(x):
+    x = F.interpolate(F.max_pool2d(x, 3, 1, 1), 99, mode="bilinear")
+    return F.linear(F.adaptive_avg_pool2d(x, 1).flatten(1), weight).sum()
+
+def rewriting(module, _):
+    config.pre_grad_custom_pass(module.graph)
+    module.recompile()
+    return module
+
+x = torch.randn(2, 128, 128, 128, device="cuda", requires_grad=True)
+weight = torch.randn(3, 128, device="cuda")
+expected = torch.autograd.grad(model(x), x)
+step = torch.compile(model, backend=rewriting) if sys.argv[2] == "compiled" else model
+with warnings.catch_warnings(record=True) as caught, transom.enabled(linear=True):
+    warnings.simplefilter("always")
+    for _ in range(2):
+        torch.testing.assert_close(torch.autograd.grad(step(x), x), expected)
+    F.avg_pool2d(torch.ones(1, 2, 2), 2)
+print(sum("leaves cuda:0 to PyTorch" in str(each.message) for each in caught))
+print(*transom.report().calls)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("oldest", [50, 999])
+@pytest.mark.parametrize("way", ["eager", "compiled"])
+def test_enable_warns_once_and_leaves_such_a_gpu_to_pytorch(oldest, way, python, tmp_path):
+    """With the same stand-in."""
+    nvrtc = failing_nvrtc.build(tmp_path, oldest)
+    output = python("-c", ENABLED_WITH_A_FAILING_NVRTC, nvrtc, way, TRANSOM_STRICT=None)
+    assert output.split() == ["1", "avg_pool2d"]

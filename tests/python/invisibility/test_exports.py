@@ -21,7 +21,7 @@ class Model(torch.nn.Module):
 
     def forward(self, *inputs):
         pooled = F.adaptive_avg_pool2d(inputs[1], 1).flatten(1)
-        return F.linear(pooled, self.weight), *(c.stock(inputs[c.rank - 1]) for c in self.calls)
+        return F.linear(pooled, self.weight), [c.stock(inputs[c.rank - 1]) for c in self.calls]
 
 
 def inputs_on(device):
