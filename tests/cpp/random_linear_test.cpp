@@ -32,6 +32,21 @@ TEST_F(Linear, MatchesTheReference) {
   }
 }
 
+/// A stand-in, except on a processor whose bfloat16 instructions take them for zero, as AMD's do.
+TEST_F(Linear, BFloat16KeepsSubnormalNumbers) {
+  constexpr int64_t kFeatures = 64;
+  // An input, a weight, and then only their product is subnormal.
+  for (const auto& [x, w] : {std::pair{0x1p-130, 0x1p20}, {0x1p20, 0x1p-130}, {0x1p-65, 0x1p-65}}) {
+    Array input(contiguous(DType::BFloat16, {4, kFeatures}));
+    Array weight(contiguous(DType::BFloat16, {12, kFeatures}));
+    input.assign(Values(4 * kFeatures, x));
+    weight.assign(Values(12 * kFeatures, w));
+    expect_from_every_kernel(Plan::linear(input.spec(), weight.spec(), nullptr),
+                             {.source = input.data(), .weight = weight.data()},
+                             {Values(4 * 12, x * w * kFeatures), {}});
+  }
+}
+
 TEST_F(Linear, ARowHasTheSameBitsAloneAsInABatch) {
   for (int seed = 0; seed < rounds(30) && !HasFailure(); ++seed) {
     Random random(seed);

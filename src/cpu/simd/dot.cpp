@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "cpu/simd/dot.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd/pair_dot-inl.hpp"
+#include "cpu/simd/lanes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace transom::cpu::simd::HWY_NAMESPACE {
@@ -34,53 +34,14 @@ bool streams_into_second_level() {
 #endif
 }
 
-/// Multiplies in float32 or float64 lanes. A step takes two vectors of them.
+/// One of the two vectors of a step. Those of bfloat16 take its elements in turn, with no shuffle.
 template <class T>
-struct Widened {
-  using Element = T;
-  using Packed = Builtin<T>;
-  static constexpr int kVectors = 2;
-
-  static HWY_INLINE Vector<T> weights(const T* step, int half) {
-    if constexpr (std::is_same_v<T, BFloat16>) {
-      return load_alternate(step, half);
-    } else {
-      return load(step + half * kLanes<T>);
-    }
-  }
-  static HWY_INLINE Vector<T> inputs(const Packed* step, int half) {
+HWY_INLINE Vector<T> load_half(const T* step, int half) {
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    return load_alternate(step, half);
+  } else {
     return load(step + half * kLanes<T>);
   }
-  static HWY_INLINE Vector<T> add(Vector<T> a, Vector<T> b, Vector<T> sum) {
-    return hn::MulAdd(a, b, sum);
-  }
-};
-
-#if HWY_TARGET == HWY_AVX3
-/// Multiplies bfloat16 as it is. A step takes one vector of pairs.
-struct Paired {
-  using Element = BFloat16;
-  using Packed = BFloat16;
-  static constexpr int kVectors = 1;
-
-  static HWY_INLINE Vector<float> weights(const BFloat16* step, int /*half*/) {
-    return hn::BitCast(Tag<float>(), load(reinterpret_cast<const std::uint16_t*>(step)));
-  }
-  static HWY_INLINE Vector<float> inputs(const BFloat16* step, int half) {
-    return weights(step, half);
-  }
-  static HWY_INLINE Vector<float> add(Vector<float> a, Vector<float> b, Vector<float> sum) {
-    return add_pair_dots(a, b, sum);
-  }
-};
-#endif
-
-template <class Use>
-HWY_INLINE void dispatch_arithmetic(DType dtype, const Use& use) {
-#if HWY_TARGET == HWY_AVX3
-  if (dtype == DType::BFloat16 && has_pair_dot()) return use(Paired{});
-#endif
-  dispatch_floating(dtype, [&]<class T>(T) HWY_ATTR { use(Widened<T>{}); });
 }
 
 template <class T>
@@ -111,11 +72,10 @@ HWY_INLINE void sum_four(const Vector<double>* vectors, double* sums) {
   for (int n = 0; n < 4; ++n) sums[n] = hn::GetLane(hn::SumOfLanes(Tag<double>(), vectors[n]));
 }
 
-template <class Arithmetic>
+/// AVX-512 could multiply bfloat16 in pairs, but that instruction takes subnormal numbers for zero.
+template <class T>
 class Panel {
  public:
-  using T = typename Arithmetic::Element;
-
   explicit Panel(const Dots& job)  // NOLINT(*-member-init): only the rows in use are set.
       : job_(job), whole_(job.length - job.length % kStep<T>) {
     for (int n = 0; n < kPanelRows; ++n) {
@@ -189,8 +149,7 @@ class Panel {
   template <int kInputs, int kWeights>
   HWY_NOINLINE HWY_FLATTEN void block(int first, const Chunk& chunk) {
     const int64_t pitch = job_.packed_pitch;
-    const auto* input =
-        static_cast<const typename Arithmetic::Packed*>(job_.packed) + first * pitch + chunk.k;
+    const auto* input = static_cast<const Builtin<T>*>(job_.packed) + first * pitch + chunk.k;
     // Each block fetches its share, so that the memory system works all the time.
     const int64_t blocks = (job_.rows + kBlockRows - 1) / kBlockRows;
     const int64_t pace = (kStep<T> * sizeof(T) + blocks - 1) / blocks;
@@ -214,14 +173,13 @@ class Panel {
           __builtin_prefetch(next);
           if (has_second_line) __builtin_prefetch(next + pace / 2);
         });
-        unrolled<Arithmetic::kVectors>([&](int half) HWY_ATTR {
+        unrolled<2>([&](int half) HWY_ATTR {
           std::array<Vector<T>, kWeights> weights;
-          unrolled<kWeights>(
-              [&](int n) HWY_ATTR { weights[n] = Arithmetic::weights(rows[n] + at, half); });
+          unrolled<kWeights>([&](int n) HWY_ATTR { weights[n] = load_half(rows[n] + at, half); });
           unrolled<kInputs>([&](int m) HWY_ATTR {
-            const Vector<T> x = Arithmetic::inputs(input + m * pitch + at, half);
+            const Vector<T> x = load(input + m * pitch + at + half * kLanes<T>);
             unrolled<kWeights>([&](int n) HWY_ATTR {
-              sums[m * kWeights + n] = Arithmetic::add(x, weights[n], sums[m * kWeights + n]);
+              sums[m * kWeights + n] = hn::MulAdd(x, weights[n], sums[m * kWeights + n]);
             });
           });
         });
@@ -240,14 +198,13 @@ class Panel {
 }  // namespace
 
 void pack_for_dot(DType dtype, const void* input, void* packed, int64_t elements) {
-  dispatch_arithmetic(dtype, [&]<class Arithmetic>(Arithmetic) HWY_ATTR {
-    using T = typename Arithmetic::Element;
-    if constexpr (std::is_same_v<typename Arithmetic::Packed, T>) {
+  dispatch_floating(dtype, [&]<class T>(T) HWY_ATTR {
+    if constexpr (!kIsHalf<T>) {
       std::memcpy(packed, input, elements * sizeof(T));
     } else {
       for (int64_t at = 0; at < elements; at += kStep<T>) {
         unrolled<2>([&](int half) HWY_ATTR {
-          store(Arithmetic::weights(static_cast<const T*>(input) + at, half),
+          store(load_half(static_cast<const T*>(input) + at, half),
                 static_cast<Builtin<T>*>(packed) + at + half * kLanes<T>);
         });
       }
@@ -256,8 +213,7 @@ void pack_for_dot(DType dtype, const void* input, void* packed, int64_t elements
 }
 
 void dot(const Dots& job) {
-  dispatch_arithmetic(job.dtype,
-                      [&]<class Arithmetic>(Arithmetic) HWY_ATTR { Panel<Arithmetic>(job).run(); });
+  dispatch_floating(job.dtype, [&]<class T>(T) HWY_ATTR { Panel<T>(job).run(); });
 }
 
 }  // namespace transom::cpu::simd::HWY_NAMESPACE
