@@ -13,7 +13,7 @@ void run_in_given_workspace(const Plan& plan, const Buffers& buffers, const Cont
   const core::Problem& problem = planned.call.problem;
   for (const Fit fit : {Fit::Preferred, Fit::Capable}) {
     for (const core::Kernel& kernel : core::backend_for(problem.device.type).kernels()) {
-      if (kernel.judge(problem).fit != fit) continue;
+      if (verdict_of(kernel, problem).fit != fit) continue;
       const std::optional<Plan> other = planned.with(kernel, 0);
       if (other && other->workspace_bytes() <= context.workspace_bytes)
         return other->run(buffers, context);

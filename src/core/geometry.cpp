@@ -2,6 +2,7 @@
 
 #include <variant>
 
+#include "core/float_mode.hpp"
 #include "core/layout.hpp"
 
 namespace transom {
@@ -35,6 +36,7 @@ Dims output_shape(const Operator& op, const Dims& input_shape) {
 namespace core {
 
 Geometry geometry_of(std::string_view name, const Operator& op, const Dims& shape, DType dtype) {
+  const StandardFloatMode standard;
   check_shape(name, "input", shape);
   return std::visit(
       [&]<class Op>(const Op& arguments) {

@@ -1,6 +1,7 @@
 #include "transom/plan.hpp"
 
 #include "core/check.hpp"
+#include "core/float_mode.hpp"
 #include "core/plan_cache.hpp"
 #include "core/planned.hpp"
 
@@ -17,6 +18,7 @@ Plan cached(core::PlanKey& key, const PlanOptions& options, MakeCall make_call) 
   key.add(options);
   std::shared_ptr<const Planned> plan = core::find_plan(key);
   if (!plan) {
+    const core::StandardFloatMode standard;
     plan = Planned::make(make_call(), options.kernel);
     core::remember_plan(key, plan);
   }
@@ -108,6 +110,7 @@ void Plan::run(const Buffers& buffers, const Context& context) const {
   if (const std::size_t needed = plan.program->workspace_bytes(); needed > 0) {
     core::check_workspace(plan.call.name, context, needed);
   }
+  const core::StandardFloatMode standard;
   run_loops(plan, plan.call.loops.size(), buffers, context);
 }
 

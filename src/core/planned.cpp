@@ -2,6 +2,7 @@
 #include "core/planned.hpp"
 
 #include "core/check.hpp"
+#include "core/float_mode.hpp"
 
 namespace transom::core {
 namespace {
@@ -33,6 +34,7 @@ const Kernel& best_kernel(const Call& call, std::span<const Kernel> kernels) {
 }  // namespace
 
 Verdict verdict_of(const Kernel& kernel, const Problem& problem) {
+  const StandardFloatMode standard;
   if (problem.result_elements() > 0) return kernel.judge(problem);
   const bool is_last = &kernel == &backend_for(problem.device.type).kernels().back();
   return is_last ? Verdict::preferred() : Verdict::declined("the result is empty");
@@ -53,6 +55,7 @@ std::shared_ptr<const Planned> Planned::make(Call call, std::string_view kernel_
 }
 
 std::optional<Plan> Planned::with(const Kernel& other, int variant) const {
+  const StandardFloatMode standard;
   std::unique_ptr<Program> built;
   if (program) built = other.build(call.problem, variant);
   if (!built && (program || variant > 0)) return std::nullopt;

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/backend.hpp"
+#include "core/float_mode.hpp"
 #include "core/geometry.hpp"
 #include "core/layout.hpp"
 
@@ -112,6 +113,7 @@ bool is_dense(const TensorSpec& spec) {
 }  // namespace
 
 TensorSpec preprocess_output(const Preprocess& op, std::span<const ConstTensorView> images) {
+  const core::StandardFloatMode standard;
   if (images.empty()) refuse(kName, "images must not be empty");
   if (op.dtype != DType::UInt8 && (!is_floating(op.dtype) || op.dtype > DType::Float64)) {
     refuse(kName, "dtype must be uint8 or floating, got ", op.dtype);
@@ -148,6 +150,7 @@ std::size_t preprocess_workspace_bytes(std::span<const ConstTensorView> images) 
 
 void preprocess(const Preprocess& op, std::span<const ConstTensorView> images,
                 const TensorView& output, const Context& context) {
+  const core::StandardFloatMode standard;
   core::check_matches(kName, "output", output.spec, preprocess_output(op, images));
   if (!is_dense(output.spec)) {
     refuse(kName, "output must be dense, got strides ", output.spec.strides);

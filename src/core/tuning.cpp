@@ -3,6 +3,7 @@
 
 #include "core/check.hpp"
 #include "core/disk_cache.hpp"
+#include "core/float_mode.hpp"
 #include "core/planned.hpp"
 
 namespace transom {
@@ -50,6 +51,7 @@ std::string key_of(const Planned& plan, const core::Backend& backend) {
 
 Plan Plan::tuned(const Buffers& buffers, const Context& context) const {
   if (!state_->program) return *this;
+  const core::StandardFloatMode standard;
   const Device device = state_->call.problem.device;
   const core::Backend& backend = core::backend_for(device.type);
   const core::DiskCache& disk = core::DiskCache::standard();

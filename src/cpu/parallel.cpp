@@ -5,6 +5,7 @@
 #include <exception>
 #include <vector>
 
+#include "core/float_mode.hpp"
 #include "cpu/thread_pool.hpp"
 
 namespace transom::cpu {
@@ -47,6 +48,7 @@ struct Job {
 };
 
 void drain(Job& job, std::int64_t thread) noexcept {
+  const core::StandardFloatMode standard;
   const std::int64_t threads = std::ssize(job.shares);
   const std::int64_t ranges = job.ranges_per_share;
   try {
@@ -86,6 +88,7 @@ void share_ranges(const Context& context, std::int64_t items, std::int64_t cost,
     const auto work = [](std::int64_t thread, std::int64_t, void* shared) {
       drain(*static_cast<Job*>(shared), thread);
     };
+    const core::CallersFloatMode callers;
     context.parallel_for(0, threads, 1, work, &job);
   } else {
     const auto work = [](void* shared) noexcept {

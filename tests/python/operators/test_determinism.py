@@ -66,6 +66,33 @@ def test_the_same_bits_from_our_own_threads(name):
         require(difference(torch.from_numpy(got), want), f"{problem}: on {threads} threads")
 
 
+# A new process, since threads that start in that mode keep it.
+FLUSHING = """
+import torch, transom
+from transom import functional as T
+
+torch.set_num_threads(1)
+x = torch.rand(4, 16, 128, 128) * 1e-39
+calls = [
+    lambda x: T.max_pool2d(x, 3),
+    lambda x: T.avg_pool2d(x, 3, 1),
+    lambda x: T.interpolate(x, 100, mode="bilinear"),
+]
+want = [call(x).numpy().tobytes() for call in calls]
+assert torch.set_flush_denormal(True)
+for threads in (1, 3):
+    torch.set_num_threads(threads)
+    transom.set_num_threads(threads)
+    assert [call(x).numpy().tobytes() for call in calls] == want
+    assert [call(x.numpy()).tobytes() for call in calls] == want
+assert not (x * 0.5).numpy().view("int32").any(), "PyTorch's threads must still flush"
+"""
+
+
+def test_flushing_subnormal_numbers_changes_no_bits(python):
+    python("-c", FLUSHING)
+
+
 def with_hazards(tensor):
     """Sums of these give NaN and zero of either sign, by the order of their operands."""
     draws = torch.rand(tensor.shape, generator=torch.manual_seed(0))
