@@ -24,7 +24,8 @@ struct Context {
   int threads = 0;
 };
 
-/// The size of transom's own pool. It starts as the number of CPUs that the process may use.
+/// The size of transom's own pool. It starts as OMP_NUM_THREADS or, without that, as the number
+/// of CPUs that the process's affinity and its cgroup's quota let it use.
 void set_num_threads(int threads);
 int num_threads();
 

@@ -1,34 +1,46 @@
 #include "cpu/thread_pool.hpp"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstdlib>
+#include <locale>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <sstream>
 #include <system_error>
 #include <thread>
 
 #include "core/check.hpp"
+#include "cpu/affinity.hpp"
+#include "cpu/cpu_quota.hpp"
 #include "transom/runtime.hpp"
 
 namespace transom {
 namespace cpu {
 namespace {
 
-int usable_cpus() {
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
+/// OMP_NUM_THREADS may list a count for each level of nesting. The first is the outermost's.
+std::optional<int> requested_threads() {
+  const char* const setting = std::getenv("OMP_NUM_THREADS");  // NOLINT(concurrency-mt-unsafe)
+  std::istringstream list(setting != nullptr ? setting : "");
+  list.imbue(std::locale::classic());  // In which a comma is no part of a number.
+  int count = 0;
+  return list >> count && count > 0 ? std::optional(count) : std::nullopt;
+}
+
+int default_threads() {
+  if (const std::optional<int> requested = requested_threads()) return *requested;
+  const int cpus = usable_cpus();
+  return std::min(cpus, cpu_quota().value_or(cpus));
 }
 
 std::atomic<int>& pool_size() {
-  static std::atomic<int> size = usable_cpus();
+  static std::atomic<int> size = default_threads();
   return size;
 }
 
@@ -62,7 +74,12 @@ class Pool {
  private:
   void hire(int helpers) {
     try {
-      for (; hired_ < helpers; ++hired_) std::thread([this] { serve(); }).detach();
+      for (; hired_ < helpers; ++hired_) {
+        std::thread helper([this] { serve(); });
+        const std::thread::native_handle_type handle = helper.native_handle();
+        helper.detach();
+        unbind(handle);
+      }
     } catch (const std::system_error&) {
       // The system has no thread to spare: those that exist do the work.
     }

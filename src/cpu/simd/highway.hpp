@@ -15,6 +15,8 @@
 // The routines keep vectors in arrays and structs, which scalable targets such as SVE forbid.
 #define HWY_BROKEN_EMU128 0
 #if defined(__x86_64__)
+// No routine needs these, and some virtual machines hide them.
+#define HWY_DISABLE_PCLMUL_AES
 #define HWY_DISABLED_TARGETS (~(HWY_EMU128 | HWY_SSE4 | HWY_AVX2 | HWY_AVX3))
 #elif defined(__aarch64__)
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)

@@ -9,10 +9,20 @@ namespace transom::cpu::simd::HWY_NAMESPACE {
 
 std::int64_t vector_bytes() { return HWY_MAX_BYTES; }
 
+/// What Highway lets the compiler use in this target's routines, separated by commas.
+const char* features() {
+#ifdef HWY_TARGET_STR
+  return HWY_TARGET_STR;
+#else
+  return "";
+#endif
+}
+
 }  // namespace transom::cpu::simd::HWY_NAMESPACE
 
 #if HWY_ONCE
 #include <cstdlib>
+#include <sstream>
 #include <string>
 
 #include "core/check.hpp"
@@ -20,18 +30,15 @@ std::int64_t vector_bytes() { return HWY_MAX_BYTES; }
 namespace transom::cpu::simd {
 namespace {
 
-bool is_runnable(Target target) {
-  if (TRANSOM_COPIES(vector_bytes)[static_cast<std::size_t>(target)] == nullptr) return false;
-#if HWY_ARCH_X86
-  const bool sse4 = __builtin_cpu_supports("sse4.2");
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                    __builtin_cpu_supports("bmi2");
-  const bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512vl");
-  return std::array{true, sse4, avx2, avx512}[static_cast<std::size_t>(target)];
-#else
+bool is_runnable(Target target, HasFeature has) {
+  if (target == Target::Baseline) return true;
+  const auto list = TRANSOM_COPIES(features)[static_cast<std::size_t>(target)];
+  if (list == nullptr) return false;
+  std::istringstream names(list());
+  for (std::string name; std::getline(names, name, ',');) {
+    if (!has(name)) return false;
+  }
   return true;
-#endif
 }
 
 Target choose_target() {
@@ -54,10 +61,10 @@ std::string_view name_of(Target target) {
   return kNames[static_cast<std::size_t>(target)];
 }
 
-std::vector<Target> runnable_targets() {
+std::vector<Target> runnable_targets(HasFeature has) {
   std::vector<Target> targets;
   for (const Target target : {Target::Avx512, Target::Avx2, Target::Sse4, Target::Baseline}) {
-    if (is_runnable(target)) targets.push_back(target);
+    if (is_runnable(target, has)) targets.push_back(target);
   }
   return targets;
 }

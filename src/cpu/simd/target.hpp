@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "cpu/processor.hpp"
+
 namespace transom::cpu::simd {
 
 /// The baseline is what the compiler targets anyway: NEON on Arm, and otherwise portable code.
@@ -12,8 +14,8 @@ enum class Target : int { Baseline, Sse4, Avx2, Avx512 };
 
 std::string_view name_of(Target target);
 
-/// Those that this machine can run, the best first.
-std::vector<Target> runnable_targets();
+/// Those that a processor can run, the best first: it has all that they were compiled with.
+std::vector<Target> runnable_targets(HasFeature has = processor_has);
 
 /// The best one, or that named by TRANSOM_CPU_TARGET. Throws ArgumentError for a wrong name.
 Target active_target();
