@@ -62,6 +62,7 @@ AxisTable::AxisTable(const Route& route, int stage, Range results)
   folding_.reducer = route.reducer;
   folding_.method = route.stages[stage].method;
   folding_.dilation = axis_.dilation;
+  folding_.in_blocks = route.sums_in_blocks(axis);
   folding_.shift = fraction_bits(axis_);
   if (stage == route.stages.size() - 1 && route.divisor != 0) folding_.divisor = route.divisor;
   folding_.divides = folding_.divisor != 1;

@@ -11,6 +11,7 @@
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/taps.hpp"
+#include "cpu/wide_sum.hpp"
 
 namespace transom::cpu {
 namespace {
@@ -164,13 +165,13 @@ class Evaluator {
   [[nodiscard]] double max_gradient(const Volume<const T>& source, const Site& site) const {
     std::array<core::Range<int64_t>, 3> readers{};
     for (int axis = 0; axis < 3; ++axis) readers[axis] = core::readers(axes_[axis], site.at[axis]);
-    double total = 0;
+    WideSum<T> total{};
     const Point counts = point([&](int axis) { return readers[axis].last - readers[axis].first; });
     for_each_point(counts, [&](const Point& step) {
       const Point output = point([&](int axis) { return readers[axis].first + step[axis]; });
       if (winner(site, output) == site.at) total += value_of(source[output]);
     });
-    return total;
+    return static_cast<double>(total);
   }
 
   /// Returns the number of taps on each axis.
@@ -197,14 +198,15 @@ class Evaluator {
 
   template <class T>
   double sum(const Volume<const T>& source, const Point& at) {
-    double total = 0;
+    WideSum<T> total{};
     for_each_point(move_taps_to(at), [&](const Point& tap) {
       const Point from = point([&](int axis) { return taps_[axis].start + tap[axis]; });
       double term = value_of(source[from]);
       for (int axis = 0; axis < 3; ++axis) term *= taps_[axis].weights[tap[axis]];
       total += problem_.is_backward() ? term / divisor(from) : term;
     });
-    return problem_.is_backward() ? total : total / divisor(at);
+    return problem_.is_backward() ? static_cast<double>(total)
+                                  : static_cast<double>(total) / divisor(at);
   }
 
   double fixed_point_sum(const Volume<const std::uint8_t>& source, const Point& at) {

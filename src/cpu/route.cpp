@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/check.hpp"
+#include "cpu/long_sums.hpp"
 #include "cpu/simd/target.hpp"
 
 namespace transom::cpu {
@@ -22,6 +23,8 @@ using std::int64_t;
 
 // Up to this many elements, a vector's worth of whole planes fits in the second-level cache.
 constexpr int64_t kSmallPlane = 1024;
+// From here on, float32 cannot round a mean of bytes exactly.
+constexpr int64_t kTooManyBytesForFloat32 = 1 << 15;
 
 Reducer reducer_for(const Problem& problem) {
   if (problem.family == Family::Max) return problem.has_indices() ? Reducer::ArgMax : Reducer::Max;
@@ -32,6 +35,9 @@ Reducer reducer_for(const Problem& problem) {
 DType lanes_for(const Problem& problem, Reducer reducer) {
   const bool is_bytes = problem.dtype <= DType::UInt8;
   if (is_bytes && (reducer == Reducer::FixedPoint || reducer == Reducer::Max)) return DType::UInt8;
+  if (is_bytes && reducer == Reducer::Sum && problem.window_taps() >= kTooManyBytesForFloat32) {
+    return DType::Float64;
+  }
   if (size_of(problem.dtype) <= 2) return DType::Float32;
   return is_floating(problem.dtype) ? problem.dtype : DType::Int64;
 }
@@ -113,7 +119,9 @@ double row_cost(const Route& route, Method method) {
   const auto results = static_cast<double>(problem.result_size(kWidth));
   if (problem.inner >= simd::kVectorsPerPiece * route.width) return HUGE_VAL;
   if (method == Method::Along) {
-    const bool is_possible = problem.inner == 1 && axis.dilation == 1 &&
+    const bool sums_pixels = problem.family == Family::Average && !problem.is_backward() &&
+                             problem.inner < route.width && route.sums_in_blocks(kWidth);
+    const bool is_possible = (problem.inner == 1 || sums_pixels) && axis.dilation == 1 &&
                              route.lanes != DType::UInt8 && shape.taps >= width;
     const double finish = route.reducer == Reducer::ArgMax ? 30 : 12;
     return is_possible ? results * (shape.taps + finish * width) : HUGE_VAL;
@@ -121,7 +129,8 @@ double row_cost(const Route& route, Method method) {
   const bool is_half = is_floating(problem.dtype) && size_of(problem.dtype) == 2;
   const bool is_possible = axis.sampling == core::Sampling::Sliding && !problem.is_backward() &&
                            route.lanes != DType::Int64 && !is_half && axis.stride <= 2 &&
-                           (problem.inner == 1 || (axis.stride == 1 && !problem.has_indices()));
+                           (problem.inner == 1 || (axis.stride == 1 && !problem.has_indices())) &&
+                           !route.sums_in_blocks(kWidth);
   // The vectors at the ends of a row cost about one more.
   const double lanes = std::max(results, width / channels) + width / channels;
   const double per_tap = axis.stride == 1 ? 1 : 1.7;
@@ -206,6 +215,12 @@ int64_t Route::rows_per_group(int64_t channels) const {
   const int64_t bytes = simd::vector_bytes();
   const int64_t unit = bytes / size_of(folds_dtype() ? problem.dtype : lanes);
   return round_up(bytes / std::gcd(bytes, channels), unit);
+}
+
+bool Route::sums_in_blocks(int axis) const {
+  return most_terms(problem, axis) > simd::kBlockTerms &&
+         is_too_long(most_terms(problem, kDepth) + most_terms(problem, kHeight) +
+                     most_terms(problem, kWidth));
 }
 
 std::string Route::describe() const {

@@ -49,6 +49,8 @@ struct Route {
   }
   /// How many rows such a stage takes at once.
   [[nodiscard]] std::int64_t rows_per_group(std::int64_t channels) const;
+  /// Whether an axis's sums are cut into blocks; see simd/blocks.hpp.
+  [[nodiscard]] bool sums_in_blocks(int axis) const;
   [[nodiscard]] std::string describe() const;
 };
 

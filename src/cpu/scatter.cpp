@@ -2,15 +2,20 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <memory>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "cpu/axes.hpp"
 #include "cpu/box.hpp"
 #include "cpu/element.hpp"
 #include "cpu/huge_pages.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/long_sums.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/tiling.hpp"
+#include "cpu/wide_sum.hpp"
 
 namespace transom::cpu {
 namespace {
@@ -27,6 +32,7 @@ using Count = std::integral_constant<int, kCount>;
 
 constexpr int64_t kTileBytes = 32 << 10;
 constexpr int64_t kMostTileBytes = 192 << 10;
+constexpr int64_t kMostTabledTaps = 4096;
 // Neighbouring outputs often add to the same input, and would wait for each other. Planes do not.
 constexpr int kBundle = 4;
 constexpr Position kNowhere = Position{1} << 62U;
@@ -50,6 +56,8 @@ struct Band {
   int64_t outputs;
   int64_t channels;
   Position pixels;
+
+  [[nodiscard]] int64_t sums_per_plane() const { return static_cast<int64_t>(pixels) * channels; }
 };
 
 /// Where an element of a band's outputs is.
@@ -59,7 +67,8 @@ struct Output {
   int64_t channel;
 };
 
-template <class T, class Index, class Decode>
+/// If T is an integer, it holds bits that are only copied.
+template <class T, class Sum, class Index, class Decode>
 void scatter_band(const Band band, const Decode& decode) {
   // All targets are found before any is added to, so that no store holds those loads up.
   const auto add = [&]<int kCount>(Count<kCount>, int64_t channels, const auto& output_of) {
@@ -78,9 +87,13 @@ void scatter_band(const Band band, const Decode& decode) {
       if (targets[k] >= band.pixels) continue;
       const Output from = output_of(k);
       const T gradient = *element(band.gradients, T{}, from);
-      T& sum =
-          *element(band.sums, T{}, {from.plane, static_cast<int64_t>(targets[k]), from.channel});
-      sum = std::is_floating_point_v<T> ? sum + gradient : gradient;
+      Sum& sum =
+          *element(band.sums, Sum{}, {from.plane, static_cast<int64_t>(targets[k]), from.channel});
+      if constexpr (std::is_floating_point_v<T>) {
+        sum += gradient;
+      } else {
+        sum = gradient;
+      }
     }
   };
   const auto add_run = [&](int64_t count, int64_t channels, const auto& output_of) {
@@ -113,9 +126,9 @@ class Scatter final : public core::Program {
     if (adds_halves(problem)) sum_dtype_ = DType::Float32;
     while (band_axis_ < core::kWidth && problem.axes[band_axis_].in == 1) ++band_axis_;
     choose_tile();
-    if (problem.index_dtype == DType::UInt8) {
-      for (Position tap = 0; tap < small_offsets_.size(); ++tap)
-        small_offsets_[tap] = offset_of(tap);
+    if (problem.index_form == Indices::Offsets) {
+      offsets_.resize(std::clamp<int64_t>(problem.window_taps(), UINT8_MAX + 1, kMostTabledTaps));
+      for (Position tap = 0; tap < offsets_.size(); ++tap) offsets_[tap] = offset_of(tap);
     }
   }
 
@@ -152,7 +165,7 @@ class Scatter final : public core::Program {
 
   void choose_tile() {
     const auto shrink = [&](int dim, int64_t budget, int64_t least) {
-      const int64_t slice = volume(tile_) / tile_[dim] * size_of(sum_dtype_);
+      const int64_t slice = volume(tile_) / tile_[dim] * size_of(sum_dtype_) * (is_wide_ ? 2 : 1);
       tile_[dim] = std::min(round_up(budget / slice + 1, least), tile_[dim]);
     };
     // Planes that are adjacent in a tensor are transposed together.
@@ -164,7 +177,7 @@ class Scatter final : public core::Program {
            overlaps(axis) ? 8 * std::min(axis.span(), axis.in) : step);
     // Parts of pixels go through scratch memory, which pays only if the sums need it anyway.
     const bool is_in_place =
-        sum_dtype_ == problem_.dtype && problem_.has_dense_rows(problem_.result);
+        !is_wide_ && sum_dtype_ == problem_.dtype && problem_.has_dense_rows(problem_.result);
     if (!is_in_place) shrink(kChannel, kMostTileBytes, 32);
   }
 
@@ -233,26 +246,57 @@ class Scatter final : public core::Program {
     for (int64_t plane = 0; plane < tile.size[kPlane];) {
       const int64_t planes = channels == 1 && plane + kBundle <= tile.size[kPlane] ? kBundle : 1;
       const Sizes at{plane, 0, 0, 0, 0};
-      for (; plane < at[kPlane] + planes; ++plane) {
-        std::memset(sums.from({plane, 0, 0, 0, 0}).data, 0,
-                    pixels * channels * size_of(sum_dtype_));
-      }
-      scatter({gradients.from(at), indices.from(at), sums.from(at), origins, planes,
-               pixels_in(outputs.size), channels, static_cast<Position>(pixels)});
+      const Band band{gradients.from(at),
+                      indices.from(at),
+                      sums.from(at),
+                      origins,
+                      planes,
+                      pixels_in(outputs.size),
+                      channels,
+                      static_cast<Position>(pixels)};
+      dispatch_floating(sum_dtype_, [&]<class T>(T) {
+        if constexpr (kIsHalf<T>) {
+          scatter_in_place<std::uint16_t>(band);
+        } else {
+          is_wide_ ? scatter_widely<T>(band, scratch) : scatter_in_place<T>(band);
+        }
+      });
+      plane += planes;
     }
     if (sums.data != result.data) copy_box(sums, result, tile.size, scratch);
   }
 
+  template <class T>
+  void scatter_in_place(const Band& band) const {
+    for (int64_t plane = 0; plane < band.planes; ++plane) {
+      std::memset(band.sums.from({plane, 0, 0, 0, 0}).data, 0, band.sums_per_plane() * sizeof(T));
+    }
+    scatter<T, T>(band);
+  }
+
+  template <class T>
+  void scatter_widely(const Band& band, Scratch& scratch) const {
+    const int64_t count = band.sums_per_plane();
+    auto* const sums = scratch[Scratch::kPartials].reserve_array<WideSum<T>>(band.planes * count);
+    std::uninitialized_value_construct_n(sums, band.planes * count);
+    Band wide = band;
+    wide.sums = view_of(sums, DType::Float64, {count});
+    scatter<T, WideSum<T>>(wide);
+    for (int64_t plane = 0; plane < band.planes; ++plane) {
+      std::transform(sums + plane * count, sums + (plane + 1) * count,
+                     reinterpret_cast<T*>(band.sums.from({plane, 0, 0, 0, 0}).data),
+                     [](WideSum<T> sum) { return static_cast<T>(sum); });
+    }
+  }
+
+  template <class T, class Sum>
   void scatter(const Band& band) const {
-    dispatch_floating(sum_dtype_, [&]<class Element>(Element) {
-      using T = std::conditional_t<kIsHalf<Element>, std::uint16_t, Element>;
-      if (problem_.index_form == Indices::Flat) {
-        return scatter_band<T, Position>(band, [](Position index) { return index; });
-      }
-      dispatch_size(size_of(problem_.index_dtype), [&]<class Index>(Index) {
-        scatter_band<T, Index>(band, [this](Index tap) {
-          return sizeof(Index) == 1 ? small_offsets_[tap] : offset_of(tap);
-        });
+    if (problem_.index_form == Indices::Flat) {
+      return scatter_band<T, Sum, Position>(band, [](Position index) { return index; });
+    }
+    dispatch_size(size_of(problem_.index_dtype), [&]<class Index>(Index) {
+      scatter_band<T, Sum, Index>(band, [this, table = std::span(offsets_)](Index tap) {
+        return sizeof(Index) == 1 || tap < table.size() ? table[tap] : offset_of(tap);
       });
     });
   }
@@ -261,8 +305,10 @@ class Scatter final : public core::Program {
   Sizes sizes_;
   Sizes tile_;
   DType sum_dtype_;
+  // Whether so many outputs can point at one input that it takes a WideSum.
+  bool is_wide_ = is_too_long(most_terms(problem_, core::kDepth, core::kWidth));
   int band_axis_ = core::kDepth;
-  std::array<Position, 256> small_offsets_{};
+  std::vector<Position> offsets_;  // Of the first taps, and of any that a byte can name.
 };
 
 Verdict judge(const Problem& problem) {

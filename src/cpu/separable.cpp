@@ -95,12 +95,12 @@ Verdict judge(const Problem& problem) {
   if (std::max({labels, readers, problem.window_taps()}) > INT32_MAX / 8) {
     return Verdict::declined("its taps and indices are counted in 32 bits");
   }
-  if (problem.dtype == DType::UInt8 && problem.family == core::Family::Average &&
-      problem.window_taps() >= 1 << 15) {
-    return Verdict::declined("float32 cannot round the mean of so many bytes exactly");
-  }
-  if (usual_scratch_bytes(plan_route(with_simple_axes(problem))) > kMostScratchBytes) {
+  const Route route = plan_route(with_simple_axes(problem));
+  if (usual_scratch_bytes(route) > kMostScratchBytes) {
     return Verdict::declined("one window needs too much scratch memory");
+  }
+  if (problem.dtype == DType::UInt8 && route.lanes == DType::Float64) {
+    return Verdict::capable("so many bytes are quicker to add than to copy to float64");
   }
   return Verdict::preferred();
 }

@@ -84,5 +84,32 @@ TEST_F(Preprocessing, MatchesResizeThenCropThenNormalise) {
   }
 }
 
+TEST_F(Preprocessing, TheAreaOfManyPixelsIsRoundedExactly) {
+  // Each channel's mean is one pixel's worth below a half, on it, or above it.
+  const Dims shape{3, 600, 700};
+  const int64_t pixels = shape[1] * shape[2];
+  Values values;
+  for (int64_t channel = 0; channel < 3; ++channel) {
+    values.insert(values.end(), pixels / 2 + 1 - channel, 253);
+    values.insert(values.end(), pixels / 2 - 1 + channel, 254);
+  }
+  const Expected means{{253, 254, 254}, {}};
+  for (const Dims& strides : {Dims{pixels, shape[2], 1}, Dims{1, 3 * shape[2], 3}}) {
+    Array image({DType::UInt8, {}, shape, strides});
+    image.assign(values);
+    const std::array<ConstTensorView, 1> views{image.view()};
+    const Preprocess op{.size = {1, 1}, .mode = Mode::Area, .dtype = DType::UInt8};
+    const Array output(preprocess_output(op, views));
+    preprocess(op, views, output.view());
+    EXPECT_TRUE(matches(output, means));
+    const TensorSpec batch{DType::UInt8,
+                           {},
+                           {1, 3, shape[1], shape[2]},
+                           {3 * pixels, strides[0], strides[1], strides[2]}};
+    expect_from_every_kernel(Plan::forward(Interpolate{.size = {1}, .mode = Mode::Area}, batch),
+                             {.source = image.data()}, means);
+  }
+}
+
 }  // namespace
 }  // namespace transom::test

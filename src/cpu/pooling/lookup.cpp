@@ -6,6 +6,7 @@
 #include "core/check.hpp"
 #include "cpu/huge_pages.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/long_sums.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/pooling/costs.hpp"
 #include "cpu/pooling/lookup_row.hpp"
@@ -110,6 +111,7 @@ Verdict judge(const Problem& problem) {
       !has_small_tables(problem, 2)) {
     return Verdict::declined("its tables would be too large");
   }
+  if (is_too_long_across_and_down(problem)) return Verdict::declined(kSumsTooLong);
   return prefer_if_cheapest(problem, lookup_cost(problem));
 }
 

@@ -42,8 +42,9 @@ class Marcher {
     const int marching = shelf_plan_.marching;
     const auto bands_of = [&](int axis) { return std::ssize(shelf_plan_.axes[axis].bands); };
     // A step's digits, the fastest first: marching band, other band, strip, planes and item.
-    const std::array bases{bands_of(marching), bands_of(1 - marching), std::ssize(row_.strips),
-                           ceil_div(problem_.planes, shelf_plan_.planes), problem_.batch};
+    const std::array<int64_t, 5> bases{
+        bands_of(marching), bands_of(1 - marching), std::ssize(row_.strips),
+        ceil_div(problem_.planes, shelf_plan_.planes), problem_.batch};
     std::array<int64_t, bases.size()> digits{};
     int64_t rest = steps.first;
     for (std::size_t at = 0; at < bases.size(); ++at) {

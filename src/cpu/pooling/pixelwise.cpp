@@ -9,6 +9,7 @@
 #include "cpu/box.hpp"
 #include "cpu/huge_pages.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/long_sums.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/pooling/costs.hpp"
 #include "cpu/pooling/windows.hpp"
@@ -121,6 +122,7 @@ class Pixelwise final : public core::Program {
     const bool is_gradient = problem_.is_backward();
     (is_gradient ? simd::spread : simd::gather)({
         .rule = rule_of(problem_),
+        .in_blocks = sums_in_blocks_,
         .dtype = problem_.dtype,
         .shapes = shapes_.lists(),
         .loops = {loop(0), loop(1), loop(2)},
@@ -146,6 +148,7 @@ class Pixelwise final : public core::Program {
   Shapes shapes_;
   std::vector<std::int32_t> origins_;
   int64_t ahead_;
+  bool sums_in_blocks_ = is_too_long(most_terms(problem_, core::kDepth, kWidth));
 };
 
 Verdict judge(const Problem& given) {
@@ -162,6 +165,9 @@ Verdict judge(const Problem& given) {
   }
   if (!has_small_tables(problem, first_axis_in_pixel(problem)))
     return Verdict::declined("its tables would be too large");
+  if (pools_pairs(problem) && is_too_long(most_terms(given, core::kDepth, kWidth))) {
+    return Verdict::declined(kSumsTooLong);
+  }
   if (rule_of(given) == simd::Rule::Match) {
     return prefer_if(pixelwise_match_cost(given, run) <= fallback_cost(given));
   }

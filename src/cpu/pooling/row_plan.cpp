@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cpu/box.hpp"
+#include "cpu/long_sums.hpp"
 
 namespace transom::cpu {
 namespace {
@@ -170,6 +171,17 @@ RowWork work_per_row(const Problem& problem) {
           vectors * static_cast<double>(split.run_count()) * shuffles +
               levels * static_cast<double>(split.radix),
           1, run};
+}
+
+int64_t longest_chain(const Problem& problem) {
+  if (choose_way(problem) > Way::Pick || problem.family == core::Family::Max) {
+    return most_terms(problem, core::kDepth, kWidth);
+  }
+  const int64_t down = most_terms(problem, core::kDepth, core::kHeight);
+  // Doubling fills a vector in fewer additions than it has lanes, and then adds whole vectors.
+  if (can_double(problem)) return float_lanes() + simd::kDoubledVectors + down;
+  const Split split = split_of(problem, most_terms(problem, kWidth));
+  return split.levels * split.radix + split.run_count() + down;
 }
 
 double line_floats(const Problem& problem, int64_t budget) {

@@ -36,6 +36,9 @@ struct RowWork {
 
 RowWork work_per_row(const core::Problem& problem);
 
+/// The most additions that a term of a sum goes through, across and then down.
+std::int64_t longest_chain(const core::Problem& problem);
+
 /// Whether simd::across_by_doubling folds the rows.
 bool can_double(const core::Problem& problem);
 

@@ -7,6 +7,7 @@
 #include "core/opposed.hpp"
 #include "cpu/huge_pages.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/long_sums.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/pooling/costs.hpp"
 #include "cpu/pooling/march.hpp"
@@ -77,6 +78,7 @@ Verdict judge(const Problem& given) {
       return Verdict::declined("the taps that read an input are not evenly spaced");
     }
   }
+  if (is_too_long(longest_chain(problem))) return Verdict::declined(kSumsTooLong);
   if (matches && problem.window_taps() > kMostMatchedTaps) {
     return Verdict::declined("it would compare each index with too many taps");
   }

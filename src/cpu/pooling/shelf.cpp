@@ -118,7 +118,7 @@ ShelfPlan::ShelfPlan(const Problem& problem, int64_t line, int64_t budget, int g
   }
   ShelfAxis& axis = axes[marching];
   axis.capacity =
-      std::min(axis.capacity + kAddedPerMoved * most_shared(axis), std::ssize(axis.slots));
+      std::min<int64_t>(axis.capacity + kAddedPerMoved * most_shared(axis), std::ssize(axis.slots));
 }
 
 }  // namespace transom::cpu

@@ -8,6 +8,7 @@
 #include "core/check.hpp"
 #include "cpu/huge_pages.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/long_sums.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/pooling/costs.hpp"
 #include "cpu/pooling/windows.hpp"
@@ -128,6 +129,7 @@ Verdict judge(const Problem& problem) {
       height.out > kLongestRow) {
     return Verdict::declined("its tables would be too large");
   }
+  if (is_too_long_across_and_down(problem)) return Verdict::declined(kSumsTooLong);
   return prefer_if_cheapest(problem, stencil_cost(problem));
 }
 

@@ -62,7 +62,8 @@ void add_picks(const Problem& problem, Range results, int64_t origin, StripTable
   }
   for (int64_t first = 0, last = 0; first < std::ssize(elements); first = last) {
     int32_t low = elements[first][simd::Pick::kStarts];
-    for (int32_t high = low; last < std::min(first + lanes, std::ssize(elements)); ++last) {
+    for (int32_t high = low; last < std::min<int64_t>(first + lanes, std::ssize(elements));
+         ++last) {
       const int32_t start = elements[last][simd::Pick::kStarts];
       if (std::max(high, start) - std::min(low, start) >= lanes) break;
       low = std::min(low, start);

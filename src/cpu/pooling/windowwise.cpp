@@ -8,6 +8,7 @@
 #include "cpu/box.hpp"
 #include "cpu/huge_pages.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/long_sums.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/pooling/costs.hpp"
 #include "cpu/pooling/windows.hpp"
@@ -56,6 +57,12 @@ int64_t merged_elements(const Problem& problem, int merged) {
   return elements;
 }
 
+int64_t terms_per_lane(const Problem& problem) {
+  const int merged = outermost_merged_axis(forward_of(problem));
+  return most_terms(problem, kDepth, merged - 1) *
+         ceil_div(most_terms(problem, merged, kWidth), float_lanes());
+}
+
 class Windowwise final : public core::Program {
  public:
   explicit Windowwise(const Problem& problem) : problem_(problem) {
@@ -84,6 +91,7 @@ class Windowwise final : public core::Program {
         const bool is_gradient = problem_.is_backward();
         (is_gradient ? simd::fill_patches : simd::along)({
             .rule = rule_of(problem_),
+            .in_blocks = sums_in_blocks_,
             .dtype = problem_.dtype,
             .patches = std::span(patches_).subspan(patch, std::min(tile_patches_, patches - patch)),
             .shapes = shapes_.lists(),
@@ -138,6 +146,7 @@ class Windowwise final : public core::Program {
   int64_t tile_planes_;
   int64_t tile_patches_;
   int64_t ahead_ = bundle_ahead(problem_);
+  bool sums_in_blocks_ = is_too_long(terms_per_lane(problem_));
 };
 
 bool has_dense_planes(const Problem& problem, const core::Strides& strides) {

@@ -6,6 +6,7 @@
 
 #include "cpu/huge_pages.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/long_sums.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/resample/resampler.hpp"
 #include "cpu/simd/target.hpp"
@@ -79,7 +80,7 @@ double terms_of(const Problem& problem, int axis) {
   return problem.is_backward() ? taps * static_cast<double>(along.out) / along.in + 1 : taps;
 }
 
-double table_bytes(const Problem& problem) {
+double estimated_table_bytes(const Problem& problem) {
   double bytes = 0;
   for (const int axis : {kDepth, kHeight, kWidth}) {
     bytes += static_cast<double>(problem.result_size(axis)) * (16 + 4 * terms_of(problem, axis));
@@ -108,9 +109,10 @@ Verdict judge(const Problem& problem) {
   }
   const int64_t longest =
       std::max({source, result, problem.source_size(kHeight), problem.source_size(kDepth)});
-  if (longest > kLongestRow || table_bytes(problem) > kMostTableBytes) {
+  if (longest > kLongestRow || estimated_table_bytes(problem) > kMostTableBytes) {
     return Verdict::declined("its tables would be too large");
   }
+  if (is_too_long_across_and_down(problem)) return Verdict::declined(kSumsTooLong);
   if (terms_of(problem, kHeight) * static_cast<double>(result) > kMostRingElements) {
     return Verdict::declined("the rows of one window need too much scratch memory");
   }

@@ -172,7 +172,7 @@ void Resampler::choose_order() {
                                           : columns_.total * core::ceil_div(problem_.inner, width));
   const int64_t height = std::ssize(rows_.terms);
   const bool sums_sheets = !problem_.axes[kDepth].copies();
-  const int64_t depth = core::ceil_div(sheets_.total, std::ssize(sheets_.terms));
+  const int64_t depth = core::ceil_div<int64_t>(sheets_.total, std::ssize(sheets_.terms));
   const bool takes_pairs = steps_ && !sums_sheets && rows_.shortest > 0 && rows_.longest <= 2;
   const int64_t rows_read = std::min(problem_.source_size(kHeight), rows_.total);
   const bool is_large = rows_read * source_length_ * size_of(problem_.dtype) > kLargeSheetBytes;

@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "cpu/simd/along.cpp"
 #include <hwy/foreach_target.h>
 
+#include "cpu/simd/blocks-inl.hpp"
 #include "cpu/simd/rule-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -26,7 +27,7 @@ T first_zero(const T* plane, const Patch& patch, std::span<const Tap> runs) {
 }
 
 /// First folds each window to one vector, and then a vector's worth of those to one.
-template <Rule kRule, class T>
+template <Rule kRule, class T, bool kInBlocks>
 class Reduction {
  public:
   // NOLINTNEXTLINE(*-member-init): only what has been written counts.
@@ -84,18 +85,29 @@ class Reduction {
         folds[at] = join<kRule>(folds[at], {load(planes[at] + offset), label});
       });
     };
+    BlocksIf<kInBlocks, float, kBundle> blocks;
     Folds folds;
     start(folds, 0);
     if (patch.whole > 0) {
+      int64_t terms = 0;
       for (const Tap& run : runs) {
-        for (int64_t t = 0; t < patch.whole; t += kWidth) take(folds, run, t);
+        for (int64_t t = 0; t < patch.whole; t += kWidth) {
+          take(folds, run, t);
+          blocks.carry(++terms, ValueOf{folds});
+        }
       }
+      blocks.complete(terms, ValueOf{folds});
     }
     if (patch.rest > 0) {
       const int64_t first = patch.whole - patch.rest_lane;
       Folds rest;
       start(rest, first);
-      for (const Tap& run : runs) take(rest, run, first);
+      int64_t terms = 0;
+      for (const Tap& run : runs) {
+        take(rest, run, first);
+        blocks.carry(++terms, ValueOf{rest});
+      }
+      blocks.complete(terms, ValueOf{rest});
       const Tag<std::uint32_t> d;
       const auto lanes = hn::Sub(hn::Iota(d, 0), hn::Set(d, patch.rest_lane));
       const auto counts = hn::RebindMask(kFloats, hn::Lt(lanes, hn::Set(d, patch.rest)));
@@ -156,9 +168,9 @@ class Reduction {
   std::array<float, kRoom> divisors_;
 };
 
-template <Rule kRule, class T>
+template <Rule kRule, class T, bool kInBlocks = false>
 HWY_NOINLINE HWY_FLATTEN void along_as(const Along& job) {
-  Reduction<kRule, T>(job).run();
+  Reduction<kRule, T, kInBlocks>(job).run();
 }
 
 template <class T>
@@ -189,6 +201,7 @@ void fill_patches(const Along& job) {
 
 void along(const Along& job) {
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
+    if (job.in_blocks) return along_as<Rule::Sum, T, true>(job);
     dispatch_rule(job.rule,
                   [&]<Rule kRule>(RuleConstant<kRule>) HWY_ATTR { along_as<kRule, T>(job); });
   });

@@ -20,7 +20,8 @@ enum class Reducer : std::uint8_t {
 enum class Method : std::uint8_t {
   Direct,  // Reads every tap of every window.
   Scan,    // Joins a suffix and a prefix (van Herk), at a cost that is the same for any window.
-  Along,   // For long windows of adjacent elements: the lanes are taps, and the run is 1.
+  Along,   // For long windows of adjacent elements: the lanes are taps. The run is 1, or
+           // less than a vector in a Sum whose weights are all 1.
   Slide,   // See slide.hpp.
 };
 
@@ -42,8 +43,9 @@ struct Folding {
   const void* weights = nullptr;  // Lanes; for FixedPoint int16, padded to an even count.
   std::int32_t weight_step = 1;   // Zero if all taps share one weight.
   std::int32_t label_step = 0;
-  int shift = 0;         // FixedPoint: the weights' fractional bits.
-  bool divides = false;  // Sum: whether to divide each result by `divisor`.
+  int shift = 0;           // FixedPoint: the weights' fractional bits.
+  bool in_blocks = false;  // Sum: see blocks.hpp. Slides cannot, and Along always does.
+  bool divides = false;    // Sum: whether to divide each result by `divisor`.
   double divisor = 1;
 };
 

@@ -17,15 +17,20 @@ namespace {
 
 /// Reduces `count` adjacent taps, at least a vector of them, to one vector. `read(at, seen)` gives
 /// the vector at a tap, whose first `seen` lanes have been read before.
-template <class T, class Read, class Join>
+template <class T, bool kInBlocks = false, class Read, class Join>
 HWY_INLINE Vector<T> reduce_along(int64_t count, const Read& read, const Join& join) {
   constexpr int64_t kWidth = kLanes<T>;
   Vector<T> total = read(0, 0);
+  BlocksIf<kInBlocks, T, 1> blocks;
+  const auto in_hand = [&](int /*v*/) HWY_ATTR -> Vector<T>& { return total; };
+  int64_t terms = 1;
   int64_t at = kWidth;
   for (; at + 4 * kWidth <= count; at += 4 * kWidth) {
     total = join(total, join(join(read(at, 0), read(at + kWidth, 0)),
                              join(read(at + 2 * kWidth, 0), read(at + 3 * kWidth, 0))));
+    blocks.carry(++terms, in_hand);
   }
+  blocks.complete(terms, in_hand);
   for (; at + kWidth <= count; at += kWidth) total = join(total, read(at, 0));
   return at == count ? total : join(total, read(count - kWidth, at + kWidth - count));
 }
@@ -49,9 +54,40 @@ HWY_NOINLINE HWY_FLATTEN void sum_along(const Fold& job) {
         return seen == 0 ? terms : hn::IfThenZeroElse(hn::FirstN(d, seen), terms);
       };
       const auto add = [](auto a, auto b) HWY_ATTR { return hn::Add(a, b); };
-      total = hn::GetLane(hn::SumOfLanes(d, reduce_along<T>(span.count, read, add)));
+      total = hn::GetLane(hn::SumOfLanes(d, reduce_along<T, true>(span.count, read, add)));
     }
     sum.result[to.value] = total / sum.divisor;
+  });
+}
+
+/// Steps by the whole pixels that a vector holds, so that each of those lanes keeps to a channel.
+template <class T>
+HWY_NOINLINE HWY_FLATTEN void sum_pixels_along(const Fold& job) {
+  const Sum<T, Builtin<T>> sum(job);
+  const int64_t channels = job.run;
+  const int64_t step = kLanes<T> / channels * channels;
+  for_each_window(job, [&](const Span& span, int64_t from, Place to) HWY_ATTR {
+    const T* taps = sum.source + from;
+    const T* const end = taps + span.count * channels;
+    const auto two = [&](const T* first)
+                         HWY_ATTR { return hn::Add(load(first), load(first + step)); };
+    std::array<Vector<T>, 1> total{hn::Zero(Tag<T>())};
+    Blocks<T, 1> blocks;
+    int64_t terms = 0;
+    for (; end - taps >= 3 * step + kLanes<T>; taps += 4 * step) {
+      total[0] = hn::Add(total[0], hn::Add(two(taps), two(taps + 2 * step)));
+      blocks.carry(++terms, ElementOf{total});
+    }
+    blocks.complete(terms, ElementOf{total});
+    for (; end - taps >= kLanes<T>; taps += step) total[0] = hn::Add(total[0], load(taps));
+
+    std::array<Builtin<T>, kLanes<T>> lanes;
+    store(total[0], lanes.data());
+    for (int64_t lane = 0; lane < end - taps; ++lane) lanes[lane] += value_of(taps[lane]);
+    for (int64_t lane = step - 1; lane >= channels; --lane) lanes[lane - channels] += lanes[lane];
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      sum.result[to.value + channel] = lanes[channel] / sum.divisor;
+    }
   });
 }
 
@@ -107,7 +143,8 @@ HWY_NOINLINE HWY_FLATTEN void max_along(const Fold& job) {
 void fold_along(const Fold& job) {
   if (job.source.dtype == DType::Int64) return max_along<int64_t>(job);
   dispatch_floating(job.source.dtype, [&]<class T>(T) HWY_ATTR {
-    job.how->reducer == Reducer::Sum ? sum_along<T>(job) : max_along<T>(job);
+    if (job.how->reducer != Reducer::Sum) return max_along<T>(job);
+    job.run == 1 ? sum_along<T>(job) : sum_pixels_along<T>(job);
   });
 }
 

@@ -29,7 +29,7 @@ struct Piece {
 constexpr bool kUnrollsTaps = HWY_ARCH_ARM_A64 || HWY_MAX_BYTES >= 32;
 
 /// Folds one window of each lane of a run. `kTaps` is the window's count, or zero for any.
-template <int kTaps, class R, bool kIsWhole>
+template <int kTaps, bool kInBlocks = false, class R, bool kIsWhole>
 HWY_INLINE void fold_run(const R& reducer, const Piece<R, kIsWhole>& piece, const Span span,
                          int64_t from, int64_t step, Place to, int64_t run, Lookahead& lookahead) {
   const int64_t count = kTaps > 0 ? kTaps : span.count;
@@ -37,6 +37,7 @@ HWY_INLINE void fold_run(const R& reducer, const Piece<R, kIsWhole>& piece, cons
   const auto second = reducer.tap(span, kTaps > 1 ? 1 : 0);
   cover(kIsWhole ? run : 1, kUnroll * R::kWidth, [&](int64_t lane) HWY_ATTR {
     std::array<typename R::State, kUnroll> states;
+    BlocksIf<kInBlocks, typename R::Source, kUnroll> blocks;
     int64_t at = from + lane;
     unrolled<kUnroll>([&](int v) HWY_ATTR { states[v] = reducer.read(first, at + piece[v]); });
     lookahead.step();
@@ -46,12 +47,14 @@ HWY_INLINE void fold_run(const R& reducer, const Piece<R, kIsWhole>& piece, cons
       unrolled<kUnroll>(
           [&](int v) HWY_ATTR { states[v] = reducer.extend(states[v], tap, at + piece[v]); });
       if (kTaps == 0) lookahead.step();
+      blocks.carry(t + 1, ElementOf{states});
     }
+    blocks.complete(count, ElementOf{states});
     reducer.write(states, [&](int v) { return to.plus(lane + piece[v]); });
   });
 }
 
-template <int kTaps>
+template <int kTaps, bool /*kInBlocks*/ = false>
 HWY_INLINE void fold_run(const FixedPoint& reducer, const Piece<FixedPoint, true>& /*piece*/,
                          const Span span, int64_t from, int64_t step, Place to, int64_t run,
                          Lookahead& lookahead) {
@@ -71,7 +74,7 @@ HWY_INLINE void fold_run(const FixedPoint& reducer, const Piece<FixedPoint, true
   });
 }
 
-template <class R, bool kIsWhole>
+template <class R, bool kIsWhole, bool kInBlocks = false>
 HWY_NOINLINE HWY_FLATTEN void fold_in_pieces(const Fold& job) {
   const R reducer(job);
   const int64_t run = job.run;
@@ -79,14 +82,14 @@ HWY_NOINLINE HWY_FLATTEN void fold_in_pieces(const Fold& job) {
   const int64_t step = job.source.step * job.how->dilation;
   Lookahead lookahead = *job.lookahead;
   for_each_window(job, [&](const Span& span, int64_t from, Place to) HWY_ATTR {
-    if constexpr (kUnrollsTaps && kIsWhole) {
+    if constexpr (kUnrollsTaps && kIsWhole && !kInBlocks) {
       if (span.count == 2) return fold_run<2>(reducer, piece, span, from, step, to, run, lookahead);
       if (span.count == 3) return fold_run<3>(reducer, piece, span, from, step, to, run, lookahead);
     }
     if constexpr (requires { reducer.clear(to, run); }) {
       if (span.count == 0) return reducer.clear(to, run);
     }
-    fold_run<0>(reducer, piece, span, from, step, to, run, lookahead);
+    fold_run<0, kInBlocks>(reducer, piece, span, from, step, to, run, lookahead);
   });
   *job.lookahead = lookahead;
 }
@@ -96,7 +99,13 @@ HWY_NOINLINE HWY_FLATTEN void fold_in_pieces(const Fold& job) {
 void fold_direct(const Fold& job) {
   if (job.how->reducer == Reducer::FixedPoint) return fold_in_pieces<FixedPoint, true>(job);
   dispatch_reducer(job, [&]<class R>(std::type_identity<R>) HWY_ATTR {
-    job.run >= kUnroll* R::kWidth ? fold_in_pieces<R, true>(job) : fold_in_pieces<R, false>(job);
+    const bool is_whole = job.run >= kUnroll * R::kWidth;
+    if constexpr (kIsSum<R>) {
+      if (job.how->in_blocks) {
+        return is_whole ? fold_in_pieces<R, true, true>(job) : fold_in_pieces<R, false, true>(job);
+      }
+    }
+    is_whole ? fold_in_pieces<R, true>(job) : fold_in_pieces<R, false>(job);
   });
 }
 

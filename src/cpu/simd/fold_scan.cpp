@@ -16,7 +16,7 @@ namespace {
 
 /// Windows that share a pivot share the suffixes that end there and the prefix that starts there.
 /// Nothing is ever subtracted, so a large or infinite value touches only the windows that hold it.
-template <class R>
+template <class R, bool kInBlocks>
 class Scanner {
  public:
   // NOLINTNEXTLINE(*-member-init): the rest are set by `move_to`.
@@ -46,6 +46,7 @@ class Scanner {
   /// Windows `period` apart must not begin or end before the last one that had their pivot.
   HWY_INLINE void scan(int64_t first, int64_t period) {
     States prefix{};
+    Finished blocks;
     int64_t prefix_taps = 0;
     int64_t last_pivot = -1;
     for (int64_t o = first; o < std::ssize(spans_); o += period) {
@@ -62,14 +63,29 @@ class Scanner {
         read(pivot, prefix_taps, [&](int v, State tap) TRANSOM_INLINED {
           prefix[v] = prefix_taps > 0 ? R::join(prefix[v], tap) : tap;
         });
+        blocks.carry(prefix_taps + 1, ElementOf{prefix});
       }
-      write(span, o, prefix);
+      if constexpr (kInBlocks) {
+        States whole;
+        complete(blocks, prefix_taps, prefix, whole);
+        write(span, o, whole);
+      } else {
+        write(span, o, prefix);
+      }
     }
   }
 
  private:
   using State = typename R::State;
   using States = std::array<State, kUnroll>;
+  using Finished = BlocksIf<kInBlocks, typename R::Source, kUnroll>;
+
+  /// Leaves the block in hand as it is, since the next window adds to it.
+  static HWY_INLINE void complete(const Finished& blocks, int64_t taps, const States& in_hand,
+                                  States& whole) {
+    expanded<kUnroll>([&](auto v) TRANSOM_INLINED { whole[v] = in_hand[v]; });
+    blocks.complete(taps, ElementOf{whole});
+  }
 
   template <class Use>
   HWY_INLINE void read(const Span& pivot, int64_t t, const Use& use) {
@@ -82,10 +98,16 @@ class Scanner {
 
   HWY_INLINE void keep_suffixes(const Span& pivot, int64_t longest) {
     States suffix{};
+    Finished blocks;
     for (int64_t taps = 1; taps <= longest; ++taps) {
       read(pivot, -taps, [&](int v, State tap) TRANSOM_INLINED {
-        suffixes_[taps][v] = suffix[v] = taps > 1 ? R::join(tap, suffix[v]) : tap;
+        suffix[v] = taps > 1 ? R::join(tap, suffix[v]) : tap;
+        if constexpr (!kInBlocks) suffixes_[taps][v] = suffix[v];
       });
+      if constexpr (kInBlocks) {
+        blocks.carry(taps, ElementOf{suffix});
+        complete(blocks, taps, suffix, suffixes_[taps]);
+      }
     }
   }
 
@@ -121,9 +143,9 @@ class Scanner {
   std::array<Place, kUnroll> results_;
 };
 
-template <class R>
+template <class R, bool kInBlocks = false>
 HWY_NOINLINE HWY_FLATTEN void scan_lines(const Fold& job) {
-  Scanner<R> scanner(job);
+  Scanner<R, kInBlocks> scanner(job);
   const int64_t period = job.how->period;
   const int vectors = std::min<int>(job.run <= R::kWidth       ? 1
                                     : job.run <= 2 * R::kWidth ? 2
@@ -132,7 +154,7 @@ HWY_NOINLINE HWY_FLATTEN void scan_lines(const Fold& job) {
   for (int64_t line = 0; line < job.lines; line += kUnroll / vectors) {
     for (int64_t at = 0; at < job.run; at += vectors * R::kWidth) {
       scanner.move_to(job, line, at, vectors);
-      for (int64_t phase = 0; phase < std::min(period, std::ssize(job.spans)); ++phase) {
+      for (int64_t phase = 0; phase < std::min<int64_t>(period, std::ssize(job.spans)); ++phase) {
         scanner.scan(phase, period);
       }
     }
@@ -142,7 +164,12 @@ HWY_NOINLINE HWY_FLATTEN void scan_lines(const Fold& job) {
 }  // namespace
 
 void fold_scan(const Fold& job) {
-  dispatch_reducer(job, [&]<class R>(std::type_identity<R>) HWY_ATTR { scan_lines<R>(job); });
+  dispatch_reducer(job, [&]<class R>(std::type_identity<R>) HWY_ATTR {
+    if constexpr (kIsSum<R>) {
+      if (job.how->in_blocks) return scan_lines<R, true>(job);
+    }
+    scan_lines<R>(job);
+  });
 }
 
 }  // namespace transom::cpu::simd::HWY_NAMESPACE

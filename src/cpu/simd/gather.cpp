@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "cpu/simd/gather.cpp"
 #include <hwy/foreach_target.h>
 
+#include "cpu/simd/blocks-inl.hpp"
 #include "cpu/simd/gather-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -15,7 +16,7 @@ namespace {
 // Pixels may be far apart, so each visit to one should take several cache lines.
 constexpr int kLongPiece = 8;
 
-template <Rule kRule, class T, From kFrom, int kPlanes = 1, int kCount>
+template <Rule kRule, class T, From kFrom, int kPlanes = 1, bool kInBlocks = false, int kCount>
 HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> pieces) {
   constexpr bool kIsStaged = kFrom == From::Scratch;
   constexpr int kStride = kFrom == From::Pairs ? 2 : 1;
@@ -70,7 +71,13 @@ HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> 
       unrolled<kFolds>([&](int v) HWY_ATTR { folds[v] = {hn::Zero(kFloats), hn::Zero(kLabels)}; });
     } else {
       take(taps.front(), true);
-      for (const Tap& tap : taps.subspan(1)) take(tap, false);
+      BlocksIf<kInBlocks, float, kFolds> blocks;
+      int64_t terms = 1;
+      for (const Tap& tap : taps.subspan(1)) {
+        take(tap, false);
+        blocks.carry(++terms, ValueOf{folds});
+      }
+      blocks.complete(terms, ValueOf{folds});
     }
     if constexpr (kFrom == From::Pairs) {
       unrolled<kFolds>([&](int v) HWY_ATTR { folds[v] = unwoven<T>(folds[v]); });
@@ -89,7 +96,7 @@ HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> 
   });
 }
 
-template <Rule kRule, class T, From kFrom>
+template <Rule kRule, class T, From kFrom, bool kInBlocks = false>
 void gather_from(const Gather& job);
 
 /// Planes side by side share the work of finding each window, which for short runs is most of it.
@@ -100,7 +107,7 @@ void gather_in_bundles(const Gather& job) {
   if (rest.planes > 0) gather_from<kRule, T, kFrom>(rest);
 }
 
-template <Rule kRule, class T, From kFrom>
+template <Rule kRule, class T, From kFrom, bool kInBlocks>
 void gather_from(const Gather& job) {
   if constexpr (kFrom == From::Scratch) {
     if (job.run < kWidth) return gather_as<kRule, T, kFrom>(job, Pieces<1>(job.run));
@@ -112,16 +119,18 @@ void gather_from(const Gather& job) {
   }
   if constexpr (kUnrollsFully && kFrom == From::Tensor && !has_labels(kRule)) {
     if (job.run % (kLongPiece * kWidth) == 0) {
-      return gather_as<kRule, T, kFrom>(job, Pieces<kLongPiece>(job.run));
+      return gather_as<kRule, T, kFrom, 1, kInBlocks>(job, Pieces<kLongPiece>(job.run));
     }
   }
-  dispatch_pieces(job.run, [&](auto pieces) HWY_ATTR { gather_as<kRule, T, kFrom>(job, pieces); });
+  dispatch_pieces(job.run, [&](auto pieces)
+                               HWY_ATTR { gather_as<kRule, T, kFrom, 1, kInBlocks>(job, pieces); });
 }
 
 }  // namespace
 
 void gather(const Gather& job) {
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
+    if (job.in_blocks) return gather_from<Rule::Sum, T, From::Tensor, true>(job);
     if (job.rule == Rule::Match) return gather_from<Rule::Match, T, From::Scratch>(job);
     dispatch_rule(job.rule, [&]<Rule kRule>(RuleConstant<kRule>) HWY_ATTR {
       if (job.from == From::Scratch) return gather_from<kRule, T, From::Scratch>(job);

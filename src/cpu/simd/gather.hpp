@@ -55,6 +55,7 @@ struct Gather {
   };
 
   Rule rule = Rule::Sum;
+  bool in_blocks = false;  // For a Sum from a Tensor; see blocks.hpp.
   DType dtype = DType::Float32;
   std::span<const std::span<const Tap>> shapes;
   std::array<Loop, 3> loops;  // The outermost first.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <limits>
 
 #include "core/window.hpp"
 #include "cpu/simd/highway.hpp"
@@ -114,9 +115,10 @@ HWY_INLINE void convert_run(const From* HWY_RESTRICT from, To* HWY_RESTRICT to, 
     }
   }
   for (int64_t at = 0; at < run; ++at) {
-    if constexpr (std::is_same_v<From, float> && std::is_same_v<To, std::uint8_t>) {
+    if constexpr (std::is_floating_point_v<From> && std::is_same_v<To, std::uint8_t>) {
       // A mean is rounded half to even, by the addition of a number whose last place is 1.
-      to[at] = static_cast<To>((from[at] + 0x1p23F) - 0x1p23F);
+      constexpr From kWhole = 1 / std::numeric_limits<From>::epsilon();
+      to[at] = static_cast<To>((from[at] + kWhole) - kWhole);
     } else {
       to[at] = element_of<To>(value_of(from[at]));
     }
@@ -182,6 +184,9 @@ void convert(const Conversion& job) {
         from == DType::Float32 ? convert_as<float, T>(job) : convert_as<T, float>(job);
       }
     });
+  } else if (from == DType::Float64 || to == DType::Float64) {
+    from == DType::Float64 ? convert_as<double, std::uint8_t>(job)
+                           : convert_as<std::uint8_t, double>(job);
   } else if (from == DType::UInt32) {
     convert_as<std::uint32_t, int64_t>(job);
   } else {

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "cpu/simd/blocks-inl.hpp"
 #include "cpu/simd/reducers-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -45,6 +46,9 @@ void dispatch_reducer(const Fold& job, const Use& use) {
     widens ? dispatch_ends<T, Builtin<T>>(job, use) : dispatch_ends<Builtin<T>, T>(job, use);
   });
 }
+
+template <class R>
+inline constexpr bool kIsSum = std::is_same_v<R, Sum<typename R::Source, typename R::Result>>;
 
 /// Calls `visit(span, offset of its first tap, place of its result)` for every line and span.
 template <class Visit>

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "support/reference_axes.hpp"
 
@@ -12,6 +13,34 @@ using std::int64_t;
 
 /// The bound on a sum's error, for each of its terms and each unit of their magnitudes.
 double error_per_tap(DType dtype) { return 4 * (dtype == DType::Float64 ? 0x1p-53 : 0x1p-24); }
+
+/// The same for the whole of a window's sum, which stops growing with its terms.
+double error_of_sum(double taps, DType dtype) {
+  return std::min(taps, 64.0) * error_per_tap(dtype);
+}
+
+/// Neumaier's sums, which are about as good as exact ones rounded to float64.
+class Sums {
+ public:
+  explicit Sums(std::size_t count) : sums_(count), errors_(count) {}
+
+  void add(int64_t at, double term) {
+    const double before = std::exchange(sums_[at], sums_[at] + term);
+    errors_[at] += std::abs(before) >= std::abs(term) ? (before - sums_[at]) + term
+                                                      : (term - sums_[at]) + before;
+  }
+
+  Values totals() && {
+    for (std::size_t at = 0; at < sums_.size(); ++at) {
+      if (std::isfinite(sums_[at])) sums_[at] += errors_[at];
+    }
+    return std::move(sums_);
+  }
+
+ private:
+  Values sums_;
+  Values errors_;
+};
 
 double lowest_of(DType dtype) {
   if (is_floating(dtype)) return -HUGE_VAL;
@@ -24,19 +53,19 @@ Values apply(const ReferenceAxis& axis, bool transposed, int64_t inner, const Va
              const Weigh& weigh) {
   const int64_t out = std::ssize(axis.windows);
   const int64_t lines = std::ssize(source) / inner / (transposed ? out : axis.in);
-  Values result(lines * inner * (transposed ? axis.in : out));
+  Sums result(lines * inner * (transposed ? axis.in : out));
   for (int64_t line = 0; line < lines; ++line) {
     for (int64_t o = 0; o < out; ++o) {
       for (const Term& term : axis.windows[o]) {
         const int64_t input = (line * axis.in + term.position) * inner;
         const int64_t output = (line * out + o) * inner;
         const double* from = &source[transposed ? output : input];
-        double* to = &result[transposed ? input : output];
-        for (int64_t at = 0; at < inner; ++at) to[at] += weigh(term.weight) * from[at];
+        const int64_t to = transposed ? input : output;
+        for (int64_t at = 0; at < inner; ++at) result.add(to + at, weigh(term.weight) * from[at]);
       }
     }
   }
-  return result;
+  return std::move(result).totals();
 }
 
 struct Winner {
@@ -121,19 +150,19 @@ Expected Reference::forward(const Values& input) const {
 Expected Reference::backward(const Values& input, const Values& grad_output) const {
   if (!is_max_) return sum(grad_output, true);
   const Values winners = indices(input, Indices::Flat);
-  Expected result{Values(input.size()), Values(input.size())};
+  Sums sums(input.size());
+  Values slack(input.size());
   Values terms(input.size());
   for (int64_t at = 0; at < std::ssize(winners); ++at) {
     if (winners[at] < 0) continue;
     const int64_t to =
         at / plane_size(true) * plane_size(false) + static_cast<int64_t>(winners[at]);
-    result.values[to] += grad_output[at];
-    result.slack[to] += std::abs(grad_output[at]);
+    sums.add(to, grad_output[at]);
+    slack[to] += std::abs(grad_output[at]);
     ++terms[to];
   }
-  for (std::size_t at = 0; at < terms.size(); ++at)
-    result.slack[at] *= terms[at] * error_per_tap(dtype_);
-  return result;
+  for (std::size_t at = 0; at < terms.size(); ++at) slack[at] *= error_of_sum(terms[at], dtype_);
+  return {std::move(sums).totals(), slack};
 }
 
 Expected Reference::sum(const Values& source, bool transposed) const {
@@ -154,7 +183,7 @@ Expected Reference::sum(const Values& source, bool transposed) const {
     inner *= transposed ? axis->in : std::ssize(axis->windows);
   }
   for (std::size_t at = 0; at < terms.size(); ++at) {
-    result.slack[at] *= std::max(terms[at], taps) * error_per_tap(dtype_);
+    result.slack[at] *= error_of_sum(std::max(terms[at], taps), dtype_);
   }
   return result;
 }

@@ -82,14 +82,14 @@ std::vector<Term> smoothing_window(Mode mode, Real step, int64_t in, int64_t o) 
   const int64_t first = std::max<int64_t>(static_cast<int64_t>(centre - reach + Real(0.5)), 0);
   const int64_t last = std::min(static_cast<int64_t>(centre + reach + Real(0.5)), in);
   std::vector<Term> window;
-  double total = 0;
+  Real total = 0;  // As in PyTorch, tap by tap and in the weights' own precision.
   for (int64_t at = first; at < last; ++at) {
     const Real x = std::abs((Real(at) - centre + Real(0.5)) * (1 / stretch));
     double weight = std::max<Real>(1 - x, 0);
     if (mode == Mode::Bicubic) weight = cubic(x, Real(-0.5));
     if (mode == Mode::Lanczos) weight = x < 3 ? sinc(x) * sinc(x / 3) : 0;
     window.push_back({at, weight, at - first});
-    total += weight;
+    total += static_cast<Real>(weight);
   }
   for (Term& term : window) term.weight /= total;
   return window;
@@ -151,7 +151,7 @@ ReferenceAxis resize_axis(const Interpolate& op, int axis, int64_t in, bool is_b
       result.windows.push_back(op.antialias ? smoothing_window(op.mode, step, in, o)
                                             : plain_window(op, step, in, o));
     }
-    result.taps = std::max(result.taps, std::ssize(result.windows.back()));
+    result.taps = std::max<int64_t>(result.taps, std::ssize(result.windows.back()));
   }
   if (is_bytes) quantise(result);
   return result;

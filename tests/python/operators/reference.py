@@ -11,9 +11,11 @@ import torch
 
 from .windows import RADII, adaptive_windows, pool_windows, resize_windows
 
-# Rule: a sum's error is at most 4 * taps * unit * sum(|w * x|), plus one rounding of the result.
+# Rule: a sum's error is at most min(4 * taps, 256) * unit * sum(|w * x|), plus one rounding of the
+# result. For linear, the factor is 4 * taps.
+MOST_UNITS = 256
 FLOAT32_UNIT = 2.0**-24
-FLOAT64_UNIT = 2.0**-52
+FLOAT64_UNIT = 2.0**-53
 
 
 def to_numpy(tensor):
@@ -46,13 +48,26 @@ class Expected:
         return f"{wrong}, first {at}: {got[at]:.9g}, not {want[at]:.9g}"
 
 
-def _sum_bound(values, magnitude, taps, dtype):
+def _sum_bound(values, magnitude, taps, dtype, most_units=MOST_UNITS):
     unit = FLOAT64_UNIT if dtype == torch.float64 else FLOAT32_UNIT
-    error = 4 * taps * unit * magnitude
+    error = np.minimum(4 * taps, most_units) * unit * magnitude
     if not dtype.is_floating_point:
         return error + 0.5
     limits = torch.finfo(dtype)
     return error + limits.eps / 2 * np.maximum(np.abs(values) + error, limits.smallest_normal)
+
+
+def _widened(values, dtype):
+    """A float64 result needs a reference of more digits, which most platforms have."""
+    return values.astype(np.longdouble) if dtype == torch.float64 else values
+
+
+def _sum_by_target(terms, targets, size):
+    """Along the last axis, where `targets` is sorted. NumPy adds adjacent terms pairwise."""
+    reached, starts = np.unique(targets, return_index=True)
+    sums = np.zeros((*terms.shape[:-1], size), np.result_type(terms, float))
+    sums[..., reached] = np.add.reduceat(terms, starts, axis=-1)
+    return sums
 
 
 def rank_of(op, shape):
@@ -103,12 +118,9 @@ def _fold(x, axes, transposed, weigh):
         if transposed:
             size, targets, sources = windows.size, inputs, outputs
         order = np.argsort(targets, kind="stable")
-        reached, starts = np.unique(targets[order], return_index=True)
         weights = weigh(windows.weight[windows.real][order])
         terms = np.moveaxis(x, axis, -1).take(sources[order], -1) * weights
-        sums = np.zeros((*terms.shape[:-1], size))
-        sums[..., reached] = np.add.reduceat(terms, starts, axis=-1)
-        x = np.moveaxis(sums, -1, axis)
+        x = np.moveaxis(_sum_by_target(terms, targets[order], size), -1, axis)
     return x
 
 
@@ -128,7 +140,7 @@ def _weighted_sum(x, axes, dtype, transposed=False):
 
     special = ~np.isfinite(x)
     finite = np.where(special, 0, x)
-    values = fold(finite, np.positive)
+    values = fold(_widened(finite, dtype), np.positive)
     taps = fold(np.ones(x.shape[-len(axes) :]), np.ones_like)
     bound = _sum_bound(values, fold(np.abs(finite), np.abs), taps, dtype)
     if not special.any():
@@ -161,7 +173,7 @@ def _linear(x, weight, bias=None):
     x, weight = to_numpy(x), to_numpy(weight).T
     bias = 0 if bias is None else to_numpy(bias)
     values, magnitude = x @ weight + bias, np.abs(x) @ np.abs(weight) + np.abs(bias)
-    return Expected(values, _sum_bound(values, magnitude, features + 1, dtype))
+    return Expected(values, _sum_bound(values, magnitude, features + 1, dtype, most_units=np.inf))
 
 
 def forward(op, inputs, kwargs):
@@ -192,11 +204,13 @@ def backward(op, x, kwargs, grad_output, indices=None):
     rank = rank_of(op, x.shape)
     planes = np.arange(math.prod(x.shape[:-rank])).reshape(*x.shape[:-rank], *[1] * rank)
     targets = (planes * math.prod(x.shape[-rank:]) + indices)[indices >= 0]
+    order = np.argsort(targets, kind="stable")
 
     def gather(terms):
-        return np.bincount(targets, terms[indices >= 0], x.numel()).reshape(x.shape).astype(float)
+        sums = _sum_by_target(terms[indices >= 0][order], targets[order], x.numel())
+        return sums.reshape(x.shape)
 
-    values = gather(gradient)
-    magnitude, taps = gather(np.abs(gradient)), gather(np.ones_like(gradient))
     with np.errstate(invalid="ignore"):
+        values = gather(_widened(gradient, x.dtype))
+        magnitude, taps = gather(np.abs(gradient)), gather(np.ones_like(gradient))
         return Expected(values, _sum_bound(values, magnitude, taps, x.dtype))

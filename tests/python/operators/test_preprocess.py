@@ -68,6 +68,19 @@ def test_every_mode_is_interpolate_and_a_crop(mode, device):
         require(difference(got[at], tv.center_crop(resized[0], 33)), f"{mode}, image {at}")
 
 
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_the_area_of_many_pixels_is_that_of_interpolate(interleaved):
+    """Each channel's mean is one pixel's worth below a half, on it, or above it."""
+    pixels = 600 * 700
+    brighter = torch.arange(pixels) < pixels // 2 + torch.tensor([[-1], [0], [1]])
+    image = (253 + brighter).to(torch.uint8).view(3, 600, 700)
+    if interleaved:
+        image = image.permute(1, 2, 0).contiguous().permute(2, 0, 1)
+    got = transom.preprocess([image], (1, 1), mode="area", dtype="uint8")
+    resized = transom.functional.interpolate(image[None], 1, mode="area")
+    assert got.flatten().tolist() == resized.flatten().tolist() == [253, 254, 254]
+
+
 @pytest.mark.parametrize("channels_last", [False, True])
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "float64"])
 def test_normalises_within_rounding(dtype, channels_last, device):

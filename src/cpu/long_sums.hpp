@@ -1,0 +1,30 @@
+// How long a problem's sums are, for kernels to hold against the limits in simd/blocks.hpp.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "core/problem.hpp"
+#include "cpu/simd/blocks.hpp"
+
+namespace transom::cpu {
+
+/// No sum over these axes has more terms. Zero if the problem has no floating-point sums.
+std::int64_t most_terms(const core::Problem& problem, int first_axis, int last_axis);
+
+inline std::int64_t most_terms(const core::Problem& problem, int axis) {
+  return most_terms(problem, axis, axis);
+}
+
+/// Whether so many additions in a row could lose more than a sum may.
+constexpr bool is_too_long(std::int64_t chain) { return chain > simd::kLongestChain; }
+
+/// The same, for sums that take the width in one pass, and the depth and height in another.
+inline bool is_too_long_across_and_down(const core::Problem& problem) {
+  return is_too_long(most_terms(problem, core::kWidth) +
+                     most_terms(problem, core::kDepth, core::kHeight));
+}
+
+inline constexpr std::string_view kSumsTooLong = "its sums would be too long to stay accurate";
+
+}  // namespace transom::cpu
