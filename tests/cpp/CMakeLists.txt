@@ -62,4 +62,10 @@ foreach(target IN LISTS simd_targets)
     ENVIRONMENT TRANSOM_CPU_TARGET=${target} SKIP_REGULAR_EXPRESSION "PASSED  \\] 0 tests")
 endforeach()
 
+# A stand-in for a build on macOS.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+  add_test(NAME int64_as_long_long COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/portability/check_syntax.sh"
+    "${CMAKE_CXX_COMPILER}" "${highway_only}" "${CMAKE_CURRENT_BINARY_DIR}/portability")
+endif()
+
 include(cuda/tests.cmake OPTIONAL)
