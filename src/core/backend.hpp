@@ -24,6 +24,8 @@ class Program {
   /// The tile sizes, in a few words.
   [[nodiscard]] virtual std::string describe() const { return {}; }
   [[nodiscard]] virtual std::size_t workspace_bytes() const { return 0; }
+  /// The host memory that it owns and that grows with the problem, for the plan cache to count.
+  [[nodiscard]] virtual std::size_t table_bytes() const { return 0; }
   /// Does now the slow work, such as compiling, that the first run would otherwise do.
   virtual void prepare() const {}
 };

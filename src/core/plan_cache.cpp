@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <iterator>
 #include <list>
 #include <unordered_map>
 #include <variant>
@@ -71,10 +72,19 @@ struct Cache {
     std::uint64_t hash;
     std::vector<std::int64_t> key;
     std::shared_ptr<const Planned> plan;
+    std::size_t bytes;
   };
+  using Entries = std::list<Entry>;
 
-  std::list<Entry> recent_first;
-  std::unordered_map<std::uint64_t, std::list<Entry>::iterator> by_hash;
+  void drop(Entries::iterator entry, Entries& dropped) {
+    by_hash.erase(entry->hash);
+    bytes -= entry->bytes;
+    dropped.splice(dropped.end(), recent_first, entry);
+  }
+
+  Entries recent_first;
+  std::unordered_map<std::uint64_t, Entries::iterator> by_hash;
+  std::size_t bytes = 0;
   std::int64_t hits = 0;
   std::int64_t misses = 0;
 };
@@ -134,18 +144,23 @@ std::shared_ptr<const Planned> find_plan(const PlanKey& key) {
 }
 
 void remember_plan(const PlanKey& key, std::shared_ptr<const Planned> plan) {
+  const std::size_t bytes = kBytesPerPlan + (plan->program ? plan->program->table_bytes() : 0);
+  if (bytes > kPlanCacheBytes) return;
   const std::uint64_t hash = key.hash();
-  std::list<Cache::Entry> entry;
-  entry.push_back({hash, {key.words().begin(), key.words().end()}, std::move(plan)});
+  Cache::Entries entry;
+  entry.push_back({hash, {key.words().begin(), key.words().end()}, std::move(plan), bytes});
+  Cache::Entries dropped;  // Freed once the lock is released.
 
   const std::lock_guard lock(fork_safe_mutex<Cache>());
   Cache& plans = cache();
-  const auto [slot, is_new] = plans.by_hash.try_emplace(hash, entry.begin());
-  if (!is_new) plans.recent_first.erase(std::exchange(slot->second, entry.begin()));
+  if (const auto found = plans.by_hash.find(hash); found != plans.by_hash.end()) {
+    plans.drop(found->second, dropped);
+  }
+  plans.by_hash.emplace(hash, entry.begin());
   plans.recent_first.splice(plans.recent_first.begin(), entry);
-  if (plans.recent_first.size() > kPlanCacheCapacity) {
-    plans.by_hash.erase(plans.recent_first.back().hash);
-    plans.recent_first.pop_back();
+  plans.bytes += bytes;
+  while (plans.recent_first.size() > kPlanCacheCapacity || plans.bytes > kPlanCacheBytes) {
+    plans.drop(std::prev(plans.recent_first.end()), dropped);
   }
 }
 

@@ -31,8 +31,13 @@ class PlanKey {
   std::size_t size_ = 0;
 };
 
-/// Thread-safe. Beyond kPlanCacheCapacity, the plan that was used longest ago is dropped.
 inline constexpr std::size_t kPlanCacheCapacity = 1024;
+inline constexpr std::size_t kPlanCacheBytes = std::size_t{64} << 20U;
+/// What a plan counts for besides its program's tables.
+inline constexpr std::size_t kBytesPerPlan = std::size_t{8} << 10U;
+
+/// Both are thread-safe. Beyond either limit, the plans that were used longest ago are dropped. One
+/// that is too large by itself is not kept.
 std::shared_ptr<const Planned> find_plan(const PlanKey& key);
 void remember_plan(const PlanKey& key, std::shared_ptr<const Planned> plan);
 

@@ -8,6 +8,7 @@
 
 #include "cpu/route.hpp"
 #include "cpu/simd/fold.hpp"
+#include "cpu/table_bytes.hpp"
 
 namespace transom::cpu {
 
@@ -30,6 +31,11 @@ class AxisTable {
   [[nodiscard]] Range reach(Range results) const;
   /// Whether some of those may be read by no result.
   [[nodiscard]] bool has_gaps() const { return has_gaps_; }
+
+  [[nodiscard]] std::size_t table_bytes() const {
+    return heap_bytes(spans_) +
+           std::visit([](const auto& list) { return heap_bytes(list); }, weights_);
+  }
 
  private:
   void add_pooling_windows(const Route& route, int axis, Range results);

@@ -9,6 +9,7 @@
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/pick_table.hpp"
+#include "cpu/table_bytes.hpp"
 #include "cpu/tiling.hpp"
 
 namespace transom::cpu {
@@ -56,6 +57,8 @@ class Nearest final : public core::Program {
       }
     });
   }
+
+  [[nodiscard]] std::size_t table_bytes() const override { return heap_bytes(shared_); }
 
  private:
   /// `own` is the thread's last table, which is replaced if need be.

@@ -9,6 +9,7 @@
 #include "core/problem.hpp"
 #include "cpu/box.hpp"
 #include "cpu/simd/pick.hpp"
+#include "cpu/table_bytes.hpp"
 
 namespace transom::cpu {
 
@@ -30,6 +31,8 @@ class PickTable {
   void pick(std::span<const simd::Picking::Line> lines) const {
     simd::pick({lines, pieces_, piece_bytes_, roomy_pieces_, shuffles_, shuffles_per_block_});
   }
+
+  [[nodiscard]] std::size_t table_bytes() const { return heap_bytes(pieces_, shuffles_); }
 
  private:
   /// `rows` are the offsets in elements of the rows of a line, which has `source_pixels` in all.

@@ -14,6 +14,7 @@
 #include "cpu/kernels.hpp"
 #include "cpu/long_sums.hpp"
 #include "cpu/parallel.hpp"
+#include "cpu/table_bytes.hpp"
 #include "cpu/tiling.hpp"
 #include "cpu/wide_sum.hpp"
 
@@ -159,6 +160,8 @@ class Scatter final : public core::Program {
       }
     });
   }
+
+  [[nodiscard]] std::size_t table_bytes() const override { return heap_bytes(offsets_); }
 
  private:
   static int64_t pixels_in(const Sizes& size) { return size[kZ] * size[kY] * size[kX]; }

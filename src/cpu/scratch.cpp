@@ -1,11 +1,11 @@
 #include "cpu/scratch.hpp"
 
+#include <algorithm>
+
 #include "cpu/huge_pages.hpp"
 
 namespace transom::cpu {
 namespace {
-
-constexpr std::int64_t kMostBytesKept = std::int64_t{2} << 20;
 
 std::array<Buffer, Scratch::kUseCount>& thread_buffers() {
   thread_local std::array<Buffer, Scratch::kUseCount> buffers;
@@ -24,14 +24,14 @@ void Buffer::grow(std::int64_t bytes) {
   capacity_ = capacity;
 }
 
-void Buffer::release_if_large() {
-  if (capacity_ > kMostBytesKept) *this = {};
-}
-
 Scratch::Scratch() : buffers_(thread_buffers()) {}
 
 Scratch::~Scratch() {
-  for (Buffer& buffer : buffers_) buffer.release_if_large();
+  std::int64_t room = kMostKeptScratch;
+  for (Buffer& buffer : buffers_) {
+    if (buffer.capacity() > std::min(room, kLargestKeptBuffer)) buffer = {};
+    room -= buffer.capacity();
+  }
 }
 
 }  // namespace transom::cpu

@@ -25,7 +25,7 @@ class Buffer {
     return reinterpret_cast<T*>(reserve(count * static_cast<std::int64_t>(sizeof(T))));
   }
 
-  void release_if_large();
+  [[nodiscard]] std::int64_t capacity() const { return capacity_; }
 
  private:
   struct alignas(64) CacheLine {
@@ -37,6 +37,10 @@ class Buffer {
   std::unique_ptr<CacheLine[]> lines_;  // NOLINT(modernize-avoid-c-arrays)
   std::int64_t capacity_ = 0;
 };
+
+/// What a thread keeps between calls: of one buffer, and of them all.
+inline constexpr std::int64_t kLargestKeptBuffer = std::int64_t{2} << 20;
+inline constexpr std::int64_t kMostKeptScratch = std::int64_t{8} << 20;
 
 /// A lease on the thread's buffers. A thread holds one at a time.
 class Scratch {

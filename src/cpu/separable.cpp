@@ -10,6 +10,7 @@
 #include "cpu/parallel.hpp"
 #include "cpu/pipeline.hpp"
 #include "cpu/route.hpp"
+#include "cpu/table_bytes.hpp"
 #include "cpu/tiling.hpp"
 
 namespace transom::cpu {
@@ -64,6 +65,8 @@ class Separable final : public core::Program {
     return core::concat(route_.describe(), "; tiles of ",
                         Dims(tile_.data(), tile_.data() + kDimCount));
   }
+
+  [[nodiscard]] std::size_t table_bytes() const override { return heap_bytes(tables_); }
 
  private:
   Route route_;

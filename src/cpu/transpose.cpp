@@ -35,6 +35,8 @@ class Transpose final : public core::Program {
     return core::concat("with '", kernel_, "' ", program_->describe());
   }
 
+  [[nodiscard]] std::size_t table_bytes() const override { return program_->table_bytes(); }
+
  private:
   /// Threads share out the items, and their positions along the outermost axis that has several.
   void transpose(const Buffers& from, const Buffers& to, const Context& context) const {

@@ -13,6 +13,7 @@
 #include "cpu/parallel.hpp"
 #include "cpu/pooling/costs.hpp"
 #include "cpu/pooling/windows.hpp"
+#include "cpu/table_bytes.hpp"
 
 namespace transom::cpu {
 namespace {
@@ -55,6 +56,8 @@ class ReaderTable {
 
   [[nodiscard]] std::span<const std::span<const Tap>> lists() const { return lists_; }
 
+  [[nodiscard]] std::size_t table_bytes() const { return heap_bytes(taps_, lists_); }
+
  private:
   std::vector<Tap> taps_;
   std::vector<std::span<const Tap>> lists_;
@@ -91,6 +94,10 @@ class Claim final : public core::Program {
                  [&](int64_t item, Range some, Scratch& scratch) {
                    fill(operands_of(problem_, buffers, item), some, scratch);
                  });
+  }
+
+  [[nodiscard]] std::size_t table_bytes() const override {
+    return heap_bytes(sheets_, rows_, phases_, outside_);
   }
 
  private:

@@ -11,6 +11,7 @@
 #include "cpu/pooling/costs.hpp"
 #include "cpu/pooling/lookup_row.hpp"
 #include "cpu/pooling/windows.hpp"
+#include "cpu/table_bytes.hpp"
 #include "cpu/tiling.hpp"
 
 namespace transom::cpu {
@@ -58,6 +59,8 @@ class Lookups final : public core::Program {
     return core::concat("tiles of ", Dims{kBundle * tile_[kPlane], tile_[kZ], tile_[kY]}, "; ",
                         row_.strips(), " strips");
   }
+
+  [[nodiscard]] std::size_t table_bytes() const override { return heap_bytes(row_, shapes_); }
 
  private:
   void pool(const Region& tile, const Operands& operands) const {

@@ -8,6 +8,7 @@
 #include "core/problem.hpp"
 #include "cpu/box.hpp"
 #include "cpu/simd/lookup.hpp"
+#include "cpu/table_bytes.hpp"
 
 namespace transom::cpu {
 
@@ -22,6 +23,8 @@ class LookupRow {
     return {lookups_.data() + cuts_[strips.first], lookups_.data() + cuts_[strips.last]};
   }
   [[nodiscard]] const std::int32_t* tables() const { return tables_.data(); }
+
+  [[nodiscard]] std::size_t table_bytes() const { return heap_bytes(lookups_, tables_, cuts_); }
 
  private:
   simd::Lookup tabulate(const core::Problem& problem, Range pixels);

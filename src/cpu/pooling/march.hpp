@@ -9,6 +9,7 @@
 #include "cpu/pooling/row_plan.hpp"
 #include "cpu/pooling/shelf.hpp"
 #include "cpu/pooling/windows.hpp"
+#include "cpu/table_bytes.hpp"
 #include "transom/plan.hpp"
 
 namespace transom::cpu {
@@ -24,6 +25,9 @@ struct MarchPlan {
   MarchPlan(const core::Problem& pooling, std::int64_t budget);
 
   [[nodiscard]] std::int64_t steps() const;
+  [[nodiscard]] std::size_t table_bytes() const {
+    return heap_bytes(row, shelf.axes, shapes, copied_rows);
+  }
 
   core::Problem problem;
   simd::Rule rule;

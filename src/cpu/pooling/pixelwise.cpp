@@ -13,6 +13,7 @@
 #include "cpu/parallel.hpp"
 #include "cpu/pooling/costs.hpp"
 #include "cpu/pooling/windows.hpp"
+#include "cpu/table_bytes.hpp"
 #include "cpu/tiling.hpp"
 
 namespace transom::cpu {
@@ -100,6 +101,8 @@ class Pixelwise final : public core::Program {
   [[nodiscard]] std::string describe() const override {
     return core::concat("tiles of ", Dims(tile_.data(), tile_.data() + kDimCount));
   }
+
+  [[nodiscard]] std::size_t table_bytes() const override { return heap_bytes(shapes_, origins_); }
 
  private:
   /// Moves a cut through the pixels back, to leave whole vectors before it and one or more after.

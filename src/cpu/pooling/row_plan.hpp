@@ -8,6 +8,7 @@
 #include "cpu/pooling/strips.hpp"
 #include "cpu/pooling/windows.hpp"
 #include "cpu/simd/across.hpp"
+#include "cpu/table_bytes.hpp"
 
 namespace transom::cpu {
 
@@ -49,6 +50,8 @@ double line_floats(const core::Problem& problem, std::int64_t budget);
 struct Level {
   std::vector<simd::Tap> taps;  // Of the level below, or of the row.
   std::int64_t span = 0;        // From the first element under a result to the last.
+
+  [[nodiscard]] std::size_t table_bytes() const { return heap_bytes(taps); }
 };
 
 /// Offsets and pitches count floats.
@@ -59,6 +62,9 @@ struct RowPlan : Strips {
   [[nodiscard]] bool folds_width() const { return way <= Way::Pick; }
 
   [[nodiscard]] std::int64_t copy_pitch() const { return row_pitch * (std::ssize(levels) + 1); }
+  [[nodiscard]] std::size_t table_bytes() const {
+    return heap_bytes(strips, tables, levels, taps, gathered.windows);
+  }
 
   Way way;
   bool reads_in_place = false;  // Rather than from a copy in float32.

@@ -50,6 +50,8 @@ class Rowwise final : public core::Program {
         Dims{plan_.shelf.planes, depth.band, height.band, plan_.row.tables[0].results});
   }
 
+  [[nodiscard]] std::size_t table_bytes() const override { return plan_.table_bytes(); }
+
  private:
   MarchPlan plan_;
 };

@@ -9,6 +9,7 @@
 #include "cpu/box.hpp"
 #include "cpu/pooling/windows.hpp"
 #include "cpu/simd/across.hpp"
+#include "cpu/table_bytes.hpp"
 
 namespace transom::cpu {
 
@@ -18,6 +19,9 @@ struct ShelfAxis {
   /// Cuts the results into bands of this many.
   void cut(std::int64_t results);
   [[nodiscard]] std::int64_t size() const { return std::ssize(in_slots.windows); }
+  [[nodiscard]] std::size_t table_bytes() const {
+    return heap_bytes(slots, in_slots.windows, bands);
+  }
 
   std::vector<simd::Row> slots;
   AxisWindows in_slots;

@@ -12,6 +12,7 @@
 #include "cpu/parallel.hpp"
 #include "cpu/pooling/costs.hpp"
 #include "cpu/pooling/windows.hpp"
+#include "cpu/table_bytes.hpp"
 
 namespace transom::cpu {
 namespace {
@@ -84,6 +85,10 @@ class Stencil final : public core::Program {
 
   [[nodiscard]] std::string describe() const override {
     return core::concat("bands of ", band_, " rows; ", strips_, " strips");
+  }
+
+  [[nodiscard]] std::size_t table_bytes() const override {
+    return heap_bytes(row_factors_, column_factors_);
   }
 
  private:

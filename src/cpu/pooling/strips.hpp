@@ -7,6 +7,7 @@
 #include "core/problem.hpp"
 #include "cpu/box.hpp"
 #include "cpu/simd/across.hpp"
+#include "cpu/table_bytes.hpp"
 
 namespace transom::cpu {
 
@@ -34,6 +35,9 @@ struct StripTables {
   std::vector<std::int32_t> pick_tables{};
 
   [[nodiscard]] simd::Columns columns() const;
+  [[nodiscard]] std::size_t table_bytes() const {
+    return heap_bytes(divisors, origins, skipped, picks, pick_tables);
+  }
 };
 
 struct Strip {

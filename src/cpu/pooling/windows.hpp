@@ -12,6 +12,7 @@
 #include "cpu/box.hpp"
 #include "cpu/simd/gather.hpp"
 #include "cpu/simd/rule.hpp"
+#include "cpu/table_bytes.hpp"
 
 namespace transom::cpu {
 
@@ -80,6 +81,8 @@ class Shapes {
 
   [[nodiscard]] std::span<const simd::Reach> reaches(int axis) const { return reaches_[axis]; }
   [[nodiscard]] std::span<const std::span<const simd::Tap>> lists() const { return lists_; }
+
+  [[nodiscard]] std::size_t table_bytes() const { return heap_bytes(reaches_, taps_, lists_); }
 
  private:
   std::array<std::vector<simd::Reach>, 3> reaches_;

@@ -13,6 +13,7 @@
 #include "cpu/pooling/costs.hpp"
 #include "cpu/pooling/windows.hpp"
 #include "cpu/simd/along.hpp"
+#include "cpu/table_bytes.hpp"
 
 namespace transom::cpu {
 namespace {
@@ -110,6 +111,8 @@ class Windowwise final : public core::Program {
   [[nodiscard]] std::string describe() const override {
     return core::concat("tiles of ", tile_planes_, " planes by ", tile_patches_, " results");
   }
+
+  [[nodiscard]] std::size_t table_bytes() const override { return heap_bytes(shapes_, patches_); }
 
  private:
   void list_patches(const Problem& forward) {

@@ -68,6 +68,8 @@ class Resample final : public core::Program {
 
   [[nodiscard]] std::string describe() const override { return resampler_.describe(); }
 
+  [[nodiscard]] std::size_t table_bytes() const override { return resampler_.table_bytes(); }
+
  private:
   Problem problem_;
   Resampler resampler_;

@@ -15,6 +15,7 @@
 #include "cpu/resample/step_table.hpp"
 #include "cpu/resample/term_table.hpp"
 #include "cpu/scratch.hpp"
+#include "cpu/table_bytes.hpp"
 
 namespace transom::cpu {
 
@@ -33,6 +34,9 @@ class Resampler {
   /// For one sheet, in elements through a SIMD loop.
   [[nodiscard]] std::int64_t cost() const { return cost_; }
   [[nodiscard]] std::string describe() const;
+  [[nodiscard]] std::size_t table_bytes() const {
+    return heap_bytes(sheets_, rows_, columns_, steps_, ring_sources_, strips_);
+  }
 
  private:
   struct Strip {

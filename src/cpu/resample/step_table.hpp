@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cpu/resample/term_table.hpp"
+#include "cpu/table_bytes.hpp"
 
 namespace transom::cpu {
 
@@ -25,6 +26,9 @@ class StepTable {
   [[nodiscard]] std::int64_t unit_length() const { return unit_length_; }
   /// The source elements that the steps of some units load.
   [[nodiscard]] core::Range<std::int64_t> reach(core::Range<std::int64_t> units) const;
+  [[nodiscard]] std::size_t table_bytes() const {
+    return heap_bytes(firsts_, from_, lanes_, bytes_, weights_);
+  }
 
  private:
   /// Starts on a cache line, so that no vector in it straddles two.
@@ -35,6 +39,7 @@ class StepTable {
     [[nodiscard]] const std::uint8_t* data() const {
       return reinterpret_cast<const std::uint8_t*>(lines_.data());
     }
+    [[nodiscard]] std::size_t table_bytes() const { return heap_bytes(lines_); }
 
    private:
     struct alignas(64) Line {

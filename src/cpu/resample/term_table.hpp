@@ -6,6 +6,7 @@
 
 #include "core/problem.hpp"
 #include "cpu/simd/filter.hpp"
+#include "cpu/table_bytes.hpp"
 
 namespace transom::cpu {
 
@@ -21,6 +22,10 @@ struct TermTable {
   /// Numbers the source positions anew, leaving out those that no result reads. Returns each one
   /// that is left, as a single term whose weight is the first of a list.
   std::vector<filter::Terms> close_gaps();
+
+  [[nodiscard]] std::size_t table_bytes() const {
+    return heap_bytes(terms, weights, fixed_weights);
+  }
 
   std::vector<filter::Terms> terms;
   std::vector<float> weights;

@@ -53,6 +53,40 @@ plan_windows_of(1 << 24)
 print(peak() - before)
 """
 
+NEW_LENGTHS = """
+x = np.ones((1, 1, 25_024), "float32")
+before = peak()
+for length in range(24_000, 25_024):
+    transom.functional.interpolate(x[..., :length], scale_factor=2.0, mode="linear")
+print(peak() - before)
+"""
+
+NEW_SHAPES = """
+import itertools
+from transom import functional as T
+
+calls = [
+    lambda x: T.max_pool2d(x, 3, 2, 1, return_indices=True),
+    lambda x: T.max_pool3d(x[None], 2),
+    lambda x: T.avg_pool1d(x[0], 5, 1),
+    lambda x: T.avg_pool2d(x, 3, 1, 1),
+    lambda x: T.adaptive_max_pool2d(x, (2, 700)),
+    lambda x: T.adaptive_avg_pool2d(x, (3, 500)),
+    lambda x: T.interpolate(x, scale_factor=1.5),
+    lambda x: T.interpolate(x, scale_factor=1.5, mode="bilinear"),
+    lambda x: T.interpolate(x, (3, 900), mode="bicubic", antialias=True),
+    lambda x: T.linear(x[0, 0], x[0, 1]),
+]
+transom.set_num_threads(2)
+memory = np.ones(2 * 8 * 4000, "float32")
+shapes = itertools.product(range(2000, 4000), range(4, 9))
+before = peak()
+for call, (width, height) in zip(itertools.cycle(calls), shapes):
+    call(memory[: 2 * height * width].reshape(1, 2, height, width))
+assert transom.cache_info().misses >= 10_000
+print(peak() - before)
+"""
+
 NEW_SIZES = """
 import random, sys, torch, transom
 
@@ -80,6 +114,12 @@ def test_a_cpu_call_allocates_its_output_and_little_more(call, python):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_planning_takes_no_memory_for_each_tap_of_a_long_window(python):
     assert int(python("-c", PEAK + LONG_WINDOWS)) < 8 << 20
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("program", [NEW_LENGTHS, NEW_SHAPES], ids=["lengths", "shapes"])
+def test_ever_new_sizes_take_under_100_mb(program, python):
+    assert int(python("-c", PEAK + program)) < 100e6
 
 
 @pytest.mark.cuda
