@@ -19,6 +19,9 @@ namespace {
 
 // Past this size a float32 coordinate no longer holds the position between two elements.
 constexpr std::int64_t kLongestFloatAxis = std::int64_t{1} << 22;
+// Past this reduction the float32 total of an antialiased window's weights drifts, and a constant
+// image would change its value.
+constexpr std::int64_t kLargestFloatReduction = std::int64_t{1} << 11;
 
 /// The number of spatial axes that a mode needs; zero for any.
 int rank_of(Mode mode) {
@@ -123,7 +126,9 @@ Axis resize_axis(const Interpolate& op, std::int64_t in, std::int64_t out, doubl
   axis.align_corners = op.align_corners.value_or(false) ? 1 : 0;
   axis.in = in;
   axis.out = out;
-  axis.precise = !axis.picks() && (precise || std::max(in, out) > kLongestFloatAxis) ? 1 : 0;
+  const bool is_beyond_float = std::max(in, out) > kLongestFloatAxis ||
+                               (axis.smooths() && in / out > kLargestFloatReduction);
+  axis.precise = !axis.picks() && (precise || is_beyond_float) ? 1 : 0;
   if (axis.copies()) return axis;
   axis.scale = axis.precise != 0 ? scale_of<double>(axis, factor) : scale_of<float>(axis, factor);
   if (axis.picks()) return axis;

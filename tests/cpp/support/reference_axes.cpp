@@ -139,6 +139,9 @@ ReferenceAxis resize_axis(const Interpolate& op, int axis, int64_t in, bool is_b
   const int64_t out = op.size.empty() ? static_cast<int64_t>(static_cast<double>(in) * factor)
                                       : entry(op.size, axis);
   if (op.mode == Mode::Area || in == out) return adaptive_axis(in, out);
+  if constexpr (std::is_same_v<Real, float>) {
+    if (op.antialias && in / out > 2048) return resize_axis<double>(op, axis, in, is_bytes);
+  }
   Real step = factor > 0 && !op.recompute_scale_factor ? Real(1 / factor) : Real(in) / Real(out);
   if (op.align_corners.value_or(false)) step = out == 1 ? 0 : Real(in - 1) / Real(out - 1);
 

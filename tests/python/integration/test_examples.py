@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import transom
+
 ROOT = Path(__file__).parents[3]
 
 
@@ -49,6 +51,16 @@ def test_scaling_benchmark(run):
     lines = run("benchmarks/scaling.py", "--device", "cpu", "--only", only).splitlines()
     names = [line.split()[0] for line in lines if line]
     assert names == ["row", "yolov8n-sppf-b1", "windows", "max_pool2d"]
+
+
+@pytest.mark.slow
+def test_comparing_two_builds():
+    build = Path(transom.__file__).parents[1]
+    options = "--only yolov8n-sppf-b1 --rounds 1 --bits"
+    command = [sys.executable, ROOT / "benchmarks/compare.py", build, build, *options.split()]
+    output = subprocess.check_output(command, text=True)
+    assert "models, max pooling" in output
+    assert "other bits" not in output
 
 
 @pytest.mark.slow

@@ -3,6 +3,8 @@
 import pytest
 import torch
 
+from transom import functional as T
+
 from .problems import Problem
 from .verify import Verifier
 
@@ -56,3 +58,10 @@ def test_a_long_window(name, data, dtype, device):
 def test_the_gradient_of_an_input_with_many_readers(name, data, dtype, device):
     verifier = verifier_of(BACKWARD[name], data, dtype, device)
     verifier.backward(values_of(data, verifier.plan().output_shape, dtype))
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_a_constant_stays_constant_through_millions_of_antialiased_taps(mode, device):
+    x = torch.full((1, 1, 1, 2_000_000), 288.4, device=device)
+    result = T.interpolate(x, (1, 2), mode=mode, antialias=True)
+    torch.testing.assert_close(result, x[..., :2], rtol=256 * 2**-24, atol=0)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 LONGEST_FLOAT32_AXIS = 2**22
+LARGEST_FLOAT32_REDUCTION = 2**11
 RADII = {"linear": 1, "bilinear": 1, "trilinear": 1, "bicubic": 2, "lanczos": 3}
 
 
@@ -97,6 +98,7 @@ def resize_windows(
     axes = []
     for i, o, factor in zip(sizes, per_axis(size, len(sizes)), factors, strict=True):
         wide = mode in RADII and (precise or max(i, o) > LONGEST_FLOAT32_AXIS)
+        wide = wide or (antialias and i // o > LARGEST_FLOAT32_REDUCTION)
         real = np.float64 if wide else np.float32
         step = real(1 / factor) if factor and not recompute_scale_factor else real(i) / real(o)
         if align_corners:

@@ -1,0 +1,124 @@
+"""Compares two builds of transom: each set's mean time, the slower rows, and the results' bits.
+
+A build is a folder that holds the package, as `pip install --no-deps --target FOLDER` leaves it.
+Machines drift, so the builds take turns on each row, and the median of the rounds counts.
+"""
+
+import argparse
+import contextlib
+import functools
+import hashlib
+import multiprocessing
+import re
+import statistics
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+SLOWER = 1.1
+CPU_BUDGET_S = 0.01
+
+# A worker must choose its build before it imports transom, so the imports are inside functions.
+
+
+def use_build(folder: str) -> None:
+    sys.path.insert(0, folder)
+
+
+def compile_kernels(rows: list[Any], device: str) -> None:
+    from transom._bench.session import Session
+
+    list(Session(rows, device, ()).build())
+
+
+@functools.lru_cache(maxsize=1)
+def load(at: int, gradient: bool, options: tuple[Any, ...]) -> tuple[Any, list[Any]]:
+    import transom
+    from transom._bench import calls, timing, traffic
+
+    device, row = options[0], rows_of(*options)[at]
+    timing.release_memory(device)
+    calls._generator.cache_clear()
+    copies = timing.rotation(traffic.moved_bytes(row, gradient), device)
+    call = calls.operator_call(transom.functional, row)
+    sets = [calls.make_inputs(row, device, gradient) for _ in range(copies)]
+    return calls.with_gradient(call) if gradient else call, sets
+
+
+def microseconds(*case: Any) -> float:
+    from transom._bench import timing
+
+    call, sets = load(*case)
+    if sets[0][0].is_cuda:
+        return timing.time_graph(call, sets)
+    return timing.time_best(functools.partial(call, *sets[0]), CPU_BUDGET_S)
+
+
+def digest(*case: Any) -> str:
+    import torch
+
+    from transom._bench.calls import as_tensors
+
+    call, sets = load(*case)
+    hashed = hashlib.sha256()
+    for result in as_tensors(call(*sets[0])):
+        hashed.update(result.flatten().contiguous().view(torch.uint8).cpu().numpy())
+    return hashed.hexdigest()
+
+
+@functools.cache
+def rows_of(device: str, only: str, random: int) -> list[Any]:
+    from transom._bench.random_rows import random_rows
+    from transom._bench.rows import load_rows, shipped_paths
+
+    rows = [row for path in shipped_paths() for row in load_rows(path, device)]
+    rows += random_rows(random, device)
+    return [row for row in rows if re.search(only, f"{row.workload} {row.id} {row.op}")]
+
+
+def main() -> None:
+    from transom._bench.results import Result, summarise
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("before")
+    parser.add_argument("after")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--only", default="", help="a pattern for the workload, id or operator")
+    parser.add_argument("--random", type=int, default=0, help="add this many random rows")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--bits", action="store_true", help="also name the results that differ")
+    arguments = parser.parse_args()
+    options = arguments.device, arguments.only, arguments.random
+    rows = rows_of(*options)
+    cases = [(at, g) for at, row in enumerate(rows) for g in sorted({False, row.backward})]
+
+    results = []
+    spawn = multiprocessing.get_context("spawn")
+    with contextlib.ExitStack() as stack:
+        builds = [
+            stack.enter_context(ProcessPoolExecutor(1, spawn, use_build, (folder,)))
+            for folder in (arguments.before, arguments.after)
+        ]
+        for done in [build.submit(compile_kernels, rows, arguments.device) for build in builds]:
+            done.result()
+        for at, gradient in cases:
+            case = at, gradient, options
+            rounds = [
+                [build.submit(microseconds, *case).result() for build in builds]
+                for _ in range(arguments.rounds)
+            ]
+            before, after = map(statistics.median, zip(*rounds, strict=True))
+            # With the earlier build in the floor's place, a score is how many times as fast.
+            result = Result(rows[at], arguments.device, gradient, floor=before, transom=after)
+            results.append(result)
+            if after > SLOWER * before:
+                print(f"slower: {result.label}, {before:.1f} to {after:.1f} us", flush=True)
+            if arguments.bits and len({b.submit(digest, *case).result() for b in builds}) > 1:
+                print(f"other bits: {result.label}", flush=True)
+    print(f"{'set':<50}{'rows':>6}{'times as fast':>15}")
+    for summary in summarise(results):
+        print(f"{summary.name:<50}{summary.rows:>6}{summary.score:>15.3f}")
+
+
+if __name__ == "__main__":
+    main()
