@@ -160,7 +160,15 @@ Call adaptive_avg_pool(const Form& form, const Tensor& input, IntList output_siz
 
 Call adaptive_avg_pool_backward(const Form& form, const Tensor& gradient, const Tensor& input) {
   const TensorView source = read(gradient);
-  return gradient_of(adaptive_avg_pool(form, input, spatial_sizes(form, source)), source);
+  Call call = gradient_of(adaptive_avg_pool(form, input, spatial_sizes(form, source)), source);
+  // On CUDA, a gradient that both layouts would store alike has contiguous strides.
+  const auto& [dtype, device, shape, strides] = *call.forward_input;
+  const TensorSpec planar = contiguous(dtype, shape, device);
+  if (device.type == DeviceType::Cuda && shape.size() == 4 &&
+      core::is_same_layout(planar, channels_last(dtype, shape, device))) {
+    call.result = planar;
+  }
+  return call;
 }
 
 Call resize(const Form& form, const Tensor& input, IntList output_size,

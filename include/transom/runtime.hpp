@@ -14,7 +14,8 @@ using ParallelFor = void (*)(std::int64_t begin, std::int64_t end, std::int64_t 
                              void* state);
 
 struct Context {
-  /// A cudaStream_t of the tensors' device. Calls enqueue on it and never wait.
+  /// A cudaStream_t of the tensors' device. Calls enqueue on it, in its CUDA context, and never
+  /// wait.
   void* stream = nullptr;
   /// Scratch memory on the tensors' device, aligned to 16 bytes, of the size that the plan asks.
   void* workspace = nullptr;

@@ -174,7 +174,8 @@ OWN_NODES = [
     *(Call(f"adaptive_avg_pool{rank}d", rank, {"output_size": 1}) for rank in (1, 2, 3)),
 ]
 CASES = [
-    *(Case(call, channels_last=at % 2 == 1) for at, call in enumerate(CALLS)),
+    # The padded average is contiguous: PyTorch's channels-last gradient of it is wrong on CUDA.
+    *(Case(call, channels_last=at % 2 == 0) for at, call in enumerate(CALLS)),
     *(Case(call, last, is_large=True) for call in OWN_NODES for last in (False, True)),
     Case(Call("linear", 1, {})),
 ]

@@ -14,10 +14,10 @@ from .outcomes import outcome
 
 
 class Model(torch.nn.Module):
-    def __init__(self, calls):
+    def __init__(self, calls, device):
         super().__init__()
         self.calls = calls
-        self.weight = torch.nn.Parameter(torch.ones(4, 3))
+        self.weight = torch.nn.Parameter(torch.ones(4, 3, device=device))
 
     def forward(self, *inputs):
         pooled = F.adaptive_avg_pool2d(inputs[1], 1).flatten(1)
@@ -36,7 +36,7 @@ def exported(device):
     graphs = {}
     for strict in False, True:
         torch.compiler.reset()
-        program = torch.export.export(Model(CALLS), inputs_on(device), strict=strict)
+        program = torch.export.export(Model(CALLS, device), inputs_on(device), strict=strict)
         graphs[strict] = code_of(program.graph_module)
     graphs["kept"] = code_of(program.run_decompositions({}).graph_module)
     graphs["core"] = code_of(program.run_decompositions().graph_module)
@@ -44,7 +44,7 @@ def exported(device):
 
 
 def traced(device):
-    model, graphs = Model(CALLS), {}
+    model, graphs = Model(CALLS, device), {}
     for context in torch.enable_grad, torch.inference_mode:
         for pre_dispatch in False, True:
             with context():
@@ -54,20 +54,22 @@ def traced(device):
 
 
 def scripted(device):
-    graph = torch.jit.trace(Model(CALLS[:2]), inputs_on(device)).graph
+    graph = torch.jit.trace(Model(CALLS[:2], device), inputs_on(device)).graph
     module = torch.jit.script(torch.nn.MaxPool2d(2))
     return {"trace": [node.kind() for node in graph.nodes()], "script": module.code}
 
 
 def as_onnx(device):
     calls = [CALLS[at] for at in (0, 1, 3, 5, 16, 18)]
-    program = torch.onnx.export(Model(calls).eval(), inputs_on(device), dynamo=True, verbose=False)
+    program = torch.onnx.export(
+        Model(calls, device).eval(), inputs_on(device), dynamo=True, verbose=False
+    )
     return {"nodes": [(n.op_type, str(n.attribute)) for n in program.model_proto.graph.node]}
 
 
 def as_onnx_by_tracing(device):
     file = io.BytesIO()
-    torch.onnx.export(Model(CALLS[:2]).eval(), inputs_on(device), file, dynamo=False)
+    torch.onnx.export(Model(CALLS[:2], device).eval(), inputs_on(device), file, dynamo=False)
     return {"file": file.getvalue()}
 
 

@@ -64,6 +64,11 @@ def call(name, seed, device):
         leading.pop()
     x = odd_view(rng, [*leading, *sides], rng.choice(DTYPES), device)
     arguments = arguments_of(rng, name, sides, device)
+    is_adaptive_average = name.startswith("adaptive_avg") or arguments.get("mode") == "area"
+    if x.is_cuda and is_adaptive_average and leading[-1] == 1:
+        x = x.clone(
+            memory_format=torch.contiguous_format
+        )  # PyTorch misreads that channel's stride.
     if "max" in name:
         arguments["return_indices"] = rng.random() < 0.5
     x.requires_grad_(x.dtype in (torch.float32, torch.float64) and rng.random() < 0.7)
