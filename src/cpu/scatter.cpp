@@ -176,11 +176,13 @@ class Scatter final : public core::Program {
     // Outputs that straddle a cut are read twice.
     const Axis& axis = problem_.axes[band_axis_];
     const int64_t step = std::clamp<int64_t>(std::max(axis.stride, axis.span()), 1, axis.in);
+    // Wide sums lie in scratch memory, where a tall band costs more than that.
+    const int64_t spans = is_wide_ ? 3 : 8;
     shrink(dim_of(band_axis_), kTileBytes,
-           overlaps(axis) ? 8 * std::min(axis.span(), axis.in) : step);
+           overlaps(axis) ? spans * std::min(axis.span(), axis.in) : step);
     // Parts of pixels go through scratch memory, which pays only if the sums need it anyway.
     const bool is_in_place =
-        !is_wide_ && sum_dtype_ == problem_.dtype && problem_.has_dense_rows(problem_.result);
+        sum_dtype_ == problem_.dtype && problem_.has_dense_rows(problem_.result);
     if (!is_in_place) shrink(kChannel, kMostTileBytes, 32);
   }
 
