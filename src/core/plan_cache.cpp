@@ -89,6 +89,11 @@ struct Cache {
   std::int64_t misses = 0;
 };
 
+/// Tables of ever new sizes leave gaps in the heap, which can come to as much again.
+std::size_t resident_bytes(const Planned& plan) {
+  return kBytesPerPlan + (plan.program ? 2 * plan.program->table_bytes() : 0);
+}
+
 // Never destroyed: other threads may still make calls while the process exits.
 Cache& cache() {
   static auto* const instance = new Cache;
@@ -144,7 +149,7 @@ std::shared_ptr<const Planned> find_plan(const PlanKey& key) {
 }
 
 void remember_plan(const PlanKey& key, std::shared_ptr<const Planned> plan) {
-  const std::size_t bytes = kBytesPerPlan + (plan->program ? plan->program->table_bytes() : 0);
+  const std::size_t bytes = resident_bytes(*plan);
   if (bytes > kPlanCacheBytes) return;
   const std::uint64_t hash = key.hash();
   Cache::Entries entry;

@@ -39,7 +39,7 @@ std::weak_ptr<const core::Planned> remember(std::int64_t number, std::size_t byt
 }
 
 TEST(Memory, ThePlanUsedLongestAgoMakesRoom) {
-  constexpr std::size_t kBytes = kPlanCacheBytes * 2 / 5;
+  constexpr std::size_t kBytes = kPlanCacheBytes / 5;
   cache_clear();
   const auto first = remember(1, kBytes);
   remember(2, kBytes);
