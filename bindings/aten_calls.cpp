@@ -40,17 +40,37 @@ OutputSize output_size_of(const Form& form, IntList list) {
   return sizes;
 }
 
-IntList spatial_sizes(const Form& form, const TensorView& tensor) {
-  if (tensor.spec.shape.size() <= form.rank) decline();
-  return {tensor.spec.shape.end() - form.rank, static_cast<std::size_t>(form.rank)};
+OutputSize output_size_of(const Form& form, const TensorView& gradient) {
+  const Dims& shape = gradient.spec.shape;
+  if (shape.size() <= form.rank) decline();
+  return output_size_of(form,
+                        IntList{shape.end() - form.rank, static_cast<std::size_t>(form.rank)});
 }
 
-Call gradient_of(const Call& forward, const TensorView& gradient) {
-  return {forward.op, gradient, forward.source.spec};
+/// A gradient reads only the layout of the forward's input, whose storage may have been freed.
+TensorSpec layout_of(const Tensor& input) {
+  if (const auto spec = libtorch::spec_of(input)) return *spec;
+  decline();
 }
 
-Call gradient_of(const Call& forward, const TensorView& gradient, const Tensor& indices) {
-  return {forward.op, gradient, forward.source.spec, read(indices)};
+MaxPool max_pooling(const Form& form, IntList kernel_size, IntList stride, IntList padding,
+                    IntList dilation, bool ceil_mode) {
+  return {form.rank,
+          window_dims(kernel_size),
+          window_dims(stride),
+          Padding::symmetric(window_dims(padding)),
+          window_dims(dilation),
+          ceil_mode,
+          Indices::Flat};
+}
+
+AvgPool average_pooling(const Form& form, IntList kernel_size, IntList stride, IntList padding,
+                        bool ceil_mode, bool count_include_pad,
+                        std::optional<std::int64_t> divisor_override) {
+  return {form.rank,           window_dims(kernel_size),
+          window_dims(stride), Padding::symmetric(window_dims(padding)),
+          ceil_mode,           count_include_pad,
+          divisor_override};
 }
 
 /// PyTorch passes both sizes and scales, which agree whenever `F.interpolate` made the call.
@@ -113,34 +133,30 @@ bool Call::has_empty_items() const {
 
 Call max_pool(const Form& form, const Tensor& input, IntList kernel_size, IntList stride,
               IntList padding, IntList dilation, bool ceil_mode) {
-  return {MaxPool{form.rank, window_dims(kernel_size), window_dims(stride),
-                  Padding::symmetric(window_dims(padding)), window_dims(dilation), ceil_mode,
-                  Indices::Flat},
-          read(input)};
+  return {max_pooling(form, kernel_size, stride, padding, dilation, ceil_mode), read(input)};
 }
 
 Call max_pool_backward(const Form& form, const Tensor& gradient, const Tensor& input,
                        IntList kernel_size, IntList stride, IntList padding, IntList dilation,
                        bool ceil_mode, const Tensor& indices) {
-  return gradient_of(max_pool(form, input, kernel_size, stride, padding, dilation, ceil_mode),
-                     read(gradient), indices);
+  return {max_pooling(form, kernel_size, stride, padding, dilation, ceil_mode), read(gradient),
+          layout_of(input), read(indices)};
 }
 
 Call avg_pool(const Form& form, const Tensor& input, IntList kernel_size, IntList stride,
               IntList padding, bool ceil_mode, bool count_include_pad,
               std::optional<std::int64_t> divisor_override) {
-  return {AvgPool{form.rank, window_dims(kernel_size), window_dims(stride),
-                  Padding::symmetric(window_dims(padding)), ceil_mode, count_include_pad,
-                  divisor_override},
+  return {average_pooling(form, kernel_size, stride, padding, ceil_mode, count_include_pad,
+                          divisor_override),
           read(input)};
 }
 
 Call avg_pool_backward(const Form& form, const Tensor& gradient, const Tensor& input,
                        IntList kernel_size, IntList stride, IntList padding, bool ceil_mode,
                        bool count_include_pad, std::optional<std::int64_t> divisor_override) {
-  return gradient_of(avg_pool(form, input, kernel_size, stride, padding, ceil_mode,
-                              count_include_pad, divisor_override),
-                     read(gradient));
+  return {average_pooling(form, kernel_size, stride, padding, ceil_mode, count_include_pad,
+                          divisor_override),
+          read(gradient), layout_of(input)};
 }
 
 Call adaptive_max_pool(const Form& form, const Tensor& input, IntList output_size) {
@@ -151,7 +167,8 @@ Call adaptive_max_pool(const Form& form, const Tensor& input, IntList output_siz
 Call adaptive_max_pool_backward(const Form& form, const Tensor& gradient, const Tensor& input,
                                 const Tensor& indices) {
   const TensorView source = read(gradient);
-  return gradient_of(adaptive_max_pool(form, input, spatial_sizes(form, source)), source, indices);
+  return {AdaptiveMaxPool{form.rank, output_size_of(form, source), Indices::Flat}, source,
+          layout_of(input), read(indices)};
 }
 
 Call adaptive_avg_pool(const Form& form, const Tensor& input, IntList output_size) {
@@ -160,7 +177,7 @@ Call adaptive_avg_pool(const Form& form, const Tensor& input, IntList output_siz
 
 Call adaptive_avg_pool_backward(const Form& form, const Tensor& gradient, const Tensor& input) {
   const TensorView source = read(gradient);
-  Call call = gradient_of(adaptive_avg_pool(form, input, spatial_sizes(form, source)), source);
+  Call call{AdaptiveAvgPool{form.rank, output_size_of(form, source)}, source, layout_of(input)};
   // On CUDA, a gradient that both layouts would store alike has contiguous strides.
   const auto& [dtype, device, shape, strides] = *call.forward_input;
   const TensorSpec planar = contiguous(dtype, shape, device);

@@ -215,7 +215,7 @@ constexpr auto entry_points(std::index_sequence<kAt...> /*places*/) {
 
 class Installer {
  public:
-  explicit Installer(DeviceType device) : device_(device) {}
+  Installer(DeviceType device, nb::handle is_taken) : device_(device), is_taken_(is_taken) {}
 
   /// Adds `aten_name` and its gradient.
   template <class Result = Tensor, class Forward, class Backward>
@@ -226,8 +226,8 @@ class Installer {
     add_pass<Tensor>(aten_name + "_backward", named, Pass::Backward, form, backward);
   }
 
-  /// The operators that this release lacks, or has with other parameters.
-  std::vector<std::string> missing;
+  /// The operators that this release lacks, has with other parameters, or another library took.
+  std::vector<std::string> left_out;
 
  private:
   template <class Result, class... Parameters>
@@ -236,13 +236,14 @@ class Installer {
     static constexpr auto kEntryPoints = entry_points(std::make_index_sequence<kMostKernels>());
     const auto stock = libtorch::find_function<Result, Parameters...>(
         device_ == DeviceType::Cpu ? "cpu" : "cuda", aten_name);
-    if (stock == nullptr) return missing.push_back(aten_name);
+    if (stock == nullptr || is_taken_(aten_name).is(Py_True)) return left_out.push_back(aten_name);
     kernels.at(kernel_count) =
         new TypedKernel<Result, Parameters...>(named, pass, device_, form, translate, stock);
     libtorch::register_kernel(aten_name.c_str(), device_, kEntryPoints[kernel_count++]);
   }
 
   DeviceType device_;
+  nb::handle is_taken_;
 };
 
 void add_pooling(Installer& installer, int rank) {
@@ -279,9 +280,9 @@ void add_resizes(Installer& installer, std::initializer_list<Filter> filters) {
 }
 
 /// PyTorch's 1d pooling reaches the 2d operators.
-std::vector<std::string> install(bool on_cuda) {
+std::vector<std::string> install(bool on_cuda, nb::handle is_taken) {
   using Scale = std::optional<double>;
-  Installer installer(on_cuda ? DeviceType::Cuda : DeviceType::Cpu);
+  Installer installer(on_cuda ? DeviceType::Cuda : DeviceType::Cpu, is_taken);
   add_pooling(installer, 2);
   add_pooling(installer, 3);
   add_resizes<Scale>(installer, {{"upsample_linear1d", Mode::Linear}});
@@ -291,7 +292,7 @@ std::vector<std::string> install(bool on_cuda) {
                                         {"_upsample_bicubic2d_aa", Mode::Bicubic, true},
                                         {"_upsample_lanczos2d_aa", Mode::Lanczos, true}});
   add_resizes<Scale, Scale, Scale>(installer, {{"upsample_trilinear3d", Mode::Trilinear}});
-  return installer.missing;
+  return installer.left_out;
 }
 
 }  // namespace

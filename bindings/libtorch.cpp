@@ -92,6 +92,15 @@ std::array<std::int32_t, kDTypes> dtype_codes() {
   return codes;
 }
 
+using KeyTest = bool(std::uint16_t);
+
+KeyTest* key_test(std::string_view state) {
+  const std::string name = core::concat("tls_is_dispatch_key_", state);
+  return require(
+      find_symbol<KeyTest>(core::concat("_ZN3c104impl", name.size(), name, "ENS_11DispatchKeyE")),
+      name);
+}
+
 using Body = void (*)(std::int64_t, std::int64_t, void*);
 
 struct Api {
@@ -118,10 +127,8 @@ struct Api {
   bool (*is_grad_enabled)() = require(find_symbol<bool()>("aoti_torch_grad_mode_is_enabled"),
                                       "its gradient mode");
 
-  bool (*is_key_included)(std::uint16_t) =
-      require(find_symbol<bool(std::uint16_t)>(
-                  "_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE"),
-              "tls_is_dispatch_key_included");
+  KeyTest* is_key_included = key_test("included");
+  KeyTest* is_key_excluded = key_test("excluded");
 
   Query<void*, const char*, const char*, const char*, std::uint32_t> new_library{
       "aoti_torch_library_init_impl"};
@@ -209,7 +216,7 @@ bool has_names(const at::Tensor& tensor) {
   return api->has_names != nullptr && api->has_names(tensor.body);
 }
 
-std::optional<TensorView> view_of(const at::Tensor& tensor, Access access) {
+std::optional<TensorSpec> spec_of(const at::Tensor& tensor) {
   if (!api->is_defined(&tensor)) return std::nullopt;
   const auto* dtype = std::ranges::find(api->dtypes, api->dtype(&tensor));
   const std::int32_t device = api->device_type(&tensor);
@@ -220,11 +227,16 @@ std::optional<TensorView> view_of(const at::Tensor& tensor, Access access) {
   }
   const std::int64_t* sizes = api->sizes(&tensor);
   const std::int64_t* strides = api->strides(&tensor);
-  TensorView view{
-      nullptr,
-      {static_cast<DType>(dtype - api->dtypes.begin()),
-       device == api->cpu ? Device{} : Device{DeviceType::Cuda, api->device_index(&tensor)},
-       Dims(sizes, sizes + rank), Dims(strides, strides + rank)}};
+  return TensorSpec{
+      static_cast<DType>(dtype - api->dtypes.begin()),
+      device == api->cpu ? Device{} : Device{DeviceType::Cuda, api->device_index(&tensor)},
+      Dims(sizes, sizes + rank), Dims(strides, strides + rank)};
+}
+
+std::optional<TensorView> view_of(const at::Tensor& tensor, Access access) {
+  const std::optional<TensorSpec> spec = spec_of(tensor);
+  if (!spec) return std::nullopt;
+  TensorView view{nullptr, *spec};
   if (element_count(view.spec.shape) == 0) return view;
   const std::int64_t offset_bytes = api->storage_offset(&tensor) * size_of(view.spec.dtype);
   check_storage(tensor, view.spec, offset_bytes);
@@ -265,6 +277,8 @@ void watch_forks() {
 bool is_grad_enabled() { return api->is_grad_enabled(); }
 
 bool is_key_included(std::uint16_t key) { return api->is_key_included(key); }
+
+bool is_key_excluded(std::uint16_t key) { return api->is_key_excluded(key); }
 
 void register_kernel(const char* aten_name, DeviceType device, BoxedKernel kernel) {
   // Never deleted, which would take the kernel out while another thread may be running it.

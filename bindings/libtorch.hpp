@@ -64,8 +64,11 @@ OwnedTensor adopt(const at::Tensor& tensor);
 /// Early releases can name a tensor's axes.
 bool has_names(const at::Tensor& tensor);
 
-/// For a tensor with a storage. Empty if that has no memory, or transom lacks the dtype, device or
-/// rank. Only writing ends the sharing of a copy-on-write tensor.
+/// Empty if transom lacks the dtype, device or rank.
+std::optional<TensorSpec> spec_of(const at::Tensor& tensor);
+
+/// For a tensor with a storage. Also empty if that has no memory.
+/// Only writing ends the sharing of a copy-on-write tensor.
 /// Throws ArgumentError if the tensor reaches past its storage, as it can after a resize of that.
 std::optional<TensorView> view_of(const at::Tensor& tensor, Access access);
 
@@ -90,6 +93,8 @@ bool is_grad_enabled();
 
 /// Whether this thread sends every call through a key of the dispatcher.
 bool is_key_included(std::uint16_t key);
+/// Whether it skips one.
+bool is_key_excluded(std::uint16_t key);
 
 /// An argument or a result of a kernel in the dispatcher, which owns what the value points to.
 using Boxed = std::uint64_t;

@@ -26,6 +26,7 @@ struct Torch {
         is_function_mode_watching(hooks.attr("is_function_mode_watching").ptr()),
         forward_ad(hooks.attr("forward_ad").ptr()),
         mark_written(hooks.attr("mark_written").ptr()) {
+    autograd_key = nb::cast<std::uint16_t>(hooks.attr("autograd_key"));
     for (const nb::handle key : hooks.attr("watching_keys")) {
       watching_keys.push_back(nb::cast<std::uint16_t>(key));
     }
@@ -36,6 +37,8 @@ struct Torch {
   nb::handle is_autocast_enabled, has_function_mode, is_function_mode_watching;
   nb::handle forward_ad, mark_written;
   std::vector<std::uint16_t> watching_keys;
+  std::uint16_t autograd_key = 0;
+  nb::handle is_inference = interned("is_inference");
   nb::handle requires_grad = interned("requires_grad");
   nb::handle body = interned("_cdata");
   nb::handle dispatch = interned("__torch_dispatch__");
@@ -143,7 +146,13 @@ Route route_of(const nb::tuple& tensors) {
   for (const nb::handle tensor : tensors) {
     if (tensor.is_none()) continue;
     if (!is_plain(tensor)) return Route::Dispatched;
-    if (records && is_true(nb::getattr(tensor, torch->requires_grad))) route = Route::Recorded;
+    if (!records || !is_true(nb::getattr(tensor, torch->requires_grad))) continue;
+    // These skip autograd, whatever the gradient mode says.
+    if (libtorch::is_key_excluded(torch->autograd_key) ||
+        is_true(call_method(tensor, torch->is_inference))) {
+      return Route::Dispatched;
+    }
+    route = Route::Recorded;
   }
   return route;
 }

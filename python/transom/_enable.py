@@ -3,6 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Iterator
+from typing import Any
 
 
 def enable(linear: bool = False) -> None:
@@ -11,27 +12,29 @@ def enable(linear: bool = False) -> None:
     It affects every thread until `disable()`. Calling it again changes only `linear`.
     """
     _check(linear)
-    from ._torch import switch
-
-    switch.request(True, linear)
+    _switch().request(True, linear)
 
 
 def disable() -> None:
     """Undoes `enable()`. Graphs that were built meanwhile can still run backward."""
     if "transom._torch.switch" in sys.modules:
-        from ._torch import switch  # This waits for a thread that is still importing it.
-
-        switch.request(False, False)
+        _switch().request(False, False)
 
 
 @contextlib.contextmanager
 def enabled(linear: bool = False) -> Iterator[None]:
     """Applies `enable()` while this block, or one in another thread, is open."""
     _check(linear)
+    with _switch().block(linear):
+        yield
+
+
+def _switch() -> Any:
+    import torch  # noqa: F401  (First, since under `transom run` its import calls `enable()`.)
+
     from ._torch import switch
 
-    with switch.block(linear):
-        yield
+    return switch
 
 
 def _check(linear: object) -> None:

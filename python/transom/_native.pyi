@@ -37,8 +37,8 @@ def backward(
 ) -> Any: ...
 def set_enabled(windows: bool, linear: bool, /) -> None: ...
 def is_enabled() -> bool: ...
-def install_device_kernels(on_cuda: bool, /) -> list[str]:
-    """Returns the operators that this release of PyTorch lacks."""
+def install_device_kernels(on_cuda: bool, is_taken: Callable[[str], bool], /) -> list[str]:
+    """Returns the operators that this release of PyTorch lacks, or that another library took."""
 
 def intercept(function: Callable[..., Any], rules: object, /) -> None:
     """Takes the ordinary calls of a built-in function, given its `composites.Composite`."""

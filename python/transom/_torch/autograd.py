@@ -40,6 +40,7 @@ def _apply_transpose(site: Site, arrays: Inputs) -> Any:
     return schema.dispatch_backward(site, arrays)
 
 
+@internals.untraced
 def _any_gradient(ctx: Any, arrays: Inputs) -> Any:
     derivative = _apply_map if ctx.is_transpose else _apply_transpose
     return derivative(Site(*ctx.site), arrays)
@@ -81,6 +82,7 @@ class Linear(internals.Node):
         return record[0]
 
     @staticmethod
+    @internals.untraced
     def backward(ctx: Any, *gradients: Any) -> Any:
         if not is_dynamo_compiling():
             _native.count_hand_off(_report.LINEAR_GRADIENT)

@@ -39,6 +39,7 @@ class Hooks:
     mark_written = torch.autograd.graph.increment_version
 
     watching_keys = internals.watching_keys
+    autograd_key = internals.autograd_key
     forward_ad = torch.autograd.forward_ad
     is_autocast_enabled = internals.is_autocast_enabled
     has_function_mode = internals.has_function_mode

@@ -6,6 +6,7 @@ see what it saves, and its backward pass is PyTorch's own formula unless that to
 """
 
 import contextlib
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -33,31 +34,47 @@ def _try_gradient(site: Site, arrays: Inputs) -> torch.Tensor | None:
     return gradient
 
 
-class MaxPoolWithOffsets(internals.Node):
-    """Saves window offsets, where PyTorch's node saves the input and int64 indices."""
+class Placeholder(internals.Node):
+    """Gives a tensor with the input's shape, version and history, but not its memory."""
+
+    @staticmethod
+    def forward(ctx: Any, input: Any) -> Any:
+        internals.run_when_ready(ctx)  # The first gradient to arrive decides the sum's strides.
+        placeholder = input.detach()
+        placeholder.data = input.new_empty_strided(input.shape, (0,) * input.dim())
+        return placeholder
 
     @staticmethod
     @untraced
-    def forward(ctx: Any, input: Any, record: tuple[Site, bool, Any, Any]) -> Any:
-        ctx.site, ctx.is_channels_last, values, offsets = record
-        # This has the input's shape, version and history but not its memory. So a change in place
-        # is still an error, and a second derivative still reaches the input.
-        placeholder = input.detach()
-        placeholder.data = input.new_empty_strided(input.shape, (0,) * input.dim())
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(offsets, placeholder)
-        return values, placeholder
+    def backward(ctx: Any, *gradients: Any) -> Any:
+        return gradients
+
+
+class MaxPoolWithOffsets(internals.Node):
+    """Saves window offsets, where PyTorch's node saves the input and int64 indices.
+
+    With the placeholder, a change to the input in place is still an error, and a second derivative
+    still reaches the input.
+    """
 
     @staticmethod
+    def forward(ctx: Any, input: Any, record: tuple[Site, bool, Any, Any, Any]) -> Any:
+        ctx.site, ctx.is_channels_last, placeholder, values, offsets = record
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(offsets, placeholder)
+        return values
+
+    @staticmethod
+    @untraced
     def backward(ctx: Any, *gradients: Any) -> Any:
-        gradient, through_placeholder = gradients
+        (gradient,) = gradients
         if gradient is None:
-            return through_placeholder, None
+            return None, None
         offsets, placeholder = ctx.saved_tensors
         result = None if torch.is_grad_enabled() else _try_gradient(ctx.site, (gradient, offsets))
         if result is None:
             result = _aten_max_gradient(ctx, gradient, offsets, placeholder)
-        return result if through_placeholder is None else through_placeholder + result, None
+        return result, None
 
 
 def _aten_max_gradient(ctx: Any, gradient: Any, offsets: Any, placeholder: Any) -> Any:
@@ -94,22 +111,32 @@ def _flat_indices(offsets: Any, sizes: Sequence[int], window: list[list[int]]) -
 
 
 class GlobalAverage(internals.Node):
-    """Saves nothing, like the node of `mean`."""
+    """Saves nothing, like the node of `mean`, and gives a gradient with the same strides."""
 
     @staticmethod
-    @untraced
     def forward(ctx: Any, input: Any, record: tuple[Site, Any]) -> Any:
         ctx.site, result = record
+        ctx.gives_view = _mean_gradient_is_a_view()
         return result
 
     @staticmethod
+    @untraced
     def backward(ctx: Any, *gradients: Any) -> Any:
         (gradient,) = gradients
+        shape = ctx.site.input_shape
+        count = math.prod(shape) // gradient.numel()
+        if ctx.gives_view:
+            return (gradient / count).expand(shape), None
         result = _try_gradient(ctx.site, (gradient,)) if gradient.is_contiguous() else None
-        if result is None:
-            shape = ctx.site.input_shape
-            result = gradient.expand(shape) / (math.prod(shape) // gradient.numel())
-        return result, None
+        return gradient.expand(shape) / count if result is None else result, None
+
+
+@functools.cache
+def _mean_gradient_is_a_view() -> bool:
+    """Later releases of PyTorch divide first and then expand. Earlier ones fill a new tensor."""
+    with torch.enable_grad():
+        pair = torch.ones(2, device="cpu", requires_grad=True)
+        return torch.autograd.grad(pair.mean(0), pair)[0].stride() == (0,)
 
 
 class Composite:
@@ -135,7 +162,7 @@ class _MaxPool(Composite):
     def record(self, tensors: Inputs, arguments: Arguments, results: Any, is_last: bool) -> Any:
         (input,) = tensors
         site = Site(self.name, _native.frozen(arguments), tuple(input.shape), input.stride())
-        return MaxPoolWithOffsets.apply(input, (site, is_last, *results))[0]
+        return MaxPoolWithOffsets.apply(input, (site, is_last, Placeholder.apply(input), *results))
 
 
 class _GlobalAverage(Composite):
@@ -148,7 +175,7 @@ class _GlobalAverage(Composite):
     @untraced
     def record(self, tensors: Inputs, arguments: Arguments, result: Any, is_last: bool) -> Any:
         (input,) = tensors
-        # Strides of zero ask for a contiguous gradient, which is what `mean` has in any layout.
+        # Strides of zero ask for a contiguous gradient, whatever the input's layout.
         site = Site(self.name, (1,), tuple(input.shape), (0,) * input.dim())
         return GlobalAverage.apply(input, (site, result))
 
@@ -173,9 +200,13 @@ class _Linear(Composite):
         return autograd.record_forward(self.name, tensors, arguments, result)
 
 
-def intercept_pooling() -> None:
+def intercept_pooling(left_out: set[str]) -> None:
+    """Leaves max pooling alone where its kernel in the dispatcher is not transom's."""
     for rank in (1, 2, 3):
-        for rules in _MaxPool(f"max_pool{rank}d"), _GlobalAverage(f"adaptive_avg_pool{rank}d"):
+        composites: list[Composite] = [_GlobalAverage(f"adaptive_avg_pool{rank}d")]
+        if f"max_pool{max(rank, 2)}d_with_indices" not in left_out:
+            composites.append(_MaxPool(f"max_pool{rank}d"))
+        for rules in composites:
             _native.intercept(internals.builtin(rules.name), rules)
 
 

@@ -22,6 +22,7 @@ is_autocast_enabled = torch._C._is_any_autocast_enabled
 is_torchscript_tracing: Callable[[], bool] = vars(torch.jit)["is_tracing"]
 has_function_mode = torch._C._is_torch_function_mode_enabled
 
+autograd_key = vars(torch.DispatchKey)["AutogradFunctionality"].value
 watching_keys = tuple(
     torch._C._dispatch_key_parse(name).value
     for name in (
@@ -53,9 +54,19 @@ def untraced(function: _Function) -> _Function:
     return function
 
 
+def run_when_ready(node: Any) -> None:
+    """Makes the engine run a node as soon as it has its gradient, rather than in its turn."""
+    node._set_sequence_nr(2**63)
+
+
 def builtin(name: str) -> Any:
     """The function in C behind one of `torch.nn.functional`."""
     return getattr(torch._C._nn, name, None) or getattr(torch._C._VariableFunctions, name)
+
+
+def is_overridden(aten_name: str, key: str) -> bool:
+    """Whether another library has replaced PyTorch's kernel."""
+    return f"\n{key} (inactive)" in torch._C._dispatch_dump(f"aten::{aten_name}")
 
 
 def allocator(device: str) -> Callable[..., torch.Tensor] | None:

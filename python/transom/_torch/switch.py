@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import torch
 
 from .. import _native
-from . import composites, deterministic, inductor
+from . import composites, deterministic, inductor, internals
 
 
 @dataclass(eq=False)
@@ -29,9 +29,6 @@ class _Request:
 _process = _Request(None, False, False)
 _blocks: list[_Request] = []
 _lock = threading.RLock()  # The collector may close a generator's block at any time.
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
 
 
 def request(is_on: bool, linear: bool) -> None:
@@ -54,7 +51,7 @@ def block(linear: bool) -> Iterator[None]:
         yield
     finally:
         with _lock:
-            _blocks.remove(opened)
+            _blocks[:] = [each for each in _blocks if each is not opened]
             _apply()
 
 
@@ -72,6 +69,21 @@ def _apply() -> None:
         inductor.remove_pass()
 
 
+def _adopt_lost_blocks() -> None:
+    """A forked child stays as its parent was, but has no other thread to end a block."""
+    thread = threading.get_ident()
+    if lost := [each for owner, each in _innermost_blocks().items() if owner != thread]:
+        _process.is_on = any(each.is_on for each in lost)
+        _process.linear = any(each.linear for each in lost)
+        _blocks[:] = [each for each in _blocks if each.thread == thread]
+    _lock.release()
+
+
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_adopt_lost_blocks
+)
+
+
 def _install(windows: bool, linear: bool) -> None:
     if windows:
         _install_windows()
@@ -82,14 +94,15 @@ def _install(windows: bool, linear: bool) -> None:
 @functools.cache
 def _install_windows() -> None:
     _spend_override_warning()
-    missing = _native.install_device_kernels(False)
-    if torch.version.cuda:
-        missing += _native.install_device_kernels(True)
-    composites.intercept_pooling()
+    left_out: set[str] = set()
+    for key in ("CPU", "CUDA") if torch.version.cuda else ("CPU",):
+        is_taken = functools.partial(internals.is_overridden, key=key)
+        left_out.update(_native.install_device_kernels(key == "CUDA", is_taken))
+    composites.intercept_pooling(left_out)
     deterministic.install()
     # Lanczos is the one mode that some releases and devices lack.
-    if unknown := sorted({name for name in missing if "lanczos" not in name}):
-        message = f"transom leaves {', '.join(unknown)} to PyTorch {torch.__version__}"
+    if names := sorted(left_out - {"_upsample_lanczos2d_aa", "_upsample_lanczos2d_aa_backward"}):
+        message = f"transom leaves alone what PyTorch or another library has changed: {names}"
         warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 

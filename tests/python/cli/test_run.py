@@ -6,13 +6,14 @@ import sys
 import pytest
 
 SCRIPT = """
-import sys
+import os, sys
+os.environ["OMP_NUM_THREADS"] = "1"
 import torch
 import neighbour
 
 if __name__ == "__main__":
     torch.nn.functional.avg_pool2d(torch.ones(1, 1, 4, 4), 2)
-    print(neighbour.WORD, sys.argv[1:])
+    print(neighbour.WORD, sys.argv[1:], torch.get_num_threads())
     sys.exit(3)
 """
 
@@ -47,11 +48,11 @@ def run(*arguments):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-def test_it_reroutes_a_script_and_keeps_its_arguments_and_status(tmp_path):
+def test_it_reroutes_a_script_and_keeps_its_arguments_settings_and_status(tmp_path):
     (tmp_path / "train.py").write_text(SCRIPT)
     (tmp_path / "neighbour.py").write_text("WORD = 'trained'")
     done = run(tmp_path / "train.py", "--linear", "-h", "x")
-    assert (done.returncode, done.stdout) == (3, "trained ['--linear', '-h', 'x']\n")
+    assert (done.returncode, done.stdout) == (3, "trained ['--linear', '-h', 'x'] 1\n")
     assert done.stderr.split()[:6] == ["run", "by", "transom", "calls", "avg_pool2d", "1"]
 
 

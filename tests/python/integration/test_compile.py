@@ -192,6 +192,16 @@ def test_compiled_autograd_traces_the_nodes_of_enable(pool):
     torch.testing.assert_close(x.grad, expected)
 
 
+def test_a_compiled_call_of_backward_does_not_compile_our_nodes():
+    x = CALLS[1].input("cpu", large=True).requires_grad_()
+    with transom.enabled(linear=True):
+        pooled = F.adaptive_avg_pool2d(F.max_pool2d(x, 3, 1, 1), 1).flatten(1)
+        loss = F.linear(pooled, pooled).sin().sum()
+    counter = CompileCounterWithBackend("eager")
+    torch.compile(lambda: torch.autograd.grad(loss, x, create_graph=True), backend=counter)()
+    assert counter.frame_count == 0
+
+
 def key_under_enable():
     with transom.enabled():
         return inductor_config.pre_grad_custom_pass.uuid()

@@ -1,5 +1,7 @@
 """enable(): unchanged PyTorch code on transom's kernels."""
 
+from unittest.mock import ANY
+
 import pytest
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
@@ -23,6 +25,12 @@ from .common import (
 X = torch.arange(2 * 3 * 8 * 8.0).view(2, 3, 8, 8).sin()
 
 
+def kernel_calls(report, call):
+    """(forward, backward). The gradient of a global average is a view in later releases."""
+    backward = sum(count for name, count in report.calls.items() if name.endswith("_backward"))
+    return sum(report.calls.values()) - backward, ANY if call.is_global_average else backward
+
+
 def significant_strides(tensor):
     return [stride for stride, size in zip(tensor.stride(), tensor.shape, strict=True) if size > 1]
 
@@ -35,7 +43,7 @@ def test_both_passes_and_inference_run_our_kernels(call, channels_last, device):
         results, gradient = with_gradient(call.stock, x)
         with torch.inference_mode():
             inferred = call.stock(x)
-    assert sum(report.calls.values()) == 3
+    assert kernel_calls(report, call) == (2, 1)
     assert not report.handed_off
     expected = call.stock(x)
     torch.testing.assert_close(results, expected)
@@ -124,6 +132,42 @@ def test_a_view_past_its_storage_is_an_error(call, kept, needs_gradient, device)
         call.stock(view)
 
 
+@each([CALLS[1], CALLS[6], CALLS[9], CALLS[13]])
+def test_a_gradient_does_not_need_the_inputs_storage(call, device):
+    leaf = call.input(device).requires_grad_()
+    with transom.enabled():
+        x = leaf * 1
+        output = call.values(x, F)
+        x.untyped_storage().resize_(0)
+        output.backward(upstream(output))
+    torch.testing.assert_close(leaf.grad, with_gradient(call.stock, leaf)[1])
+
+
+def test_a_hook_on_our_node_gets_one_gradient():
+    with transom.enabled():
+        output = CALLS[1].stock(CALLS[1].input("cpu", large=True).requires_grad_())
+    counts = []
+    output.grad_fn.register_hook(lambda *gradients: counts.extend(map(len, gradients)))
+    output.sum().backward()
+    assert counts == [1, 1]
+
+
+OVERRIDDEN = """
+import torch, transom, warnings
+from torch.nn import functional as F
+
+library, x = torch.library.Library("aten", "IMPL"), torch.ones(1, 2, 2)
+library.impl("max_pool2d_with_indices", lambda x, *_: (x * 7, x.long()), "CPU")
+with warnings.catch_warnings(record=True) as caught, transom.enabled():
+    inside = F.max_pool2d(x, 1)
+print(inside.max().item(), F.max_pool2d(x, 1).max().item(), "max_pool2d" in str(caught[-1].message))
+"""
+
+
+def test_another_librarys_kernel_stays(python):
+    assert python("-c", OVERRIDDEN).split() == ["7.0", "7.0", "True"]
+
+
 def test_an_out_past_its_storage_is_an_error():
     whole = torch.zeros(3, 3, 4, 4)
     out = whole[1:]
@@ -200,7 +244,7 @@ def test_deterministic_mode_trains_on_our_kernels(call, device):
     x = call.input(device, large=call.is_global_average)
     with transom.enabled(), deterministic(), counted() as report:
         assert_equal(with_gradient(call.stock, x), with_gradient(call.stock, x))
-    assert sorted(report.calls.values()) == [2, 2]
+    assert kernel_calls(report, call) == (2, 2)
 
 
 @pytest.mark.parametrize("rows", [3, 40])

@@ -56,4 +56,5 @@ def test_outputs_and_gradients_are_within_rounding(name, device):
     assert set(report.handed_off) <= {"adaptive_avg_pool2d: PyTorch records its gradient"}
     forward = {op: count for op, count in report.calls.items() if not op.endswith("_backward")}
     assert forward
+    forward.pop("adaptive_avg_pool2d", None)  # A global average's gradient may be a view.
     assert {op: report.calls[f"{op}_backward"] for op in forward} == forward

@@ -1,5 +1,6 @@
 """Turning enable() on and off, from one thread and from several."""
 
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -78,6 +79,19 @@ def test_disable_leaves_another_threads_block_on():
         inside = rerouted()
         checked.set()
     assert (inside, rerouted()) == (WINDOWS, OFF)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_end_a_block_of_a_thread_that_it_lacks():
+    block = transom.enabled()
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(block.__enter__).result()
+        if (child := os.fork()) == 0:
+            inherited = rerouted()
+            transom.disable()
+            os._exit((inherited, rerouted()) != (WINDOWS, OFF))
+        thread.submit(block.__exit__, None, None, None).result()
+    assert os.waitpid(child, 0)[1] == 0
 
 
 SWITCHING = """

@@ -72,6 +72,14 @@ def within(context):
     return run
 
 
+def without_autograd(context):
+    def run(function, x, log):
+        with context(), torch.enable_grad():
+            return function(x)
+
+    return run
+
+
 def on_a_thread(function, x, log):
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(function, x).result()
@@ -99,6 +107,8 @@ SURROUNDINGS = {
 FORWARDS = SURROUNDINGS | {
     "no_grad": within(lambda x, log: torch.no_grad()),
     "inference": within(lambda x, log: torch.inference_mode()),
+    "inference with grad": without_autograd(torch.inference_mode),
+    "below autograd": without_autograd(torch._C._AutoDispatchBelowAutograd),
     "function mode": within(lambda x, log: Functions(log)),
     "anomaly": within(lambda x, log: torch.autograd.detect_anomaly()),
     "checkpoint": lambda function, x, log: checkpoint(function, x, use_reentrant=False),
@@ -150,6 +160,8 @@ PAIRS = [(forward, backward) for forward in FORWARDS for backward in BACKWARDS]
 def step(case, device, forward, backward, switches):
     leaf = case.input(device).requires_grad_()
     x, forward_log, backward_log = leaf * 1, [], []
+    if backward == "plain":
+        x.register_hook(lambda gradient: backward_log.append(gradient.stride()))
     with switches[0]():
         y = FORWARDS[forward](case.function(device), x, forward_log)
     results = {"result": y, "forward": forward_log}
