@@ -1,4 +1,7 @@
+// The one-step calls of the C++ interface, which plan and run at once.
 #include "transom/calls.hpp"
+
+#include <algorithm>
 
 #include "core/planned.hpp"
 
@@ -7,16 +10,15 @@ namespace {
 
 /// The caller never sees the plan, and so cannot know how much workspace to bring.
 void run_in_given_workspace(const Plan& plan, const Buffers& buffers, const Context& context) {
-  using Fit = core::Verdict::Fit;
   if (plan.workspace_bytes() <= context.workspace_bytes) return plan.run(buffers, context);
   const core::Planned& planned = core::Planned::of(plan);
-  const core::Problem& problem = planned.call.problem;
-  for (const Fit fit : {Fit::Preferred, Fit::Capable}) {
-    for (const core::Kernel& kernel : core::backend_for(problem.device.type).kernels()) {
-      if (verdict_of(kernel, problem).fit != fit) continue;
-      const std::optional<Plan> other = planned.with(kernel, 0);
-      if (other && other->workspace_bytes() <= context.workspace_bytes)
-        return other->run(buffers, context);
+  std::vector<core::Candidate> candidates = core::candidates_for(planned.call.problem);
+  std::ranges::stable_sort(candidates, std::less{}, &core::Candidate::estimate);
+  for (const auto& [kernel, estimate] : candidates) {
+    if (!estimate.can_run()) break;
+    const std::optional<Plan> other = planned.with(*kernel, 0);
+    if (other && other->workspace_bytes() <= context.workspace_bytes) {
+      return other->run(buffers, context);
     }
   }
   plan.run(buffers, context);  // Says how much is missing.

@@ -5,7 +5,7 @@
 
 #include "core/check.hpp"
 #include "core/filter.hpp"
-#include "core/problem.hpp"
+#include "core/window_problem.hpp"
 
 namespace transom::core {
 namespace {

@@ -1,3 +1,4 @@
+// The names and output shapes of the operators, and the dispatch to the geometry of each.
 #include "core/geometry.hpp"
 
 #include <variant>

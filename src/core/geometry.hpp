@@ -5,13 +5,13 @@
 #include <string_view>
 
 #include "core/check.hpp"
-#include "core/problem.hpp"
+#include "core/window_problem.hpp"
 #include "transom/operators.hpp"
 
 namespace transom::core {
 
 struct Geometry {
-  Family family = Family::Max;
+  Reduction reduction = Reduction::Max;
   int rank = 0;  // The last `rank` of `axes` are the tensor's; the others are unit axes.
   std::array<Axis, 3> axes{};
   Dims output_shape;

@@ -2,15 +2,20 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
-#include "core/problem.hpp"
+#include "core/window_problem.hpp"
 #include "transom/tensor.hpp"
 
 namespace transom::core {
 
 inline constexpr int kMaxImageChannels = 4;
+
+/// A kernel that cannot read the host's memory may use this much workspace to describe each image.
+/// It is the same for all, since callers ask before they say what to do with the images.
+inline constexpr std::size_t kWorkspaceBytesPerImage = 160;
 
 struct Image {
   const std::uint8_t* data = nullptr;
@@ -25,13 +30,19 @@ struct Image {
   std::int64_t left = 0;
 };
 
+/// It holds the images' addresses, so it is planned for one run. The result is `Buffers::result`.
 struct ImageBatch {
+  Device device;
+  DType dtype = DType::UInt8;  // Or floating.
+  /// Of the result: (N, C, h, w), dense in either memory format.
+  Dims shape;
+  Dims strides;
   std::vector<Image> images;
-  /// (N, C, h, w), dense in either memory format: uint8 or floating.
-  TensorView output;
   /// A floating result is pixel * gain + offset, in one fused multiply-add, per channel.
   std::array<double, kMaxImageChannels> gain{};
   std::array<double, kMaxImageChannels> offset{};
+
+  [[nodiscard]] std::int64_t result_elements() const { return element_count(shape); }
 };
 
 }  // namespace transom::core

@@ -90,9 +90,9 @@ core::Call core::linear_call(const TensorSpec& input, const TensorSpec& weight,
   call.tensors[kResult] = result;
   call.tensors[kWeight] = weight;
   if (bias != nullptr) call.tensors[kBias] = *bias;
-  call.problem.family = Family::Linear;
-  call.problem.dtype = input.dtype;
-  call.problem.device = input.device;
+  auto& product = call.problem.emplace<Product>();
+  product.device = input.device;
+  product.dtype = input.dtype;
   if (element_count(result.shape) == 0) return call;
 
   Call::Loop rows;
@@ -105,7 +105,6 @@ core::Call core::linear_call(const TensorSpec& input, const TensorSpec& weight,
     call.loops.erase(call.loops.begin());
   }
 
-  Product& product = call.problem.product;
   const int last = input.shape.size() - 1;
   product.rows = rows.count;
   product.in_features = input.shape[last];

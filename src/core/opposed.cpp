@@ -1,11 +1,11 @@
+// Tells opposed layouts apart, and rewrites such a problem for a transposed output.
 #include "core/opposed.hpp"
 
 namespace transom::core {
 
 bool TensorLayouts::are_opposed() const {
-  return problem_.family != Family::Linear && problem_.pass != Pass::Select && channels() > 1 &&
-         output_positions() > 1 && opposes_input(output()) &&
-         !(problem_.has_indices() && opposes_input(problem_.indices));
+  return problem_.pass != Pass::Select && channels() > 1 && output_positions() > 1 &&
+         opposes_input(output()) && !(problem_.has_indices() && opposes_input(problem_.indices));
 }
 
 bool TensorLayouts::opposes_input(const Strides& strides) const {
@@ -31,14 +31,14 @@ Strides TensorLayouts::transposed_output() const {
   return is_inner() ? Strides{0, item, axis, channel} : Strides{item, channel, axis, 1};
 }
 
-Problem TensorLayouts::in_one_layout() const {
+WindowProblem TensorLayouts::in_one_layout() const {
   const bool channels_last = is_channels_last(input());
-  Problem problem = problem_;
+  WindowProblem problem = problem_;
   (problem.is_backward() ? problem.source : problem.result) = transposed_output();
   problem.batch = items();
   problem.planes = channels_last ? 1 : channels();
   problem.inner = channels_last ? channels() : 1;
-  for (Strides* strides : {&problem.source, &problem.result, &problem.indices}) {
+  for (Strides* strides : problem.operands()) {
     const std::int64_t channel = channel_stride(*strides);
     *strides = {item_stride(*strides), channel, strides->axis, channels_last ? channel : 1};
   }

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "core/problem.hpp"
+#include "core/window_problem.hpp"
 
 namespace transom::core {
 
@@ -13,7 +13,7 @@ namespace transom::core {
 /// gradient keeps the forward's names, so its output is its source.
 class TensorLayouts {
  public:
-  explicit TensorLayouts(const Problem& problem) : problem_(problem) {}
+  explicit TensorLayouts(const WindowProblem& problem) : problem_(problem) {}
 
   /// Whether the output's layout is the opposite of the input's and the indices'.
   [[nodiscard]] bool are_opposed() const;
@@ -37,22 +37,18 @@ class TensorLayouts {
     return channel_stride(strides) == 1 && strides.axis[kWidth] != 1;
   }
 
-  [[nodiscard]] const Strides& output() const {
-    return problem_.is_backward() ? problem_.source : problem_.result;
-  }
+  [[nodiscard]] const Strides& output() const { return problem_.output(); }
   /// A dense output in the input's layout.
   [[nodiscard]] Strides transposed_output() const;
   /// The problem with that output, in canonical form.
-  [[nodiscard]] Problem in_one_layout() const;
+  [[nodiscard]] WindowProblem in_one_layout() const;
 
  private:
   [[nodiscard]] bool is_inner() const { return problem_.inner > 1; }
-  [[nodiscard]] const Strides& input() const {
-    return problem_.is_backward() ? problem_.result : problem_.source;
-  }
+  [[nodiscard]] const Strides& input() const { return problem_.input(); }
   [[nodiscard]] bool opposes_input(const Strides& strides) const;
 
-  const Problem& problem_;
+  const WindowProblem& problem_;
 };
 
 }  // namespace transom::core

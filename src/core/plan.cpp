@@ -1,3 +1,4 @@
+// The public Plan: finds or makes one, checks the buffers of each run, and describes it.
 #include "transom/plan.hpp"
 
 #include "core/check.hpp"
@@ -11,7 +12,6 @@ namespace {
 using core::Call;
 using core::Pass;
 using core::Planned;
-using Fit = core::Verdict::Fit;
 
 template <class MakeCall>
 Plan cached(core::PlanKey& key, const PlanOptions& options, MakeCall make_call) {
@@ -38,7 +38,7 @@ Plan window_plan(const Operator& op, Pass pass, const TensorSpec& input,
 
 std::string_view operand_name(const Call& call, std::size_t operand) {
   constexpr std::array<std::string_view, 5> kNames{"input", "out", "indices", "weight", "bias"};
-  if (!call.problem.is_backward() || operand > core::kResult) return kNames[operand];
+  if (pass_of(call.problem) != Pass::Backward || operand > core::kResult) return kNames[operand];
   return operand == core::kSource ? "grad_output" : "grad_input";
 }
 
@@ -51,7 +51,7 @@ void check_buffers(const Planned& plan, const Buffers& buffers) {
     core::check_address(call.name, operand_name(call, a), addresses[a], call.tensors[a]->dtype,
                         plan.extents[a]);
     const bool written =
-        a == core::kResult || (a == core::kIndices && call.problem.pass == Pass::Forward);
+        a == core::kResult || (a == core::kIndices && pass_of(call.problem) == Pass::Forward);
     for (std::size_t b = 0; written && b < addresses.size(); ++b) {
       if (a != b && core::overlap(addresses[a], plan.extents[a], addresses[b], plan.extents[b])) {
         core::refuse(call.name, operand_name(call, a), " must not overlap ", operand_name(call, b));
@@ -63,7 +63,7 @@ void check_buffers(const Planned& plan, const Buffers& buffers) {
 void run_loops(const Planned& plan, std::size_t depth, Buffers buffers, const Context& context) {
   if (depth == 0) return plan.program->run(buffers, context);
   const auto& [count, step] = plan.call.loops[depth - 1];
-  const int element = size_of(plan.call.problem.dtype);
+  const int element = size_of(dtype_of(plan.call.problem));
   const Buffers first = buffers;
   for (std::int64_t at = 0; at < count; ++at) {
     buffers.source = static_cast<const char*>(first.source) + at * step.source * element;
@@ -71,10 +71,6 @@ void run_loops(const Planned& plan, std::size_t depth, Buffers buffers, const Co
     buffers.bias = static_cast<const char*>(first.bias) + at * step.bias * element;
     run_loops(plan, depth - 1, buffers, context);
   }
-}
-
-std::span<const core::Kernel> kernels_of(const Planned& plan) {
-  return core::backend_for(plan.call.problem.device.type).kernels();
 }
 
 }  // namespace
@@ -128,8 +124,8 @@ std::string_view Plan::kernel() const { return state_->kernel->name; }
 
 std::vector<std::string_view> Plan::candidates() const {
   std::vector<std::string_view> names;
-  for (const core::Kernel& kernel : kernels_of(*state_)) {
-    if (verdict_of(kernel, state_->call.problem).fit != Fit::Declined) names.push_back(kernel.name);
+  for (const auto& [kernel, estimate] : candidates_for(state_->call.problem)) {
+    if (estimate.can_run()) names.push_back(kernel->name);
   }
   return names;
 }
@@ -137,15 +133,17 @@ std::vector<std::string_view> Plan::candidates() const {
 std::string Plan::explain() const {
   const Planned& plan = *state_;
   const std::string tiles = plan.program ? plan.program->describe() : "";
-  std::string text =
-      core::concat(plan.call.name, plan.call.problem.is_backward() ? " gradient" : "", " of ",
-                   source().dtype, " ", source().shape, " on ", source().device, ": ", kernel());
+  std::string text = core::concat(
+      plan.call.name, pass_of(plan.call.problem) == Pass::Backward ? " gradient" : "", " of ",
+      source().dtype, " ", source().shape, " on ", source().device, ": ", kernel());
   if (!tiles.empty()) text += " (" + tiles + ")";
-  for (const core::Kernel& other : kernels_of(plan)) {
-    if (&other == plan.kernel) continue;
-    const auto [fit, reason] = verdict_of(other, plan.call.problem);
-    text += core::concat("\n  ", other.name, fit == Fit::Declined ? " declined" : " can run it",
-                         reason.empty() ? "" : ": ", reason);
+  for (const auto& [other, estimate] : candidates_for(plan.call.problem)) {
+    if (other == plan.kernel) continue;
+    text += core::concat("\n  ", other->name, estimate.can_run() ? " can run it" : " declined",
+                         estimate.reason.empty() ? "" : ": ", estimate.reason);
+    if (estimate.grade == core::Estimate::Grade::Timed) {
+      text += core::concat(": its estimate is ", estimate.nanoseconds / 1000, " us");
+    }
   }
   return text;
 }

@@ -1,3 +1,4 @@
+// A call's key, and the cache that keeps the plans that were used last.
 #include "core/plan_cache.hpp"
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// The choice of a kernel.
+// Gives a call its kernel, by name or by estimate, and builds that kernel's variants.
 #include "core/planned.hpp"
 
 #include "core/check.hpp"
@@ -7,46 +7,52 @@
 namespace transom::core {
 namespace {
 
-using Fit = Verdict::Fit;
+std::span<const Kernel> kernels_for(const Problem& problem) {
+  return backend_for(device_of(problem).type).kernels();
+}
 
-const Kernel& named_kernel(const Call& call, std::span<const Kernel> kernels,
-                           std::string_view name) {
+const Kernel& named_kernel(const Call& call, std::string_view name) {
   std::string names;
-  for (const Kernel& kernel : kernels) {
-    const Verdict verdict = verdict_of(kernel, call.problem);
-    if (verdict.fit != Fit::Declined) {
-      if (kernel.name == name) return kernel;
-      names += concat(names.empty() ? "'" : ", '", kernel.name, "'");
-    } else if (kernel.name == name) {
-      refuse(call.name, "kernel '", name, "' cannot run this problem: ", verdict.reason);
+  for (const auto& [kernel, estimate] : candidates_for(call.problem)) {
+    if (estimate.can_run()) {
+      if (kernel->name == name) return *kernel;
+      names += concat(names.empty() ? "'" : ", '", kernel->name, "'");
+    } else if (kernel->name == name) {
+      refuse(call.name, "kernel '", name, "' cannot run this problem: ", estimate.reason);
     }
   }
   refuse(call.name, "kernel must be one of ", names, ", got '", name, "'");
 }
 
-const Kernel& best_kernel(const Call& call, std::span<const Kernel> kernels) {
-  const auto best =
-      best_fit(kernels, [&](const Kernel& kernel) { return verdict_of(kernel, call.problem); });
-  if (best == kernels.end()) refuse(call.name, "no kernel can run this problem");
+}  // namespace
+
+std::vector<Candidate> candidates_for(const Problem& problem) {
+  const StandardFloatMode standard;
+  const bool is_empty = has_empty_result(problem);
+  std::vector<Candidate> candidates;
+  for (const Kernel& kernel : kernels_for(problem)) {
+    if (!kernel.is_for(problem)) continue;
+    candidates.push_back(
+        {&kernel, is_empty ? Estimate::declined("the result is empty") : kernel.estimate(problem)});
+  }
+  if (is_empty) candidates.back().estimate = Estimate::suited();
+  return candidates;
+}
+
+const Kernel& best_kernel(std::string_view op, const Problem& problem) {
+  if (has_empty_result(problem)) return *candidates_for(problem).back().kernel;
+  const StandardFloatMode standard;
+  const Kernel* best = choose(kernels_for(problem), problem);
+  if (best == nullptr) refuse(op, "no kernel can run this problem");
   return *best;
 }
 
-}  // namespace
-
-Verdict verdict_of(const Kernel& kernel, const Problem& problem) {
-  const StandardFloatMode standard;
-  if (problem.result_elements() > 0) return kernel.judge(problem);
-  const bool is_last = &kernel == &backend_for(problem.device.type).kernels().back();
-  return is_last ? Verdict::preferred() : Verdict::declined("the result is empty");
-}
-
 std::shared_ptr<const Planned> Planned::make(Call call, std::string_view kernel_name) {
-  const std::span<const Kernel> kernels = backend_for(call.problem.device.type).kernels();
   auto plan = std::make_shared<Planned>();
   plan->kernel_was_named = !kernel_name.empty();
-  plan->kernel = plan->kernel_was_named ? &named_kernel(call, kernels, kernel_name)
-                                        : &best_kernel(call, kernels);
-  if (call.problem.result_elements() > 0) plan->program = plan->kernel->build(call.problem, 0);
+  plan->kernel = plan->kernel_was_named ? &named_kernel(call, kernel_name)
+                                        : &best_kernel(call.name, call.problem);
+  if (!has_empty_result(call.problem)) plan->program = plan->kernel->build(call.problem, 0);
   for (std::size_t operand = 0; operand < call.tensors.size(); ++operand) {
     if (const auto& spec = call.tensors[operand]) plan->extents[operand] = extent_of(*spec);
   }

@@ -1,4 +1,4 @@
-// What a Plan points to.
+// What a Plan points to: a call, the kernel that was chosen for it, and that kernel's program.
 #pragma once
 
 #include <array>
@@ -14,8 +14,17 @@
 
 namespace transom::core {
 
-/// Kernel::judge, for empty problems too: those belong to the back end's last kernel.
-Verdict verdict_of(const Kernel& kernel, const Problem& problem);
+struct Candidate {
+  const Kernel* kernel;
+  Estimate estimate;
+};
+
+/// What each of the back end's kernels for this kind of problem says of it, in their order. An
+/// empty result belongs to the last of them.
+std::vector<Candidate> candidates_for(const Problem& problem);
+
+/// The kernel that a call of `op` gets unless it names one.
+const Kernel& best_kernel(std::string_view op, const Problem& problem);
 
 struct Planned {
   Call call;

@@ -101,21 +101,21 @@ struct Windows {
 };
 
 template <class Pool>
-Geometry sliding(std::string_view name, Family family, const Pool& op, const Dims& dilation,
+Geometry sliding(std::string_view name, Reduction reduction, const Pool& op, const Dims& dilation,
                  const Dims& shape) {
   check_input(name, op.rank, shape, false);
   const Windows windows(name, op, dilation);
-  Geometry geometry{family, op.rank, {}, {}};
+  Geometry geometry{reduction, op.rank, {}, {}};
   for (int at = 0; at < op.rank; ++at) geometry.axes[3 - op.rank + at] = windows.axis(at, shape);
   finish(name, geometry, shape);
   return geometry;
 }
 
 template <class Pool>
-Geometry adaptive(std::string_view name, Family family, const Pool& op, const Dims& shape) {
-  check_input(name, op.rank, shape, family == Family::Average && op.rank == 2);
+Geometry adaptive(std::string_view name, Reduction reduction, const Pool& op, const Dims& shape) {
+  check_input(name, op.rank, shape, reduction == Reduction::Average && op.rank == 2);
   const OutputSize sizes = per_axis(name, "output_size", op.output_size, op.rank);
-  Geometry geometry{family, op.rank, {}, {}};
+  Geometry geometry{reduction, op.rank, {}, {}};
   for (int at = 0; at < op.rank; ++at) {
     const std::int64_t in = shape[shape.size() - op.rank + at];
     const std::int64_t out = sizes[at].value_or(in);
@@ -148,12 +148,12 @@ Axis adaptive_axis(std::string_view name, std::int64_t in, std::int64_t out) {
 }
 
 Geometry geometry_of(std::string_view name, const MaxPool& op, const Dims& shape) {
-  return sliding(name, Family::Max, op, op.dilation, shape);
+  return sliding(name, Reduction::Max, op, op.dilation, shape);
 }
 
 Geometry geometry_of(std::string_view name, const AvgPool& op, const Dims& shape) {
   if (op.divisor_override == 0) refuse(name, "divisor_override must not be zero");
-  Geometry geometry = sliding(name, Family::Average, op, {1}, shape);
+  Geometry geometry = sliding(name, Reduction::Average, op, {1}, shape);
   for (Axis& axis : geometry.axes) {
     axis.count_include_pad = op.count_include_pad ? 1 : 0;
     if (op.rank == 3 && op.padding.form == Padding::Form::Symmetric && axis.in < axis.taps) {
@@ -165,11 +165,11 @@ Geometry geometry_of(std::string_view name, const AvgPool& op, const Dims& shape
 }
 
 Geometry geometry_of(std::string_view name, const AdaptiveMaxPool& op, const Dims& shape) {
-  return adaptive(name, Family::Max, op, shape);
+  return adaptive(name, Reduction::Max, op, shape);
 }
 
 Geometry geometry_of(std::string_view name, const AdaptiveAvgPool& op, const Dims& shape) {
-  return adaptive(name, Family::Average, op, shape);
+  return adaptive(name, Reduction::Average, op, shape);
 }
 
 }  // namespace transom::core

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/backend.hpp"
 #include "core/float_mode.hpp"
 #include "core/geometry.hpp"
 #include "core/layout.hpp"
+#include "core/planned.hpp"
 
 namespace transom {
 namespace {
@@ -144,8 +144,8 @@ TensorSpec preprocess_output(const Preprocess& op, std::span<const ConstTensorVi
 std::size_t preprocess_workspace_bytes(std::span<const ConstTensorView> images) {
   if (images.empty()) return 0;
   core::check_tensor(kName, "an image", images.front().spec);
-  return core::backend_for(images.front().spec.device.type)
-      .preprocess_workspace_bytes(images.size());
+  const bool on_host = images.front().spec.device.type == DeviceType::Cpu;
+  return on_host ? 0 : images.size() * core::kWorkspaceBytesPerImage;
 }
 
 void preprocess(const Preprocess& op, std::span<const ConstTensorView> images,
@@ -161,22 +161,23 @@ void preprocess(const Preprocess& op, std::span<const ConstTensorView> images,
     core::check_workspace(kName, context, needed);
   }
 
-  core::ImageBatch batch;
-  batch.output = output;
+  const auto& [dtype, device, shape, strides] = output.spec;
+  core::ImageBatch batch{device, dtype, shape, strides, {}};
   batch.images.reserve(images.size());
   for (const ConstTensorView& view : images) {
     if (view.data == nullptr ||
         core::overlap(output.data, written, view.data, core::extent_of(view.spec))) {
       refuse(kName, "image ", batch.images.size(), " must not be null or overlap the output");
     }
-    batch.images.push_back(image_of(op, view, output.spec.shape));
+    batch.images.push_back(image_of(op, view, shape));
   }
   for (std::size_t channel = 0; channel < batch.gain.size(); ++channel) {
     const double deviation = for_channel(op.std, channel, 1);
     batch.gain[channel] = 1 / (255 * deviation);
     batch.offset[channel] = -for_channel(op.mean, channel, 0) / deviation;
   }
-  core::backend_for(output.spec.device.type).preprocess(batch, context);
+  const core::Problem problem = std::move(batch);
+  core::best_kernel(kName, problem).build(problem, 0)->run({.result = output.data}, context);
 }
 
 }  // namespace transom

@@ -1,118 +1,34 @@
-// The checked, canonical form of a call. It is all that a kernel's planner sees.
+// A problem is the checked, canonical form of a call, and all that a kernel's planner sees of it.
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <string_view>
+#include <variant>
 
-#include "core/window.hpp"
-#include "transom/operators.hpp"
-#include "transom/tensor.hpp"
+#include "core/image_batch.hpp"
+#include "core/product.hpp"
+#include "core/window_problem.hpp"
 
 namespace transom::core {
 
-using Axis = BasicAxis<std::int64_t>;
+/// Every kind has a `device`, the `dtype` of its result, and `result_elements()`.
+using Problem = std::variant<WindowProblem, Product, ImageBatch>;
 
-enum class Family : std::int32_t {
-  Max,      // Sliding or adaptive axes.
-  Average,  // The same; uint8 only for "area" resizing, rounded half to even.
-  Resize,   // Every axis has the same sampling, unit axes included.
-  Linear,
-};
+inline Device device_of(const Problem& problem) {
+  return std::visit([](const auto& kind) { return kind.device; }, problem);
+}
 
-enum class Pass : std::int32_t { Forward, Backward, Select };
+inline DType dtype_of(const Problem& problem) {
+  return std::visit([](const auto& kind) { return kind.dtype; }, problem);
+}
 
-inline constexpr int kDepth = 0;
-inline constexpr int kHeight = 1;
-inline constexpr int kWidth = 2;
+inline bool has_empty_result(const Problem& problem) {
+  return std::visit([](const auto& kind) { return kind.result_elements() == 0; }, problem);
+}
 
-/// Element strides of a tensor seen as [batch, planes, depth, height, width, inner]. An axis of
-/// size 1 has the stride that it would have in a dense tensor, so it never hides density.
-struct Strides {
-  std::int64_t batch = 0;
-  std::int64_t plane = 0;
-  std::array<std::int64_t, 3> axis{};
-  std::int64_t inner = 0;
-
-  bool operator==(const Strides&) const = default;
-};
-
-/// result[m, n] = sum over k of source[m, k] * weight[n, k], plus bias[m, n].
-struct Product {
-  struct Matrix {
-    std::int64_t row = 0;
-    std::int64_t column = 0;
-  };
-
-  std::int64_t rows = 0;
-  std::int64_t in_features = 0;
-  std::int64_t out_features = 0;
-  std::int64_t has_bias = 0;
-  Matrix source;
-  Matrix weight;
-  Matrix bias;
-  Matrix result;
-};
-
-/// Has no padding bytes, so that it can be compared and hashed as memory.
-struct Problem {
-  Family family = Family::Max;
-  Pass pass = Pass::Forward;
-  DType dtype = DType::Float32;
-  Indices index_form = Indices::None;
-  DType index_dtype = DType::Int64;
-  std::int32_t resizes = 0;  // The call is interpolate, whose sizes may be new each time.
-  Device device;
-
-  // Channels are `inner` if they vary fastest in the source, and otherwise `planes`. The batch is
-  // merged into the planes whenever all strides allow it.
-  std::int64_t batch = 1;
-  std::int64_t planes = 1;
-  std::int64_t inner = 1;
-  std::array<Axis, 3> axes{};
-  std::int64_t divisor_override = 0;  // Zero means none.
-  Strides source;
-  Strides result;
-  Strides indices;
-
-  Product product;
-
-  [[nodiscard]] bool is_backward() const { return pass == Pass::Backward; }
-  [[nodiscard]] bool has_indices() const { return index_form != Indices::None; }
-  [[nodiscard]] Sampling sampling() const { return axes[kWidth].sampling; }
-  /// Whether this is uint8 filtering, which rounds after each axis.
-  [[nodiscard]] bool is_fixed_point() const {
-    return family == Family::Resize && dtype == DType::UInt8 && !axes[kWidth].picks();
-  }
-  [[nodiscard]] std::int64_t source_size(int axis) const {
-    return is_backward() ? axes[axis].out : axes[axis].in;
-  }
-  [[nodiscard]] std::int64_t result_size(int axis) const {
-    return is_backward() ? axes[axis].in : axes[axis].out;
-  }
-  /// Whether width x inner is one unbroken run of memory.
-  [[nodiscard]] bool has_dense_rows(const Strides& strides) const {
-    return strides.inner == 1 && strides.axis[kWidth] == inner;
-  }
-  /// The same, for every tensor of the problem.
-  [[nodiscard]] bool has_dense_rows() const {
-    return has_dense_rows(source) && has_dense_rows(result) &&
-           (!has_indices() || has_dense_rows(indices));
-  }
-  [[nodiscard]] std::int64_t source_elements() const;
-  [[nodiscard]] std::int64_t result_elements() const;
-  /// The product of the axes' taps, saturating. A window offset is
-  /// (depth tap * height taps + height tap) * width taps + width tap, where skipped taps count.
-  [[nodiscard]] std::int64_t window_taps() const;
-
-  /// Does nothing unless all strides allow it.
-  void merge_batch_into_planes();
-};
-
-/// Finding `fixed_point_shift` may take a look at every weight, so longer axes are refused.
-inline constexpr std::int64_t kLongestFixedPointAxis = std::int64_t{1} << 28;
-
-/// The fractional bits of an axis's uint8 weights: as many as let the largest fit in an int16.
-int fixed_point_shift(std::string_view op, const Axis& axis);
+/// Only windows have passes other than the forward one.
+inline Pass pass_of(const Problem& problem) {
+  const auto* window = std::get_if<WindowProblem>(&problem);
+  return window != nullptr ? window->pass : Pass::Forward;
+}
 
 }  // namespace transom::core

@@ -146,7 +146,7 @@ Geometry geometry_of(std::string_view name, const Interpolate& op, const Dims& s
   const Dims sizes = output_sizes(name, op, shape);
   const bool area = op.mode == Mode::Area;
   const bool factor_sets_step = !op.scale_factor.empty() && !op.recompute_scale_factor;
-  Geometry geometry{area ? Family::Average : Family::Resize, sizes.size(), {}, {}};
+  Geometry geometry{area ? Reduction::Average : Reduction::Resize, sizes.size(), {}, {}};
   if (!area) geometry.axes.fill(resize_axis(op, 1, 1, 0, precise));
   for (int at = 0; at < geometry.rank; ++at) {
     const double factor =

@@ -16,18 +16,18 @@ constexpr double kClearWin = 0.98;
 
 /// Whether the result is exact, and so the same from every kernel. Sums differ in their order.
 bool is_exact(const core::Problem& problem) {
-  if (problem.is_backward()) return false;
-  return problem.family == core::Family::Max || problem.axes[core::kWidth].picks() ||
-         problem.is_fixed_point();
+  const auto* window = std::get_if<core::WindowProblem>(&problem);
+  if (window == nullptr || window->is_backward()) return false;
+  return selects(window->reduction) || window->axes[core::kWidth].picks() ||
+         window->is_fixed_point();
 }
 
-std::vector<Plan> contenders(const Planned& plan, const core::Backend& backend) {
+std::vector<Plan> contenders(const Planned& plan) {
   std::vector<Plan> plans = plan.variants();
   if (plan.kernel_was_named || !is_exact(plan.call.problem)) return plans;
-  for (const core::Kernel& kernel : backend.kernels()) {
-    if (&kernel == plan.kernel) continue;
-    if (kernel.judge(plan.call.problem).fit == core::Verdict::Fit::Declined) continue;
-    for (int variant = 0; auto other = plan.with(kernel, variant); ++variant) {
+  for (const auto& [kernel, estimate] : candidates_for(plan.call.problem)) {
+    if (kernel == plan.kernel || !estimate.can_run()) continue;
+    for (int variant = 0; auto other = plan.with(*kernel, variant); ++variant) {
       plans.push_back(*other);
     }
   }
@@ -39,12 +39,20 @@ std::string label_of(const Plan& plan) {
   return core::concat(plan.kernel(), " ", Planned::of(plan).program->describe());
 }
 
+/// The problem as memory, on any device of its type. The kinds that are tuned have no padding.
+std::string bytes_of(const core::Problem& problem) {
+  return std::visit(
+      [](auto kind) {
+        kind.device.index = 0;
+        return std::string(reinterpret_cast<const char*>(&kind), sizeof kind);
+      },
+      problem);
+}
+
 std::string key_of(const Planned& plan, const core::Backend& backend) {
-  core::Problem problem = plan.call.problem;
-  problem.device.index = 0;  // The identity says what the device is.
-  return core::concat("tuning ", backend.identity(plan.call.problem.device), " ", plan.kernel->name,
-                      plan.kernel_was_named ? " only " : " ",
-                      std::string_view(reinterpret_cast<const char*>(&problem), sizeof problem));
+  const core::Problem& problem = plan.call.problem;
+  return core::concat("tuning ", backend.identity(device_of(problem)), " ", plan.kernel->name,
+                      plan.kernel_was_named ? " only " : " ", bytes_of(problem));
 }
 
 }  // namespace
@@ -52,10 +60,10 @@ std::string key_of(const Planned& plan, const core::Backend& backend) {
 Plan Plan::tuned(const Buffers& buffers, const Context& context) const {
   if (!state_->program) return *this;
   const core::StandardFloatMode standard;
-  const Device device = state_->call.problem.device;
+  const Device device = device_of(state_->call.problem);
   const core::Backend& backend = core::backend_for(device.type);
   const core::DiskCache& disk = core::DiskCache::standard();
-  const std::vector<Plan> plans = contenders(*state_, backend);
+  const std::vector<Plan> plans = contenders(*state_);
   const std::string key = key_of(*state_, backend);
 
   if (const auto winner = disk.load(key)) {

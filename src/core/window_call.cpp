@@ -14,7 +14,7 @@ Indices index_form_of(const Operator& op) {
   return Indices::None;
 }
 
-DType index_dtype_of(std::string_view name, const Problem& problem) {
+DType index_dtype_of(std::string_view name, const WindowProblem& problem) {
   if (problem.index_form != Indices::Offsets) return DType::Int64;
   const std::int64_t taps = problem.window_taps();
   if (taps >= kSizeLimit) refuse(name, "a window must have fewer than 2^59 taps for a gradient");
@@ -23,21 +23,21 @@ DType index_dtype_of(std::string_view name, const Problem& problem) {
   return taps <= INT32_MAX ? DType::Int32 : DType::Int64;
 }
 
-void check_pass(std::string_view name, const Operator& op, const Problem& problem) {
+void check_pass(std::string_view name, const Operator& op, const WindowProblem& problem) {
   if (problem.index_form < Indices::None || problem.index_form > Indices::Offsets) {
     refuse(name, "indices has an unknown form");
   }
-  if (problem.pass == Pass::Select && problem.family != Family::Max) {
+  if (problem.pass == Pass::Select && !selects(problem.reduction)) {
     refuse(name, "only max pooling has indices to select by");
   }
-  if (problem.pass != Pass::Forward && problem.family == Family::Max && !problem.has_indices()) {
+  if (problem.pass != Pass::Forward && selects(problem.reduction) && !problem.has_indices()) {
     refuse(name, "a gradient needs the forward's indices, but indices is Indices::None");
   }
   if (is_floating(problem.dtype)) return;
   if (problem.pass != Pass::Forward) {
     refuse(name, "a gradient needs a floating dtype, got ", problem.dtype);
   }
-  if (problem.family == Family::Max || problem.axes[kWidth].picks()) return;
+  if (selects(problem.reduction) || problem.axes[kWidth].picks()) return;
   const auto* resize = std::get_if<Interpolate>(&op);
   if (resize == nullptr) refuse(name, "input must have a floating dtype, got ", problem.dtype);
   if (problem.dtype != DType::UInt8) {
@@ -53,7 +53,7 @@ bool keeps_channels_last(const Operator& op, const Geometry& geometry, const Ten
   const auto* resize = std::get_if<Interpolate>(&op);
   const bool resizes = resize != nullptr && resize->mode != Mode::Area;
   const bool is_mean =
-      geometry.family == Family::Average && !std::holds_alternative<AvgPool>(op) &&
+      geometry.reduction == Reduction::Average && !std::holds_alternative<AvgPool>(op) &&
       std::ranges::all_of(geometry.axes, [](const Axis& axis) { return axis.out == 1; });
   if (rank == 3 && max_pool == nullptr && !resizes && !is_mean) return false;
   if (rank > 1) return looks_channels_last(spec.shape, spec.strides);
@@ -118,8 +118,7 @@ Strides strides_of(const TensorSpec& spec, int rank, bool channels_inner) {
   return strides;
 }
 
-void lay_out(Call& call, int rank) {
-  Problem& problem = call.problem;
+void lay_out(WindowProblem& problem, const Call& call, int rank) {
   const TensorSpec& source = *call.tensors[kSource];
   const TensorSpec& result = *call.tensors[kResult];
   const int channel = source.shape.size() - rank - 1;
@@ -151,8 +150,8 @@ Call window_call(const Operator& op, Pass pass, const TensorSpec& input,
   check_tensor(name, "input", input);
   const Geometry geometry = geometry_of(name, op, input.shape, input.dtype);
 
-  Problem& problem = call.problem;
-  problem.family = geometry.family;
+  auto& problem = call.problem.emplace<WindowProblem>();
+  problem.reduction = geometry.reduction;
   problem.pass = pass;
   problem.resizes = std::holds_alternative<Interpolate>(op) ? 1 : 0;
   problem.dtype = input.dtype;
@@ -179,8 +178,8 @@ Call window_call(const Operator& op, Pass pass, const TensorSpec& input,
       refuse(name, "an empty output has no gradient, got output shape ", output.shape);
     }
     const bool is_unbatched = input.shape.size() == geometry.rank + 1;
-    const bool follows_gradient =
-        problem.family == Family::Resize || (is_unbatched && input.device.type == DeviceType::Cpu);
+    const bool follows_gradient = problem.reduction == Reduction::Resize ||
+                                  (is_unbatched && input.device.type == DeviceType::Cpu);
     const TensorSpec& model = follows_gradient ? *grad_output : input;
     call.tensors[kSource] = *grad_output;
     call.tensors[kResult] = layout_or(name, "grad_input", options.result,
@@ -197,7 +196,7 @@ Call window_call(const Operator& op, Pass pass, const TensorSpec& input,
     refuse(name, "indices were given, but the operator was not asked for any");
   }
 
-  lay_out(call, geometry.rank);
+  lay_out(problem, call, geometry.rank);
   if (problem.is_fixed_point() && problem.result_elements() > 0) {
     for (Axis& axis : problem.axes) axis.shift = fixed_point_shift(name, axis);
   }

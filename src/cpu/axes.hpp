@@ -6,7 +6,8 @@
 #include <cstdint>
 
 #include "core/arithmetic.hpp"
-#include "core/problem.hpp"
+#include "core/rewrite.hpp"
+#include "core/window_problem.hpp"
 
 namespace transom::cpu {
 
@@ -15,11 +16,7 @@ inline constexpr std::int64_t kLongestStoredAxis = 8192;
 
 inline bool slides(const core::Axis& axis) { return axis.sampling == core::Sampling::Sliding; }
 
-/// Whether one window holds the whole axis, tap t being input t.
-inline bool is_global(const core::Axis& axis) {
-  return axis.pools() && axis.out == 1 && axis.taps == axis.in && axis.dilation == 1 &&
-         axis.pad_before == 0;
-}
+using core::is_global;
 
 /// Whether neighbouring windows can share an input.
 inline bool overlaps(const core::Axis& axis) {
@@ -29,7 +26,7 @@ inline bool overlaps(const core::Axis& axis) {
 
 /// Whether a gradient adds half-precision values, which takes float32 sums. Where windows do not
 /// overlap, their bits can just be copied.
-inline bool adds_halves(const core::Problem& problem) {
+inline bool adds_halves(const core::WindowProblem& problem) {
   return size_of(problem.dtype) == 2 && std::ranges::any_of(problem.axes, overlaps);
 }
 
@@ -51,7 +48,7 @@ struct AxisShape {
   }
 };
 
-inline AxisShape shape_of(const core::Problem& problem, int axis_number) {
+inline AxisShape shape_of(const core::WindowProblem& problem, int axis_number) {
   const core::Axis& axis = problem.axes[axis_number];
   if (axis.copies()) return {1, 1, 1};
   const double in = core::real(axis.in);

@@ -57,7 +57,7 @@ void transpose_filters(const Axis& axis, int64_t first_input, Range outputs,
 
 AxisTable::AxisTable(const Route& route, int stage, Range results)
     : axis_(route.problem.axes[route.stages[stage].axis]), first_(results.first) {
-  const core::Problem& problem = route.problem;
+  const core::WindowProblem& problem = route.problem;
   const int axis = route.stages[stage].axis;
   folding_.reducer = route.reducer;
   folding_.method = route.stages[stage].method;
@@ -123,7 +123,7 @@ void AxisTable::add_readers(Range results) {
 
 template <class Weight>
 void AxisTable::weigh(const Route& route, int stage, Range results, std::vector<Weight>& weights) {
-  const core::Problem& problem = route.problem;
+  const core::WindowProblem& problem = route.problem;
   if (!axis_.pools()) {
     problem.is_backward() ? transpose_filters(axis_, first_, reach(results), spans_, weights)
                           : add_filters(axis_, results, spans_, weights);

@@ -8,7 +8,6 @@
 
 #include "core/check.hpp"
 #include "cpu/kernels.hpp"
-#include "cpu/preprocess.hpp"
 #include "cpu/simd/target.hpp"
 
 namespace transom::cpu {
@@ -17,19 +16,17 @@ namespace {
 class CpuBackend final : public core::Backend {
  public:
   [[nodiscard]] std::span<const core::Kernel> kernels() const override {
-    static const std::array kKernels{transpose_kernel(), stencil_kernel(),    pixelwise_kernel(),
-                                     claim_kernel(),     windowwise_kernel(), lookup_kernel(),
-                                     rowwise_kernel(),   resample_kernel(),   separable_kernel(),
-                                     nearest_kernel(),   scatter_kernel(),    linear_kernel(),
-                                     general_kernel()};
+    static const std::array kKernels{
+        transpose_kernel(),  stencil_kernel(),         pixelwise_kernel(), claim_kernel(),
+        windowwise_kernel(), lookup_kernel(),          rowwise_kernel(),   resample_kernel(),
+        separable_kernel(),  nearest_kernel(),         scatter_kernel(),   linear_kernel(),
+        general_kernel(),    general_product_kernel(), preprocess_kernel()};
     return kKernels;
   }
 
-  void preprocess(const core::ImageBatch& batch, const Context& context) const override {
-    cpu::preprocess(batch, context);
-  }
-  [[nodiscard]] std::size_t preprocess_workspace_bytes(std::size_t /*images*/) const override {
-    return 0;
+  [[nodiscard]] core::CostTable& cost_table() const override {
+    static core::CostTable table;
+    return table;
   }
 
   [[nodiscard]] std::string identity(Device /*device*/) const override {

@@ -143,7 +143,7 @@ Box box_of(const void* data, DType dtype, const core::Strides& strides, int64_t 
 
 }  // namespace
 
-Operands operands_of(const core::Problem& problem, const Buffers& buffers, int64_t item) {
+Operands operands_of(const core::WindowProblem& problem, const Buffers& buffers, int64_t item) {
   return {box_of(buffers.source, problem.dtype, problem.source, item),
           box_of(buffers.result, problem.dtype, problem.result, item),
           problem.has_indices()
@@ -151,17 +151,17 @@ Operands operands_of(const core::Problem& problem, const Buffers& buffers, int64
               : Box{}};
 }
 
-Sizes source_sizes(const core::Problem& problem) {
+Sizes source_sizes(const core::WindowProblem& problem) {
   return {problem.planes, problem.source_size(0), problem.source_size(1), problem.source_size(2),
           problem.inner};
 }
 
-Sizes result_sizes(const core::Problem& problem) {
+Sizes result_sizes(const core::WindowProblem& problem) {
   return {problem.planes, problem.result_size(0), problem.result_size(1), problem.result_size(2),
           problem.inner};
 }
 
-Range source_range_of(const core::Problem& problem) {
+Range source_range_of(const core::WindowProblem& problem) {
   const Sizes sizes = source_sizes(problem);
   const Sizes strides = operands_of(problem, {}, 0).source.strides;
   Range range{0, 1};

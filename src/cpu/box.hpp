@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "core/arithmetic.hpp"
-#include "core/problem.hpp"
+#include "core/window_problem.hpp"
 #include "cpu/scratch.hpp"
 #include "transom/plan.hpp"
 
@@ -69,20 +69,20 @@ struct Operands {
   Box indices;  // Null if there are none.
 };
 
-Operands operands_of(const core::Problem& problem, const Buffers& buffers, std::int64_t item);
+Operands operands_of(const core::WindowProblem& problem, const Buffers& buffers, std::int64_t item);
 
 /// Tensors smaller than this come from the last-level cache, quickly enough for one pass.
 inline constexpr std::int64_t kCachedBytes = 8 << 20;
 
-inline bool moves_more_than(const core::Problem& problem, std::int64_t bytes) {
+inline bool moves_more_than(const core::WindowProblem& problem, std::int64_t bytes) {
   return problem.source_elements() + problem.result_elements() > bytes / size_of(problem.dtype);
 }
 
-Sizes source_sizes(const core::Problem& problem);
-Sizes result_sizes(const core::Problem& problem);
+Sizes source_sizes(const core::WindowProblem& problem);
+Sizes result_sizes(const core::WindowProblem& problem);
 
 /// The elements that one item of the source's batch lies within.
-Range source_range_of(const core::Problem& problem);
+Range source_range_of(const core::WindowProblem& problem);
 
 /// A box in `buffer` that is dense but for its rows, which are `pitch` apart.
 Box allocate_box(Buffer& buffer, DType dtype, const Sizes& size, std::int64_t pitch);

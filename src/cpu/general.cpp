@@ -16,11 +16,11 @@
 namespace transom::cpu {
 namespace {
 
-using core::Family;
 using core::kDepth;
 using core::kHeight;
 using core::kWidth;
-using core::Problem;
+using core::Reduction;
+using core::WindowProblem;
 using std::int64_t;
 using Point = std::array<int64_t, 3>;
 
@@ -51,7 +51,7 @@ struct Site {
   }
 };
 
-Site site_of(const Problem& problem, int64_t element) {
+Site site_of(const WindowProblem& problem, int64_t element) {
   const auto take = [&](int64_t size) { return std::exchange(element, element / size) % size; };
   Site site{};
   site.channel = take(problem.inner);
@@ -80,7 +80,7 @@ Point point(const Coordinate& coordinate) {
 /// Computes single elements of a window problem's result.
 class Evaluator {
  public:
-  Evaluator(const Problem& problem, const Buffers& buffers)
+  Evaluator(const WindowProblem& problem, const Buffers& buffers)
       : problem_(problem), axes_(problem.axes), buffers_(buffers) {}
 
   template <class T>
@@ -96,9 +96,9 @@ class Evaluator {
       const std::optional<Point> named = winner(site, site.at);
       return named ? source[*named] : T{};
     }
-    const bool is_max = problem_.family == Family::Max;
+    const bool selects = core::selects(problem_.reduction);
     if (!problem_.is_backward()) {
-      if (is_max) return maximum(source, site);
+      if (selects) return selected(source, site);
       if (axes_[kWidth].picks()) {
         return source[point([&](int axis) { return core::nearest(axes_[axis], site.at[axis]); })];
       }
@@ -107,23 +107,25 @@ class Evaluator {
       return static_cast<T>(problem_.is_fixed_point() ? fixed_point_sum(source, site.at)
                                                       : std::nearbyint(sum(source, site.at)));
     } else if constexpr (std::is_floating_point_v<Builtin<T>>) {
-      return element_of<T>(is_max ? max_gradient(source, site) : sum(source, site.at));
+      return element_of<T>(selects ? routed_gradient(source, site) : sum(source, site.at));
     } else {
       throw std::logic_error("transom: sums need a floating or uint8 dtype");
     }
   }
 
   template <class T>
-  T maximum(const Volume<const T>& source, const Site& site) const {
+  T selected(const Volume<const T>& source, const Site& site) const {
     std::array<core::Window<int64_t>, 3> windows{};
     for (int axis = 0; axis < 3; ++axis) windows[axis] = core::window(axes_[axis], site.at[axis]);
-    T best = lowest<T>();
+    T best = element_of<T>(core::initial_value(problem_.reduction, value_of(lowest<T>())));
     int64_t index = -1;
     for_each_point(point([&](int axis) { return windows[axis].count; }), [&](const Point& tap) {
       const Point at =
           point([&](int axis) { return windows[axis].start + tap[axis] * axes_[axis].dilation; });
-      if (index >= 0 && value_of(source[at]) <= value_of(best)) return;
-      if (std::isnan(value_of(best)) && !std::isnan(value_of(source[at]))) return;
+      if (index >= 0 &&
+          !core::displaces(problem_.reduction, value_of(source[at]), value_of(best))) {
+        return;
+      }
       best = source[at];
       index = 0;
       for (int axis = 0; axis < 3; ++axis) {
@@ -162,7 +164,7 @@ class Evaluator {
   }
 
   template <class T>
-  [[nodiscard]] double max_gradient(const Volume<const T>& source, const Site& site) const {
+  [[nodiscard]] double routed_gradient(const Volume<const T>& source, const Site& site) const {
     std::array<core::Range<int64_t>, 3> readers{};
     for (int axis = 0; axis < 3; ++axis) readers[axis] = core::readers(axes_[axis], site.at[axis]);
     WideSum<T> total{};
@@ -187,7 +189,7 @@ class Evaluator {
   }
 
   [[nodiscard]] double divisor(const Point& output) const {
-    if (problem_.family != Family::Average) return 1;
+    if (problem_.reduction != Reduction::Average) return 1;
     if (problem_.divisor_override != 0) return static_cast<double>(problem_.divisor_override);
     double product = 1;
     for (int axis = 0; axis < 3; ++axis) {
@@ -226,7 +228,7 @@ class Evaluator {
     });
   }
 
-  const Problem& problem_;
+  const WindowProblem& problem_;
   const std::array<core::Axis, 3>& axes_;
   const Buffers& buffers_;
   std::array<Taps, 3> taps_;
@@ -249,30 +251,33 @@ void evaluate_product(const core::Product& product, const Buffers& buffers, int6
       element_of<T>(total);
 }
 
-class General final : public core::Program {
+int64_t cost(int64_t elements, int64_t terms) {
+  return core::saturating_product(core::saturating_product(elements, terms + 1), kScalarCost);
+}
+
+class GeneralProduct final : public core::Program {
  public:
-  explicit General(const Problem& problem) : problem_(problem) {}
+  explicit GeneralProduct(const core::Product& product) : product_(product) {}
 
   void run(const Buffers& buffers, const Context& context) const override {
-    problem_.family == Family::Linear ? multiply(buffers, context) : fold(buffers, context);
+    const int64_t elements = product_.result_elements();
+    share(context, elements, cost(elements, product_.in_features),
+          [&](int64_t first, int64_t last) {
+            dispatch_floating(product_.dtype, [&]<class T>(T) {
+              for (int64_t at = first; at < last; ++at) evaluate_product<T>(product_, buffers, at);
+            });
+          });
   }
 
  private:
-  static int64_t cost(int64_t elements, int64_t terms) {
-    return core::saturating_product(core::saturating_product(elements, terms + 1), kScalarCost);
-  }
+  core::Product product_;
+};
 
-  void multiply(const Buffers& buffers, const Context& context) const {
-    const core::Product& product = problem_.product;
-    const int64_t elements = product.rows * product.out_features;
-    share(context, elements, cost(elements, product.in_features), [&](int64_t first, int64_t last) {
-      dispatch_floating(problem_.dtype, [&]<class T>(T) {
-        for (int64_t at = first; at < last; ++at) evaluate_product<T>(product, buffers, at);
-      });
-    });
-  }
+class General final : public core::Program {
+ public:
+  explicit General(const WindowProblem& problem) : problem_(problem) {}
 
-  void fold(const Buffers& buffers, const Context& context) const {
+  void run(const Buffers& buffers, const Context& context) const override {
     const int64_t elements = problem_.result_elements();
     const auto evaluate =
         dispatch_dtype(problem_.dtype, []<class T>(T) { return &Evaluator::evaluate<T>; });
@@ -283,14 +288,21 @@ class General final : public core::Program {
           });
   }
 
-  Problem problem_;
+ private:
+  WindowProblem problem_;
 };
 
 }  // namespace
 
 core::Kernel general_kernel() {
-  return {"general", [](const Problem&) { return core::Verdict::preferred(); },
-          build_one_variant<General>};
+  return core::Kernel::for_windows<always_suited<WindowProblem>, build_one_variant<General>>(
+      "general", core::ReductionSet::all());
+}
+
+core::Kernel general_product_kernel() {
+  using core::Product;
+  return core::Kernel::for_kind<Product, always_suited<Product>,
+                                build_one_variant<GeneralProduct, Product>>("general");
 }
 
 }  // namespace transom::cpu

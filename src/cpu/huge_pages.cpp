@@ -52,7 +52,7 @@ void advise_huge_pages(void* data, std::int64_t bytes) {
 void advise_huge_pages(void* /*data*/, std::int64_t /*bytes*/) {}
 #endif
 
-void advise_huge_pages(const core::Problem& problem, const Buffers& buffers) {
+void advise_huge_pages(const core::WindowProblem& problem, const Buffers& buffers) {
   const auto advise = [&](void* data, DType dtype, const core::Strides& strides) {
     const auto [z, y, x] = strides.axis;
     // A reversed tensor lies partly before its address.

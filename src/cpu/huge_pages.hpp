@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "core/problem.hpp"
+#include "core/window_problem.hpp"
 #include "transom/plan.hpp"
 
 namespace transom::cpu {
@@ -13,6 +13,6 @@ namespace transom::cpu {
 void advise_huge_pages(void* data, std::int64_t bytes);
 
 /// The same, for what a window problem writes.
-void advise_huge_pages(const core::Problem& problem, const Buffers& buffers);
+void advise_huge_pages(const core::WindowProblem& problem, const Buffers& buffers);
 
 }  // namespace transom::cpu

@@ -47,10 +47,20 @@ core::Kernel linear_kernel();
 
 /// Runs any problem, one result element at a time, straight from the geometry.
 core::Kernel general_kernel();
+core::Kernel general_product_kernel();
 
-template <class Program>
-std::unique_ptr<core::Program> build_one_variant(const core::Problem& problem, int variant) {
+/// Resizes, crops and normalises a batch of images, in bands of rows.
+core::Kernel preprocess_kernel();
+
+template <class Program, class Kind = core::WindowProblem>
+std::unique_ptr<core::Program> build_one_variant(const Kind& problem, int variant) {
   return variant == 0 ? std::make_unique<Program>(problem) : nullptr;
+}
+
+/// The estimate of a kernel that takes every problem of its kind.
+template <class Kind>
+core::Estimate always_suited(const Kind& /*problem*/) {
+  return core::Estimate::suited();
 }
 
 }  // namespace transom::cpu

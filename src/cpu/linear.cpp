@@ -15,9 +15,8 @@
 namespace transom::cpu {
 namespace {
 
-using core::Problem;
+using core::Estimate;
 using core::Product;
-using core::Verdict;
 using simd::kPanelRows;
 using std::int64_t;
 
@@ -27,7 +26,7 @@ constexpr int64_t kBandRows = int64_t{4} * kPanelRows;
 /// Streams the weights, as they lie, past up to 16 rows of input.
 class Linear final : public core::Program {
  public:
-  explicit Linear(const Problem& problem) : dtype_(problem.dtype), product_(problem.product) {}
+  explicit Linear(const Product& product) : dtype_(product.dtype), product_(product) {}
 
   void run(const Buffers& buffers, const Context& context) const override {
     const int64_t cost = core::saturating_product(product_.out_features * product_.in_features,
@@ -123,15 +122,15 @@ class Linear final : public core::Program {
   int64_t pitch_ = round_up(product_.in_features + 1, simd::kDotPadding);
 };
 
-Verdict judge(const Problem& problem) {
-  if (problem.family != core::Family::Linear)
-    return Verdict::declined("it is not a matrix product");
-  if (problem.product.in_features == 0) return Verdict::declined("there is nothing to multiply");
-  return Verdict::preferred();
+Estimate estimate(const Product& product) {
+  if (product.in_features == 0) return Estimate::declined("there is nothing to multiply");
+  return Estimate::suited();
 }
 
 }  // namespace
 
-core::Kernel linear_kernel() { return {"linear", judge, build_one_variant<Linear>}; }
+core::Kernel linear_kernel() {
+  return core::Kernel::for_kind<Product, estimate, build_one_variant<Linear, Product>>("linear");
+}
 
 }  // namespace transom::cpu

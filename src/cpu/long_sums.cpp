@@ -10,12 +10,13 @@ namespace {
 
 using core::Axis;
 using core::ceil_div;
-using core::Problem;
 using core::real;
+using core::WindowProblem;
 using std::int64_t;
 
-bool has_sums(const Problem& problem) {
-  const bool selects = problem.family == core::Family::Max || problem.axes[core::kWidth].picks();
+bool has_sums(const WindowProblem& problem) {
+  const bool selects =
+      problem.reduction == core::Reduction::Max || problem.axes[core::kWidth].picks();
   return is_floating(problem.dtype) && (problem.is_backward() || !selects);
 }
 
@@ -31,7 +32,7 @@ int64_t most_readers(const Axis& axis) {
 
 }  // namespace
 
-int64_t most_terms(const Problem& problem, int first_axis, int last_axis) {
+int64_t most_terms(const WindowProblem& problem, int first_axis, int last_axis) {
   int64_t terms = has_sums(problem) ? 1 : 0;
   for (int at = first_axis; at <= last_axis && terms > 0; ++at) {
     const Axis& axis = problem.axes[at];

@@ -4,15 +4,15 @@
 #include <cstdint>
 #include <string_view>
 
-#include "core/problem.hpp"
+#include "core/window_problem.hpp"
 #include "cpu/simd/blocks.hpp"
 
 namespace transom::cpu {
 
 /// No sum over these axes has more terms. Zero if the problem has no floating-point sums.
-std::int64_t most_terms(const core::Problem& problem, int first_axis, int last_axis);
+std::int64_t most_terms(const core::WindowProblem& problem, int first_axis, int last_axis);
 
-inline std::int64_t most_terms(const core::Problem& problem, int axis) {
+inline std::int64_t most_terms(const core::WindowProblem& problem, int axis) {
   return most_terms(problem, axis, axis);
 }
 
@@ -20,7 +20,7 @@ inline std::int64_t most_terms(const core::Problem& problem, int axis) {
 constexpr bool is_too_long(std::int64_t chain) { return chain > simd::kLongestChain; }
 
 /// The same, for sums that take the width in one pass, and the depth and height in another.
-inline bool is_too_long_across_and_down(const core::Problem& problem) {
+inline bool is_too_long_across_and_down(const core::WindowProblem& problem) {
   return is_too_long(most_terms(problem, core::kWidth) +
                      most_terms(problem, core::kDepth, core::kHeight));
 }

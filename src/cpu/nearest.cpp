@@ -15,9 +15,9 @@
 namespace transom::cpu {
 namespace {
 
+using core::Estimate;
 using core::kWidth;
-using core::Problem;
-using core::Verdict;
+using core::WindowProblem;
 using std::int64_t;
 
 constexpr int64_t kTileColumns = 4096;
@@ -25,7 +25,8 @@ constexpr int64_t kTileLines = 256;
 
 class Nearest final : public core::Program {
  public:
-  explicit Nearest(const Problem& problem) : problem_(problem), sizes_(result_sizes(problem)) {
+  explicit Nearest(const WindowProblem& problem)
+      : problem_(problem), sizes_(result_sizes(problem)) {
     // What a table keeps whole is left out of the tiling.
     sizes_[kChannel] = 1;
     if (takes_planes_) {
@@ -98,25 +99,28 @@ class Nearest final : public core::Program {
     table.pick({lines.data(), count});
   }
 
-  Problem problem_;
+  WindowProblem problem_;
   bool takes_planes_ = PickTable::fits_planes(problem_);
   Sizes sizes_;
   Sizes tile_{};
   std::optional<PickTable> shared_;
 };
 
-Verdict judge(const Problem& problem) {
-  if (problem.family != core::Family::Resize || problem.is_backward() ||
+Estimate estimate(const WindowProblem& problem) {
+  if (problem.reduction != core::Reduction::Resize || problem.is_backward() ||
       !problem.axes[kWidth].picks()) {
-    return Verdict::declined("it is not a nearest resize");
+    return Estimate::declined("it is not a nearest resize");
   }
   if (!problem.has_dense_rows(problem.result))
-    return Verdict::declined("the result's rows have gaps");
-  return Verdict::preferred();
+    return Estimate::declined("the result's rows have gaps");
+  return Estimate::suited();
 }
 
 }  // namespace
 
-core::Kernel nearest_kernel() { return {"nearest", judge, build_one_variant<Nearest>}; }
+core::Kernel nearest_kernel() {
+  return core::Kernel::for_windows<estimate, build_one_variant<Nearest>>("nearest",
+                                                                         {core::Reduction::Resize});
+}
 
 }  // namespace transom::cpu

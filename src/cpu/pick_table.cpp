@@ -9,7 +9,7 @@ namespace transom::cpu {
 namespace {
 
 using core::kWidth;
-using core::Problem;
+using core::WindowProblem;
 using simd::kShuffleBytes;
 using simd::Shuffle;
 using std::int64_t;
@@ -23,9 +23,10 @@ constexpr double kFindingCost = 128;
 /// For each byte of a block, its place in the source.
 using Block = std::array<int64_t, kShuffleBytes>;
 
-int64_t pixel_bytes(const Problem& problem) { return problem.inner * size_of(problem.dtype); }
+int64_t pixel_bytes(const WindowProblem& problem) { return problem.inner * size_of(problem.dtype); }
 
-bool has_dense_planes(const Problem& problem, const core::Strides& strides, const Sizes& size) {
+bool has_dense_planes(const WindowProblem& problem, const core::Strides& strides,
+                      const Sizes& size) {
   const int64_t row = size[kX] * size[kChannel];
   return problem.has_dense_rows(strides) && (size[kY] == 1 || strides.axis[1] == row) &&
          (size[kZ] == 1 || strides.axis[0] == size[kY] * row);
@@ -69,12 +70,12 @@ std::optional<Shuffle> take_shuffle(Block& block, int64_t to, int64_t source_byt
 
 }  // namespace
 
-PickTable PickTable::of_columns(const Problem& problem, Range columns) {
+PickTable PickTable::of_columns(const WindowProblem& problem, Range columns) {
   constexpr std::array<int64_t, 1> kOneRow{};
   return {problem, kOneRow, columns, problem.axes[kWidth].in};
 }
 
-PickTable PickTable::of_planes(const Problem& problem) {
+PickTable PickTable::of_planes(const WindowProblem& problem) {
   const auto& [depth, height, width] = problem.axes;
   std::vector<int64_t> rows;
   for (int64_t z = 0; z < depth.out; ++z) {
@@ -86,7 +87,7 @@ PickTable PickTable::of_planes(const Problem& problem) {
   return {problem, rows, {0, width.out}, depth.in * height.in * width.in};
 }
 
-bool PickTable::fits_planes(const Problem& problem) {
+bool PickTable::fits_planes(const WindowProblem& problem) {
   const Sizes source = source_sizes(problem);
   const Sizes result = result_sizes(problem);
   const int64_t pixel = pixel_bytes(problem);
@@ -97,7 +98,7 @@ bool PickTable::fits_planes(const Problem& problem) {
          has_dense_planes(problem, problem.result, result);
 }
 
-PickTable::PickTable(const Problem& problem, std::span<const int64_t> rows, Range columns,
+PickTable::PickTable(const WindowProblem& problem, std::span<const int64_t> rows, Range columns,
                      int64_t source_pixels)
     : columns_(columns) {
   const int64_t element = size_of(problem.dtype);

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "core/problem.hpp"
+#include "core/window_problem.hpp"
 #include "cpu/box.hpp"
 #include "cpu/simd/pick.hpp"
 #include "cpu/table_bytes.hpp"
@@ -16,13 +16,13 @@ namespace transom::cpu {
 class PickTable {
  public:
   /// For these columns of any row. A line's source is the start of its row.
-  static PickTable of_columns(const core::Problem& problem, Range columns);
+  static PickTable of_columns(const core::WindowProblem& problem, Range columns);
 
   /// For any plane, if `fits_planes`. A line's source is the start of its plane.
-  static PickTable of_planes(const core::Problem& problem);
+  static PickTable of_planes(const core::WindowProblem& problem);
 
   /// Whether rows are too short for a table of their own, and planes are small and dense.
-  static bool fits_planes(const core::Problem& problem);
+  static bool fits_planes(const core::WindowProblem& problem);
 
   [[nodiscard]] bool has_columns(Range columns) const {
     return columns.first == columns_.first && columns.last == columns_.last;
@@ -36,7 +36,7 @@ class PickTable {
 
  private:
   /// `rows` are the offsets in elements of the rows of a line, which has `source_pixels` in all.
-  PickTable(const core::Problem& problem, std::span<const std::int64_t> rows, Range columns,
+  PickTable(const core::WindowProblem& problem, std::span<const std::int64_t> rows, Range columns,
             std::int64_t source_pixels);
 
   void count_roomy_pieces(std::int64_t source_bytes);

@@ -1,10 +1,9 @@
-#include "cpu/preprocess.hpp"
-
 #include <algorithm>
 #include <cstdint>
 
 #include "cpu/element.hpp"
 #include "cpu/huge_pages.hpp"
+#include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/pipeline.hpp"
 #include "cpu/simd/move.hpp"
@@ -18,10 +17,10 @@ using std::int64_t;
 constexpr int64_t kTileBudget = 64 << 10;
 
 /// The whole resize of one image. Only its source has strides, since tiles go to scratch memory.
-core::Problem resize_of(const core::Image& image, int64_t channels) {
+core::WindowProblem resize_of(const core::Image& image, int64_t channels) {
   const bool is_interleaved = channels > 1 && image.channel_stride == 1;
-  core::Problem problem;
-  problem.family = image.columns.pools() ? core::Family::Average : core::Family::Resize;
+  core::WindowProblem problem;
+  problem.reduction = image.columns.pools() ? core::Reduction::Average : core::Reduction::Resize;
   problem.dtype = DType::UInt8;
   (is_interleaved ? problem.inner : problem.planes) = channels;
   problem.axes = {core::Axis{}, image.rows, image.columns};
@@ -31,7 +30,7 @@ core::Problem resize_of(const core::Image& image, int64_t channels) {
 }
 
 /// The output, or bytes laid out as it is, as a box whose channels are where the image has them.
-Box as_seen_by(const core::Problem& problem, void* data, DType dtype, const Dims& strides) {
+Box as_seen_by(const core::WindowProblem& problem, void* data, DType dtype, const Dims& strides) {
   const bool is_interleaved = problem.inner > 1;
   return view_of(data, dtype,
                  {is_interleaved ? 0 : strides[1], 0, strides[2], strides[3],
@@ -42,7 +41,7 @@ Box as_seen_by(const core::Problem& problem, void* data, DType dtype, const Dims
 void resize_rows(const core::Image& image, const Dims& shape, Range rows, void* pixels,
                  const Dims& strides, Scratch& scratch) {
   const Route route = plan_route(resize_of(image, shape[1]));
-  const core::Problem& problem = route.problem;
+  const core::WindowProblem& problem = route.problem;
   const Region crop{{0, 0, image.top + rows.first, image.left, 0},
                     {problem.planes, 1, rows.last - rows.first, shape[3], problem.inner}};
   Tables tables;
@@ -64,12 +63,15 @@ void resize_rows(const core::Image& image, const Dims& shape, Range rows, void* 
   }
 }
 
-void preprocess_rows(const core::ImageBatch& batch, int64_t n, Range rows, Scratch& scratch) {
-  const auto& [dtype, device, shape, strides] = batch.output.spec;
+void preprocess_rows(const core::ImageBatch& batch, void* result, int64_t n, Range rows,
+                     Scratch& scratch) {
+  const DType dtype = batch.dtype;
+  const Dims& shape = batch.shape;
+  const Dims& strides = batch.strides;
   const int64_t channels = shape[1];
   const int64_t pixels = (rows.last - rows.first) * shape[3];
-  std::byte* output = static_cast<std::byte*>(batch.output.data) +
-                      (n * strides[0] + rows.first * strides[2]) * size_of(dtype);
+  std::byte* output =
+      static_cast<std::byte*>(result) + (n * strides[0] + rows.first * strides[2]) * size_of(dtype);
   if (dtype == DType::UInt8)
     return resize_rows(batch.images[n], shape, rows, output, strides, scratch);
 
@@ -88,11 +90,9 @@ void preprocess_rows(const core::ImageBatch& batch, int64_t n, Range rows, Scrat
   }
 }
 
-}  // namespace
-
-void preprocess(const core::ImageBatch& batch, const Context& context) {
-  const Dims& shape = batch.output.spec.shape;
-  advise_huge_pages(batch.output.data, element_count(shape) * size_of(batch.output.spec.dtype));
+void preprocess(const core::ImageBatch& batch, void* result, const Context& context) {
+  const Dims& shape = batch.shape;
+  advise_huge_pages(result, element_count(shape) * size_of(batch.dtype));
   const int64_t cost = 16 * element_count(shape);
   // An image is cut into bands only if there are too few for the threads, or if it is large.
   const int64_t wanted = std::max(core::ceil_div<int64_t>(threads_for(context, cost), shape[0]),
@@ -103,9 +103,29 @@ void preprocess(const core::ImageBatch& batch, const Context& context) {
     Scratch scratch;
     for (int64_t at = first; at < last; ++at) {
       const int64_t top = at % bands * band;
-      preprocess_rows(batch, at / bands, {top, std::min(top + band, shape[2])}, scratch);
+      preprocess_rows(batch, result, at / bands, {top, std::min(top + band, shape[2])}, scratch);
     }
   });
+}
+
+class Preprocessing final : public core::Program {
+ public:
+  explicit Preprocessing(core::ImageBatch batch) : batch_(std::move(batch)) {}
+
+  void run(const Buffers& buffers, const Context& context) const override {
+    preprocess(batch_, buffers.result, context);
+  }
+
+ private:
+  core::ImageBatch batch_;
+};
+
+}  // namespace
+
+core::Kernel preprocess_kernel() {
+  using core::ImageBatch;
+  return core::Kernel::for_kind<ImageBatch, always_suited<ImageBatch>,
+                                build_one_variant<Preprocessing, ImageBatch>>("preprocess");
 }
 
 }  // namespace transom::cpu

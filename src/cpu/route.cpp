@@ -12,11 +12,11 @@ namespace transom::cpu {
 namespace {
 
 using core::Axis;
-using core::Family;
 using core::kDepth;
 using core::kHeight;
 using core::kWidth;
-using core::Problem;
+using core::Reduction;
+using core::WindowProblem;
 using simd::Method;
 using simd::Reducer;
 using std::int64_t;
@@ -26,13 +26,14 @@ constexpr int64_t kSmallPlane = 1024;
 // From here on, float32 cannot round a mean of bytes exactly.
 constexpr int64_t kTooManyBytesForFloat32 = 1 << 15;
 
-Reducer reducer_for(const Problem& problem) {
-  if (problem.family == Family::Max) return problem.has_indices() ? Reducer::ArgMax : Reducer::Max;
-  const bool is_bytes = problem.family == Family::Resize && problem.dtype == DType::UInt8;
+Reducer reducer_for(const WindowProblem& problem) {
+  if (problem.reduction == Reduction::Max)
+    return problem.has_indices() ? Reducer::ArgMax : Reducer::Max;
+  const bool is_bytes = problem.reduction == Reduction::Resize && problem.dtype == DType::UInt8;
   return is_bytes ? Reducer::FixedPoint : Reducer::Sum;
 }
 
-DType lanes_for(const Problem& problem, Reducer reducer) {
+DType lanes_for(const WindowProblem& problem, Reducer reducer) {
   const bool is_bytes = problem.dtype <= DType::UInt8;
   if (is_bytes && (reducer == Reducer::FixedPoint || reducer == Reducer::Max)) return DType::UInt8;
   if (is_bytes && reducer == Reducer::Sum && problem.window_taps() >= kTooManyBytesForFloat32) {
@@ -54,8 +55,8 @@ int64_t common_divisor(const Axis& axis) {
              : 0;
 }
 
-double divisor_of(const Problem& problem) {
-  if (problem.family != Family::Average || problem.is_backward()) return 1;
+double divisor_of(const WindowProblem& problem) {
+  if (problem.reduction != Reduction::Average || problem.is_backward()) return 1;
   if (problem.divisor_override != 0) return static_cast<double>(problem.divisor_override);
   double product = 1;
   for (const Axis& axis : problem.axes) product *= static_cast<double>(common_divisor(axis));
@@ -63,7 +64,7 @@ double divisor_of(const Problem& problem) {
 }
 
 /// Makes one long row of a plane that is pooled whole, and moves the last real axis to the width.
-void merge_into_width(Problem& problem) {
+void merge_into_width(WindowProblem& problem) {
   for (int turn = 0; turn < 2; ++turn) {
     Axis row = problem.axes[kHeight];
     const Axis& columns = problem.axes[kWidth];
@@ -84,7 +85,7 @@ void merge_into_width(Problem& problem) {
 }
 
 /// Whether planes make better lanes than columns do: if they are small, or adjacent in the result.
-bool prefers_planes_as_channels(const Problem& problem, int64_t width) {
+bool prefers_planes_as_channels(const WindowProblem& problem, int64_t width) {
   if (problem.inner > 1 || problem.planes < width) return false;
   if (problem.result.plane == 1 && volume(result_sizes(problem)) > problem.planes) return true;
   const int64_t source = volume(source_sizes(problem)) / problem.planes;
@@ -94,14 +95,14 @@ bool prefers_planes_as_channels(const Problem& problem, int64_t width) {
   return row < 2 * width || (std::max(source, result) <= kSmallPlane && row < 4 * width);
 }
 
-void rename_planes_as_channels(Problem& problem) {
+void rename_planes_as_channels(WindowProblem& problem) {
   std::swap(problem.planes, problem.inner);
   for (core::Strides* tensor : {&problem.source, &problem.result, &problem.indices}) {
     std::swap(tensor->plane, tensor->inner);
   }
 }
 
-bool needs_stage(const Problem& problem, int axis) {
+bool needs_stage(const WindowProblem& problem, int axis) {
   // A flat index gets its coordinate on an axis from that axis's stage.
   const bool needs_label = problem.index_form == Indices::Flat && problem.axes[axis].in > 1;
   return !problem.axes[axis].copies() || needs_label;
@@ -111,7 +112,7 @@ bool needs_stage(const Problem& problem, int axis) {
 
 /// For one line along the width, by the methods that need no transposition.
 double row_cost(const Route& route, Method method) {
-  const Problem& problem = route.problem;
+  const WindowProblem& problem = route.problem;
   const Axis& axis = problem.axes[kWidth];
   const AxisShape shape = shape_of(problem, kWidth);
   const auto width = static_cast<double>(route.width);
@@ -119,7 +120,7 @@ double row_cost(const Route& route, Method method) {
   const auto results = static_cast<double>(problem.result_size(kWidth));
   if (problem.inner >= simd::kVectorsPerPiece * route.width) return HUGE_VAL;
   if (method == Method::Along) {
-    const bool sums_pixels = problem.family == Family::Average && !problem.is_backward() &&
+    const bool sums_pixels = problem.reduction == Reduction::Average && !problem.is_backward() &&
                              problem.inner < route.width && route.sums_in_blocks(kWidth);
     const bool is_possible = (problem.inner == 1 || sums_pixels) && axis.dilation == 1 &&
                              route.lanes != DType::UInt8 && shape.taps >= width;
@@ -138,7 +139,7 @@ double row_cost(const Route& route, Method method) {
 }
 
 double method_cost(const Route& route, Stage stage, const std::array<double, kDimCount>& size) {
-  const Problem& problem = route.problem;
+  const WindowProblem& problem = route.problem;
   const AxisShape shape = shape_of(problem, stage.axis);
   const auto width = static_cast<double>(route.width);
   const auto results = static_cast<double>(problem.result_size(stage.axis));
@@ -167,7 +168,7 @@ double method_cost(const Route& route, Stage stage, const std::array<double, kDi
 
 /// Picks the cheapest method of each stage, and returns the cost of them all.
 double choose_methods(const Route& route, SmallList<Stage>& stages) {
-  const Problem& problem = route.problem;
+  const WindowProblem& problem = route.problem;
   std::array<double, kDimCount> size{};
   std::ranges::copy(source_sizes(problem), size.begin());
   for (const int axis : {kDepth, kHeight}) {
@@ -187,7 +188,7 @@ double choose_methods(const Route& route, SmallList<Stage>& stages) {
 }
 
 void choose_stages(Route& route) {
-  const Problem& problem = route.problem;
+  const WindowProblem& problem = route.problem;
   const bool scales = problem.divisor_override != 0;
   const bool only_copies = std::ranges::all_of(problem.axes, &Axis::copies);
   std::array order{kWidth, kHeight, kDepth};
@@ -235,14 +236,14 @@ std::string Route::describe() const {
   return text.empty() ? "copy" : text;
 }
 
-Problem with_simple_axes(Problem problem) {
+WindowProblem with_simple_axes(WindowProblem problem) {
   merge_into_width(problem);
   const int64_t width = simd::vector_bytes() / size_of(lanes_for(problem, reducer_for(problem)));
   if (prefers_planes_as_channels(problem, width)) rename_planes_as_channels(problem);
   return problem;
 }
 
-Route plan_route(const Problem& problem) {
+Route plan_route(const WindowProblem& problem) {
   Route route{problem};
   if (problem.dtype == DType::Bool) route.problem.dtype = DType::UInt8;
   route.reducer = reducer_for(problem);

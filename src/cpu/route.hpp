@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "core/problem.hpp"
+#include "core/window_problem.hpp"
 #include "cpu/axes.hpp"
 #include "cpu/box.hpp"
 #include "cpu/simd/fold.hpp"
@@ -20,7 +20,7 @@ struct Stage {
 };
 
 struct Route {
-  core::Problem problem;
+  core::WindowProblem problem;
   simd::Reducer reducer = simd::Reducer::Sum;
   DType lanes = DType::Float32;  // The dtype of arithmetic.
   std::int64_t width = 0;        // Lanes in a vector.
@@ -55,9 +55,9 @@ struct Route {
 };
 
 /// The same problem, with its dimensions renamed or merged to suit the vectors.
-core::Problem with_simple_axes(core::Problem problem);
+core::WindowProblem with_simple_axes(core::WindowProblem problem);
 
 /// Depends on the problem and the SIMD target only, which fixes the order of every sum.
-Route plan_route(const core::Problem& problem);
+Route plan_route(const core::WindowProblem& problem);
 
 }  // namespace transom::cpu

@@ -22,8 +22,8 @@ namespace transom::cpu {
 namespace {
 
 using core::Axis;
-using core::Problem;
-using core::Verdict;
+using core::Estimate;
+using core::WindowProblem;
 using std::int64_t;
 // Positions wrap rather than overflow, whatever an index holds.
 using Position = std::uint64_t;
@@ -122,7 +122,7 @@ void scatter_band(const Band band, const Decode& decode) {
 /// their order. So there are no atomics, and the bits do not depend on where the bands are cut.
 class Scatter final : public core::Program {
  public:
-  explicit Scatter(const Problem& problem)
+  explicit Scatter(const WindowProblem& problem)
       : problem_(problem), sizes_(result_sizes(problem)), tile_(sizes_), sum_dtype_(problem.dtype) {
     if (adds_halves(problem)) sum_dtype_ = DType::Float32;
     while (band_axis_ < core::kWidth && problem.axes[band_axis_].in == 1) ++band_axis_;
@@ -306,7 +306,7 @@ class Scatter final : public core::Program {
     });
   }
 
-  Problem problem_;
+  WindowProblem problem_;
   Sizes sizes_;
   Sizes tile_;
   DType sum_dtype_;
@@ -316,14 +316,17 @@ class Scatter final : public core::Program {
   std::vector<Position> offsets_;  // Of the first taps, and of any that a byte can name.
 };
 
-Verdict judge(const Problem& problem) {
-  return problem.family == core::Family::Max && problem.is_backward()
-             ? Verdict::preferred()
-             : Verdict::declined("it is not the gradient of max pooling");
+Estimate estimate(const WindowProblem& problem) {
+  return problem.reduction == core::Reduction::Max && problem.is_backward()
+             ? Estimate::suited()
+             : Estimate::declined("it is not the gradient of max pooling");
 }
 
 }  // namespace
 
-core::Kernel scatter_kernel() { return {"scatter", judge, build_one_variant<Scatter>}; }
+core::Kernel scatter_kernel() {
+  return core::Kernel::for_windows<estimate, build_one_variant<Scatter>>("scatter",
+                                                                         {core::Reduction::Max});
+}
 
 }  // namespace transom::cpu

@@ -16,8 +16,8 @@
 namespace transom::cpu {
 namespace {
 
-using core::Problem;
-using core::Verdict;
+using core::Estimate;
+using core::WindowProblem;
 using std::int64_t;
 
 constexpr std::array<int64_t, 3> kTileBudgets{kUsualTileBudget, 16 << 10, 192 << 10};
@@ -25,7 +25,7 @@ constexpr double kMostScratchBytes = 256 << 20;
 
 class Separable final : public core::Program {
  public:
-  Separable(const Problem& problem, int64_t budget)
+  Separable(const WindowProblem& problem, int64_t budget)
       : route_(plan_route(with_simple_axes(problem))),
         sizes_(result_sizes(route_.problem)),
         tile_(choose_tile(route_, sizes_, budget)) {
@@ -76,18 +76,18 @@ class Separable final : public core::Program {
   Tables tables_;
 };
 
-Verdict judge(const Problem& problem) {
-  const bool is_max = problem.family == core::Family::Max;
+Estimate estimate(const WindowProblem& problem) {
+  const bool is_max = problem.reduction == core::Reduction::Max;
   const bool is_forward = problem.pass == core::Pass::Forward;
-  if (problem.family == core::Family::Linear || (is_max && !is_forward)) {
-    return Verdict::declined("it is not a reduction over windows");
+  if (is_max && !is_forward) {
+    return Estimate::declined("it is not a reduction over windows");
   }
   if (is_forward && problem.axes[core::kWidth].picks()) {
-    return Verdict::declined("nearest copies elements");
+    return Estimate::declined("nearest copies elements");
   }
-  if (problem.dtype == DType::UInt64) return Verdict::declined("it has no lanes for uint64");
+  if (problem.dtype == DType::UInt64) return Estimate::declined("it has no lanes for uint64");
   if (std::ranges::any_of(problem.axes, &core::Axis::may_have_empty_window)) {
-    return Verdict::declined("a window may lie wholly in padding");
+    return Estimate::declined("a window may lie wholly in padding");
   }
   const int64_t plane = volume(source_sizes(problem)) / problem.planes / problem.inner;
   const int64_t labels = problem.index_form == Indices::Flat ? plane : 0;
@@ -96,25 +96,28 @@ Verdict judge(const Problem& problem) {
           ? 0
           : plane / (problem.result_elements() / problem.planes / problem.inner / problem.batch);
   if (std::max({labels, readers, problem.window_taps()}) > INT32_MAX / 8) {
-    return Verdict::declined("its taps and indices are counted in 32 bits");
+    return Estimate::declined("its taps and indices are counted in 32 bits");
   }
   const Route route = plan_route(with_simple_axes(problem));
   if (usual_scratch_bytes(route) > kMostScratchBytes) {
-    return Verdict::declined("one window needs too much scratch memory");
+    return Estimate::declined("one window needs too much scratch memory");
   }
   if (problem.dtype == DType::UInt8 && route.lanes == DType::Float64) {
-    return Verdict::capable("so many bytes are quicker to add than to copy to float64");
+    return Estimate::slow("so many bytes are quicker to add than to copy to float64");
   }
-  return Verdict::preferred();
+  return Estimate::suited();
 }
 
-std::unique_ptr<core::Program> build(const Problem& problem, int variant) {
+std::unique_ptr<core::Program> build(const WindowProblem& problem, int variant) {
   if (variant >= std::ssize(kTileBudgets)) return nullptr;
   return std::make_unique<Separable>(problem, kTileBudgets[variant]);
 }
 
 }  // namespace
 
-core::Kernel separable_kernel() { return {"separable", judge, build}; }
+core::Kernel separable_kernel() {
+  return core::Kernel::for_windows<estimate, build>(
+      "separable", {core::Reduction::Max, core::Reduction::Average, core::Reduction::Resize});
+}
 
 }  // namespace transom::cpu

@@ -23,7 +23,7 @@ constexpr int64_t kPixelCutFactor = 8;
 
 /// Whether the channels are really planes, so that tiles are transposed on their way in or out.
 bool has_scattered_channels(const Route& route) {
-  const core::Problem& problem = route.problem;
+  const core::WindowProblem& problem = route.problem;
   return problem.inner > 1 && (problem.source.inner != 1 || problem.result.inner != 1);
 }
 
@@ -104,7 +104,7 @@ int64_t fill_groups(const Route& route, const Sizes& tile, int dim, int64_t size
 }
 
 double scratch_bytes(const Route& route, const Sizes& tile) {
-  const core::Problem& problem = route.problem;
+  const core::WindowProblem& problem = route.problem;
   const int stages = route.stages.size();
   const bool imports = !problem.has_dense_rows(problem.source) || !route.folds_dtype();
   const bool exports = !problem.has_dense_rows(problem.result) || !route.folds_dtype() ||

@@ -11,14 +11,15 @@
 namespace transom::cpu {
 namespace {
 
-using core::Problem;
+using core::Estimate;
 using core::TensorLayouts;
-using core::Verdict;
+using core::WindowProblem;
 using std::int64_t;
 
 class Transpose final : public core::Program {
  public:
-  Transpose(const Problem& problem, std::string_view kernel, std::unique_ptr<core::Program> program)
+  Transpose(const WindowProblem& problem, std::string_view kernel,
+            std::unique_ptr<core::Program> program)
       : given_(problem), transposed_(problem), kernel_(kernel), program_(std::move(program)) {
     transposed_.source = TensorLayouts(problem).transposed_output();
   }
@@ -58,34 +59,36 @@ class Transpose final : public core::Program {
                  });
   }
 
-  Problem given_;
-  Problem transposed_;
+  WindowProblem given_;
+  WindowProblem transposed_;
   std::string_view kernel_;
   std::unique_ptr<core::Program> program_;
 };
 
-Verdict judge(const Problem& problem) {
+Estimate estimate(const WindowProblem& problem) {
   if (!problem.is_backward() || !TensorLayouts(problem).are_opposed()) {
-    return Verdict::declined("it runs gradients that arrive in the opposite layout");
+    return Estimate::declined("it runs gradients that arrive in the opposite layout");
   }
-  if (problem.result_elements() < 1 << 16) return Verdict::capable("it is too small to copy first");
-  if (problem.family != core::Family::Max &&
+  if (problem.result_elements() < 1 << 16) return Estimate::slow("it is too small to copy first");
+  if (problem.reduction != core::Reduction::Max &&
       problem.source_elements() > problem.result_elements() / 2) {
-    return Verdict::capable("a copy of so large a gradient costs more than transposing each tile");
+    return Estimate::slow("a copy of so large a gradient costs more than transposing each tile");
   }
-  return Verdict::preferred();
+  return Estimate::suited();
 }
 
-std::unique_ptr<core::Program> build(const Problem& problem, int variant) {
-  const Problem aligned = TensorLayouts(problem).in_one_layout();
-  const core::Kernel& kernel = *core::best_fit(
-      backend().kernels(), [&](const core::Kernel& each) { return each.judge(aligned); });
+std::unique_ptr<core::Program> build(const WindowProblem& problem, int variant) {
+  const core::Problem aligned = TensorLayouts(problem).in_one_layout();
+  const core::Kernel& kernel = *core::choose(backend().kernels(), aligned);
   auto program = kernel.build(aligned, variant);
   return program ? std::make_unique<Transpose>(problem, kernel.name, std::move(program)) : nullptr;
 }
 
 }  // namespace
 
-core::Kernel transpose_kernel() { return {"transpose", judge, build}; }
+core::Kernel transpose_kernel() {
+  return core::Kernel::for_windows<estimate, build>(
+      "transpose", {core::Reduction::Max, core::Reduction::Average, core::Reduction::Resize});
+}
 
 }  // namespace transom::cpu

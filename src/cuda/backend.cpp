@@ -1,25 +1,31 @@
+// The CUDA back end as the core sees it: its planners as kernels, its timer, and facts about GPUs.
 #include "cuda/backend.hpp"
 
 #include <utility>
 
 #include "core/check.hpp"
+#include "cuda/costs.hpp"
 #include "cuda/planner.hpp"
 #include "cuda/program.hpp"
 
 namespace transom::cuda {
 namespace {
 
+const Gpu& gpu_of(const core::Problem& problem) { return Gpu::at(device_of(problem).index); }
+
+/// A planner, bound to the GPU that each problem names.
 template <std::size_t kAt>
 core::Kernel kernel_at() {
-  return {kPlanners[kAt]->name,
+  const Planner& planner = planners()[kAt];
+  return {planner.name, planner.is_for, planner.reductions,
           [](const core::Problem& problem) {
-            return verdict_of(*kPlanners[kAt], problem, Gpu::at(problem.device.index).hardware());
+            return planners()[kAt].estimate_taken(problem, gpu_of(problem).hardware());
           },
           [](const core::Problem& problem, int variant) -> std::unique_ptr<core::Program> {
-            const Gpu& gpu = Gpu::at(problem.device.index);
-            auto schedule = schedule_of(*kPlanners[kAt], problem, gpu.hardware(), variant);
+            const Gpu& gpu = gpu_of(problem);
+            auto schedule = planners()[kAt].build(problem, gpu.hardware(), variant);
             if (!schedule) return nullptr;
-            return make_program(gpu, std::move(*schedule), problem.pass == core::Pass::Forward);
+            return make_program(gpu, std::move(*schedule), pass_of(problem) == core::Pass::Forward);
           }};
 }
 
@@ -47,21 +53,12 @@ std::string why_unusable(const Gpu& gpu) {
 class CudaBackend final : public core::Backend {
  public:
   [[nodiscard]] std::span<const core::Kernel> kernels() const override {
-    static const auto list = all_kernels(std::make_index_sequence<kPlanners.size()>());
+    constexpr std::size_t kCount = std::tuple_size_v<std::remove_cvref_t<decltype(planners())>>;
+    static const auto list = all_kernels(std::make_index_sequence<kCount>());
     return list;
   }
 
-  void preprocess(const core::ImageBatch& batch, const Context& context) const override {
-    const Gpu& gpu = Gpu::at(batch.output.spec.device.index);
-    auto [schedule, images] = schedule_of(batch, gpu.hardware());
-    gpu.upload(context.workspace, images.data(), preprocess_workspace_bytes(images.size()),
-               context.stream);
-    make_program(gpu, std::move(schedule), false)->run({nullptr, batch.output.data}, context);
-  }
-
-  [[nodiscard]] std::size_t preprocess_workspace_bytes(std::size_t images) const override {
-    return images * sizeof(PixelSource);
-  }
+  [[nodiscard]] core::CostTable& cost_table() const override { return costs(); }
 
   [[nodiscard]] std::string identity(Device device) const override {
     return Gpu::at(device.index).name();

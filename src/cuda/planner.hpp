@@ -3,22 +3,14 @@
 
 #include <array>
 #include <optional>
-#include <string_view>
-#include <vector>
 
-#include "core/backend.hpp"
+#include "core/kernel.hpp"
 #include "cuda/hardware.hpp"
-#include "cuda/kernels/arguments.hpp"
 #include "cuda/schedule.hpp"
 
 namespace transom::cuda {
 
-struct Planner {
-  std::string_view name;
-  core::Verdict (*judge)(const core::Problem&, const Hardware&);
-  /// Empty past the last variant. See core::Kernel::build.
-  std::optional<Schedule> (*plan)(const core::Problem&, const Hardware&, int variant);
-};
+using Planner = core::BasicKernel<std::optional<Schedule>, Hardware>;
 
 extern const Planner kTensorLinear;
 extern const Planner kDotLinear;
@@ -36,16 +28,48 @@ extern const Planner kSweep;
 extern const Planner kSeparable;
 extern const Planner kPixels;
 extern const Planner kGeneral;
+extern const Planner kPreprocess;
 
-/// The first that prefers a problem gets it.
-inline constexpr std::array kPlanners{&kTensorLinear, &kDotLinear,     &kTranspose, &kStrip,
-                                      &kTeam,         &kStripGradient, &kMirror,    &kSpread,
-                                      &kScatter,      &kNearest,       &kDirect,    &kTwoPass,
-                                      &kSweep,        &kSeparable,     &kPixels,    &kGeneral};
+/// These give a window planner's estimate and schedule, in slices of the batch if there are too
+/// many results to number in 32 bits.
+core::Estimate sliced_estimate(const Planner& planner, const core::Problem& problem,
+                               const Hardware& hardware);
+std::optional<Schedule> sliced_schedule(const Planner& planner, const core::Problem& problem,
+                                        const Hardware& hardware, int variant);
 
-/// Planner::judge, which must also accept each slice of `schedule_of`.
-core::Verdict verdict_of(const Planner& planner, const core::Problem& problem,
-                         const Hardware& hardware);
+template <const Planner& kPlanner>
+Planner in_slices() {
+  Planner sliced = kPlanner;
+  sliced.estimate_taken = [](const core::Problem& problem, const Hardware& hardware) {
+    return sliced_estimate(kPlanner, problem, hardware);
+  };
+  sliced.build = [](const core::Problem& problem, const Hardware& hardware, int variant) {
+    return sliced_schedule(kPlanner, problem, hardware, variant);
+  };
+  return sliced;
+}
+
+/// Every kernel, in the order that breaks ties between estimates.
+inline const auto& planners() {
+  static const std::array kPlanners{kTensorLinear,
+                                    kDotLinear,
+                                    in_slices<kTranspose>(),
+                                    in_slices<kStrip>(),
+                                    in_slices<kTeam>(),
+                                    in_slices<kStripGradient>(),
+                                    in_slices<kMirror>(),
+                                    in_slices<kSpread>(),
+                                    in_slices<kScatter>(),
+                                    in_slices<kNearest>(),
+                                    in_slices<kDirect>(),
+                                    in_slices<kTwoPass>(),
+                                    in_slices<kSweep>(),
+                                    in_slices<kSeparable>(),
+                                    in_slices<kPixels>(),
+                                    kGeneral,
+                                    kPreprocess};
+  return kPlanners;
+}
 
 /// The planner that a call gets unless it names one.
 const Planner& choice_for(const core::Problem& problem, const Hardware& hardware);
@@ -53,17 +77,5 @@ const Planner& choice_for(const core::Problem& problem, const Hardware& hardware
 /// The schedule of that planner, for one that has turned its problem into another.
 std::optional<Schedule> delegated(const core::Problem& problem, const Hardware& hardware,
                                   int variant);
-
-/// Planner::plan, in slices of the batch if there are too many results to number in 32 bits.
-std::optional<Schedule> schedule_of(const Planner& planner, const core::Problem& problem,
-                                    const Hardware& hardware, int variant);
-
-/// One launch for a whole ragged batch, which reads `images` from the workspace.
-struct ImageSchedule {
-  Schedule schedule;
-  std::vector<PixelSource> images;
-};
-
-ImageSchedule schedule_of(const core::ImageBatch& batch, const Hardware& hardware);
 
 }  // namespace transom::cuda

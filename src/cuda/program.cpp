@@ -97,6 +97,9 @@ class ScheduledProgram final : public core::Program {
     for (std::size_t at = 1; at < functions_.size(); ++at) {
       function(at, pointers_of(schedule_.launches[at], buffers, context));
     }
+    if (const std::vector<std::byte>& bytes = schedule_.upload; !bytes.empty()) {
+      gpu_.upload(context.workspace, bytes.data(), bytes.size(), context.stream);
+    }
     for (std::size_t at = 0; at < functions_.size(); ++at) {
       const Launch& launch = schedule_.launches[at];
       Pointers pointers = pointers_of(launch, buffers, context);

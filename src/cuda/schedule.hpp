@@ -75,6 +75,7 @@ struct Schedule {
   std::vector<Launch> launches;
   std::string label;  // Tells this variant from the kernel's others.
   std::size_t workspace_bytes = 0;
+  std::vector<std::byte> upload{};  // Copied to the start of the workspace before the launches.
 };
 
 }  // namespace transom::cuda

@@ -1,7 +1,8 @@
 # The device source is not compiled here. It is embedded as text, for NVRTC.
 file(GLOB device_sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/kernels/*")
 list(APPEND device_sources
-  "${PROJECT_SOURCE_DIR}/src/core/window.hpp" "${PROJECT_SOURCE_DIR}/src/core/filter.hpp")
+  "${PROJECT_SOURCE_DIR}/src/core/window.hpp" "${PROJECT_SOURCE_DIR}/src/core/filter.hpp"
+  "${PROJECT_SOURCE_DIR}/src/core/reduction.hpp")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${device_sources})
 
 set(embedded "")

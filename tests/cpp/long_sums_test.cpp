@@ -171,11 +171,12 @@ TEST_F(LongSums, NoInputHasMoreReadersThanKernelsExpect) {
   for (int round = 0; round < rounds(3000); ++round) {
     const Case drawn = random.problem(
         random.choose({Kind::AvgPool, Kind::AdaptiveAvgPool, Kind::Nearest, Kind::Filter}));
-    core::Problem problem;
+    core::WindowProblem problem;
     try {
-      problem = core::window_call(drawn.op, core::Pass::Forward,
-                                  contiguous(DType::Float32, drawn.shape), nullptr, {})
-                    .problem;
+      problem = std::get<core::WindowProblem>(
+          core::window_call(drawn.op, core::Pass::Forward, contiguous(DType::Float32, drawn.shape),
+                            nullptr, {})
+              .problem);
     } catch (const ArgumentError&) {
       continue;
     }

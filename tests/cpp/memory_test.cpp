@@ -80,7 +80,7 @@ void expect_counted(const Plan& plan) {
   constexpr std::int64_t kCopies = 8;
   const core::Planned& planned = core::Planned::of(plan);
   for (const core::Kernel& kernel : core::backend_for(DeviceType::Cpu).kernels()) {
-    if (kernel.judge(planned.call.problem).fit == core::Verdict::Fit::Declined) continue;
+    if (!kernel.estimate(planned.call.problem).can_run()) continue;
     const std::int64_t before = allocated_bytes();
     std::vector<Plan> copies;
     while (std::ssize(copies) < kCopies) copies.push_back(*planned.with(kernel, 0));

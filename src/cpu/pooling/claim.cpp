@@ -19,11 +19,11 @@ namespace transom::cpu {
 namespace {
 
 using core::Axis;
+using core::Estimate;
 using core::kDepth;
 using core::kHeight;
 using core::kWidth;
-using core::Problem;
-using core::Verdict;
+using core::WindowProblem;
 using simd::Tap;
 using std::int64_t;
 
@@ -36,7 +36,8 @@ constexpr int64_t kMostCopiedElements = 1 << 21;
 class ReaderTable {
  public:
   /// `unit` is the elements from one output to the next. Without `clips`, outputs go on for ever.
-  ReaderTable(const Problem& problem, int axis_number, int64_t inputs, int64_t unit, bool clips) {
+  ReaderTable(const WindowProblem& problem, int axis_number, int64_t inputs, int64_t unit,
+              bool clips) {
     const Axis& axis = problem.axes[axis_number];
     const int64_t radix = label_radix(problem, axis_number);
     taps_.reserve(inputs * axis.taps);  // So that the lists stay valid.
@@ -71,7 +72,7 @@ Range reach_of(const Axis& axis) {
 
 class Claim final : public core::Program {
  public:
-  explicit Claim(const Problem& problem)
+  explicit Claim(const WindowProblem& problem)
       : problem_(problem),
         sheets_(problem, kDepth, problem.axes[kDepth].in, problem.source.axis[kDepth], true),
         rows_(problem, kHeight, problem.axes[kHeight].in, problem.source.axis[kHeight], true),
@@ -167,7 +168,7 @@ class Claim final : public core::Program {
                  .inside = inside_});
   }
 
-  Problem problem_;
+  WindowProblem problem_;
   Axis width_ = problem_.axes[kWidth];
   ReaderTable sheets_;
   ReaderTable rows_;
@@ -178,27 +179,28 @@ class Claim final : public core::Program {
   Range in_place_{};  // Where a row may start, for its reach to lie in the tensor.
 };
 
-Verdict judge(const Problem& problem) {
-  if (const auto verdict = decline_unless_float_pooling(problem)) return *verdict;
+Estimate estimate(const WindowProblem& problem) {
+  if (const auto refusal = decline_unless_float_pooling(problem)) return *refusal;
   if (rule_of(problem) != simd::Rule::Match || problem.index_form != Indices::Offsets ||
       problem.index_dtype != DType::UInt8 || problem.window_taps() > simd::kNoOffset ||
       !std::ranges::all_of(problem.axes, slides)) {
-    return Verdict::declined("it is not the gradient of small sliding windows, from their offsets");
+    return Estimate::declined(
+        "it is not the gradient of small sliding windows, from their offsets");
   }
   if (!problem.has_dense_rows() || problem.source != problem.indices) {
-    return Verdict::declined("its rows have gaps, or the offsets lie differently");
+    return Estimate::declined("its rows have gaps, or the offsets lie differently");
   }
   const auto& [depth, height, width] = problem.axes;
   const int64_t run = width.stride == 1                         ? width.in * problem.inner
                       : width.stride == 2 && problem.inner == 1 ? width.in / 2
                                                                 : problem.inner;
-  if (run < float_lanes()) return Verdict::declined("too few adjacent inputs have the same taps");
+  if (run < float_lanes()) return Estimate::declined("too few adjacent inputs have the same taps");
   const Range reach = reach_of(width);
   const int64_t readers = depth.taps * height.taps;
   if (std::max({depth.in * depth.taps, height.in * height.taps, width.stride * width.taps}) >
           kMostTableEntries ||
       (reach.last - reach.first) * readers > kMostCopiedElements / problem.inner) {
-    return Verdict::declined("its tables would be too large");
+    return Estimate::declined("its tables would be too large");
   }
   // `rowwise` seldom beats both of these.
   return prefer_if(claim_cost(problem, run) <= fallback_cost(problem));
@@ -206,6 +208,9 @@ Verdict judge(const Problem& problem) {
 
 }  // namespace
 
-core::Kernel claim_kernel() { return {"claim", judge, build_one_variant<Claim>}; }
+core::Kernel claim_kernel() {
+  return core::Kernel::for_windows<estimate, build_one_variant<Claim>>("claim",
+                                                                       {core::Reduction::Max});
+}
 
 }  // namespace transom::cpu

@@ -15,12 +15,12 @@
 namespace transom::cpu {
 namespace {
 
+using core::Estimate;
 using core::kDepth;
 using core::kHeight;
 using core::kWidth;
-using core::Problem;
 using core::real;
-using core::Verdict;
+using core::WindowProblem;
 using simd::Rule;
 using std::int64_t;
 
@@ -47,20 +47,20 @@ double gathered_vectors(int64_t run) {
 }
 
 /// How much dearer a tap is than one of a sum.
-double tap_factor(const Problem& problem) {
+double tap_factor(const WindowProblem& problem) {
   const Rule rule = rule_of(problem);
   return simd::has_labels(rule) ? 2.2 : rule == Rule::Max ? 1.2 : 1;
 }
 
-double taps_of(const Problem& problem, int first_axis, int last_axis) {
+double taps_of(const WindowProblem& problem, int first_axis, int last_axis) {
   double taps = 1;
   for (int axis = first_axis; axis <= last_axis; ++axis) taps *= shape_of(problem, axis).taps;
   return taps;
 }
 
-double separable_cost(const Problem& given) {
+double separable_cost(const WindowProblem& given) {
   const Route route = plan_route(with_simple_axes(given));
-  const Problem& problem = route.problem;
+  const WindowProblem& problem = route.problem;
   const double lanes = real(route.width);
   const double sources = real(problem.source_elements());
   const double results = real(problem.result_elements());
@@ -86,7 +86,7 @@ double separable_cost(const Problem& given) {
          1.4 * sources / real(problem.source_size(kWidth) * problem.inner);
 }
 
-double scatter_cost(const Problem& problem) {
+double scatter_cost(const WindowProblem& problem) {
   const double outputs = real(problem.source_elements());
   return outputs + outputs / real(problem.batch * problem.planes * problem.inner) +
          (adds_halves(problem) ? 2.6 : 0.4) * vectors_in(real(problem.result_elements()));
@@ -94,25 +94,25 @@ double scatter_cost(const Problem& problem) {
 
 }  // namespace
 
-double pixelwise_cost(const Problem& problem, int64_t run) {
+double pixelwise_cost(const WindowProblem& problem, int64_t run) {
   const double windows = real(problem.result_elements() / run);
   const double vectors = windows * gathered_vectors(run);
   const double taps = taps_of(problem, kDepth, kWidth);
   return vectors * tap_factor(problem) * (0.2 * taps + 0.25) + windows * (0.2 * taps + 1.3);
 }
 
-double pixelwise_match_cost(const Problem& problem, int64_t run) {
+double pixelwise_match_cost(const WindowProblem& problem, int64_t run) {
   return 0.7 * gathered_vectors(run) * real(problem.result_elements()) / real(run);
 }
 
-double windowwise_cost(const Problem& problem, int64_t run) {
+double windowwise_cost(const WindowProblem& problem, int64_t run) {
   const double bundled = real(round_up(problem.planes, simd::kBundle)) / real(problem.planes);
   const double windows = real(problem.result_elements()) * bundled;
   const double runs = windows * std::max(taps_of(problem, kDepth, kWidth) / real(run), 1.0);
   return 0.1 * runs + tap_factor(problem) * (0.2 * runs * vectors_in(real(run)) + 1.8 * windows);
 }
 
-double lookup_cost(const Problem& problem) {
+double lookup_cost(const WindowProblem& problem) {
   const double rows = taps_of(problem, kDepth, kHeight);
   const double label_permutations = problem.has_indices() && rows > 1 ? 2 : 1;
   const double across = shape_of(problem, kWidth).taps * weights().lookup_tap;
@@ -125,7 +125,7 @@ double lookup_cost(const Problem& problem) {
          (lookups * each + weights().lookup_line);
 }
 
-double stencil_cost(const Problem& problem) {
+double stencil_cost(const WindowProblem& problem) {
   const int64_t band = simd::kStencilRows + 1 - problem.axes[kHeight].taps;
   const double bands = real(problem.batch * problem.planes * problem.result_size(kDepth) *
                             core::ceil_div(problem.result_size(kHeight), band));
@@ -140,7 +140,7 @@ double stencil_cost(const Problem& problem) {
   return bands * (vectors_in(real(problem.result_size(kWidth) * problem.inner)) + 1) * (across + 4);
 }
 
-double claim_cost(const Problem& problem, int64_t run) {
+double claim_cost(const WindowProblem& problem, int64_t run) {
   const auto taps_on_input = [&](int axis) {
     const core::Axis& along = problem.axes[axis];
     return real(along.taps) * real(along.out) / real(along.in);
@@ -152,8 +152,8 @@ double claim_cost(const Problem& problem, int64_t run) {
          inputs / real(problem.result_size(kWidth) * problem.inner) * (3.2 * readers + 5);
 }
 
-double rowwise_cost(const Problem& given) {
-  const Problem problem = with_longest_rows(given);
+double rowwise_cost(const WindowProblem& given) {
+  const WindowProblem problem = with_longest_rows(given);
   const RowWork work = work_per_row(problem);
   double sources = real(problem.batch * problem.planes);
   for (const int axis : {kDepth, kHeight}) {
@@ -178,7 +178,7 @@ double rowwise_cost(const Problem& given) {
          runs * (0.1 * taps + 2);
 }
 
-double fallback_cost(const Problem& problem) {
+double fallback_cost(const WindowProblem& problem) {
   // These estimates are the ones that now and then fall far short.
   constexpr double kCaution = 1.1;
   return kCaution * (rule_of(problem) == Rule::Match
@@ -186,13 +186,13 @@ double fallback_cost(const Problem& problem) {
                          : weights().separable * separable_cost(problem));
 }
 
-Verdict prefer_if(bool is_cheapest) {
-  return is_cheapest ? Verdict::preferred() : Verdict::capable("another kernel should be quicker");
+Estimate prefer_if(bool is_cheapest) {
+  return is_cheapest ? Estimate::suited() : Estimate::slow("another kernel should be quicker");
 }
 
-Verdict prefer_if_cheapest(const Problem& problem, double cost) {
+Estimate prefer_if_cheapest(const WindowProblem& problem, double cost) {
   const auto can_run = [&](const core::Kernel& rival) {
-    return rival.judge(problem).fit == Verdict::Fit::Preferred;
+    return rival.estimate(problem).grade == Estimate::Grade::Suited;
   };
   // `lookup` asks too, but not of itself: its cost is not less than its own.
   const bool loses = fallback_cost(problem) < cost ||

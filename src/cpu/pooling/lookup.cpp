@@ -18,11 +18,11 @@ namespace transom::cpu {
 namespace {
 
 using core::ceil_div;
+using core::Estimate;
 using core::kDepth;
 using core::kHeight;
 using core::kWidth;
-using core::Problem;
-using core::Verdict;
+using core::WindowProblem;
 using simd::kBundle;
 using std::int64_t;
 
@@ -32,7 +32,7 @@ constexpr int64_t kLongestRow = 1 << 28;
 
 class Lookups final : public core::Program {
  public:
-  explicit Lookups(const Problem& problem)
+  explicit Lookups(const WindowProblem& problem)
       : problem_(problem),
         row_(problem),
         shapes_({windows_of(problem, kDepth), windows_of(problem, kHeight), AxisWindows()},
@@ -91,7 +91,7 @@ class Lookups final : public core::Program {
         lookups, row_.tables());
   }
 
-  Problem problem_;
+  WindowProblem problem_;
   LookupRow row_;
   Shapes shapes_;
   Sizes sizes_;  // Planes are counted in bundles, and the width in strips.
@@ -99,27 +99,30 @@ class Lookups final : public core::Program {
   int64_t ahead_;
 };
 
-Verdict judge(const Problem& problem) {
-  if (const auto verdict = decline_unless_float_pooling(problem)) return *verdict;
-  if (problem.is_backward()) return Verdict::declined("it is a gradient");
-  if (!problem.has_dense_rows()) return Verdict::declined("its rows have gaps");
+Estimate estimate(const WindowProblem& problem) {
+  if (const auto refusal = decline_unless_float_pooling(problem)) return *refusal;
+  if (problem.is_backward()) return Estimate::declined("it is a gradient");
+  if (!problem.has_dense_rows()) return Estimate::declined("its rows have gaps");
   const core::Axis& width = problem.axes[kWidth];
   const int64_t lanes = float_lanes();
   if (problem.inner > lanes || std::min(width.span(), width.in) * problem.inner > 2 * lanes) {
-    return Verdict::declined("a pixel is wider than a vector, or a window than two");
+    return Estimate::declined("a pixel is wider than a vector, or a window than two");
   }
-  if (width.in * problem.inner < lanes) return Verdict::declined("a row does not fill a vector");
+  if (width.in * problem.inner < lanes) return Estimate::declined("a row does not fill a vector");
   const int64_t longest = slides(width) ? kLongestRow / problem.inner : kLongestStoredAxis;
   if (std::max({width.in, width.out, width.stride}) > longest || width.span() > 4 * lanes ||
       !has_small_tables(problem, 2)) {
-    return Verdict::declined("its tables would be too large");
+    return Estimate::declined("its tables would be too large");
   }
-  if (is_too_long_across_and_down(problem)) return Verdict::declined(kSumsTooLong);
+  if (is_too_long_across_and_down(problem)) return Estimate::declined(kSumsTooLong);
   return prefer_if_cheapest(problem, lookup_cost(problem));
 }
 
 }  // namespace
 
-core::Kernel lookup_kernel() { return {"lookup", judge, build_one_variant<Lookups>}; }
+core::Kernel lookup_kernel() {
+  return core::Kernel::for_windows<estimate, build_one_variant<Lookups>>(
+      "lookup", {core::Reduction::Max, core::Reduction::Average});
+}
 
 }  // namespace transom::cpu

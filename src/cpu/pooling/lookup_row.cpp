@@ -11,7 +11,7 @@ namespace {
 
 using core::Axis;
 using core::kWidth;
-using core::Problem;
+using core::WindowProblem;
 using simd::Lookup;
 using simd::Rule;
 using std::int32_t;
@@ -20,7 +20,7 @@ using std::int64_t;
 constexpr int64_t kStripResults = 4096;
 
 /// The source pixels from the first tap of some results to their last.
-Range pixels_under(const Problem& problem, Range results) {
+Range pixels_under(const WindowProblem& problem, Range results) {
   Range under{INT64_MAX, 0};
   for (int64_t x = results.first; x < results.last; ++x) {
     const auto [start, count, skipped] = core::window(problem.axes[kWidth], x);
@@ -31,7 +31,7 @@ Range pixels_under(const Problem& problem, Range results) {
 }
 
 /// As many results from `first` on as fit in one vector, and their taps in two.
-Range longest_lookup(const Problem& problem, int64_t first) {
+Range longest_lookup(const WindowProblem& problem, int64_t first) {
   const int64_t lanes = float_lanes();
   Range results{first, std::min(first + lanes / problem.inner, problem.axes[kWidth].out)};
   for (;; --results.last) {
@@ -41,7 +41,7 @@ Range longest_lookup(const Problem& problem, int64_t first) {
 }
 
 /// A lookup can move along a sliding axis for as long as it meets neither end of the row.
-int64_t repeats_of(const Problem& problem, Range results, const Lookup& lookup) {
+int64_t repeats_of(const WindowProblem& problem, Range results, const Lookup& lookup) {
   const Axis& axis = problem.axes[kWidth];
   const int64_t room = (axis.in - origin_of(axis, results.first)) * problem.inner;
   if (!slides(axis) || origin_of(axis, results.first) < 0 || room < 2 * float_lanes()) return 1;
@@ -51,7 +51,7 @@ int64_t repeats_of(const Problem& problem, Range results, const Lookup& lookup) 
 
 }  // namespace
 
-LookupRow::LookupRow(const Problem& problem) {
+LookupRow::LookupRow(const WindowProblem& problem) {
   for (int64_t x = 0; x < problem.axes[kWidth].out;) {
     const Range results = longest_lookup(problem, x);
     const Lookup lookup = tabulate(problem, results);
@@ -62,7 +62,7 @@ LookupRow::LookupRow(const Problem& problem) {
   cuts_.push_back(std::ssize(lookups_));
 }
 
-Lookup LookupRow::tabulate(const Problem& problem, Range pixels) {
+Lookup LookupRow::tabulate(const WindowProblem& problem, Range pixels) {
   const int64_t lanes = float_lanes();
   const int64_t channels = problem.inner;
   const int64_t count = pixels.last - pixels.first;
@@ -123,7 +123,7 @@ void LookupRow::append(Lookup lookup, int64_t repeats) {
   }
 }
 
-double lookups_per_row(const Problem& problem) {
+double lookups_per_row(const WindowProblem& problem) {
   const AxisShape shape = shape_of(problem, kWidth);
   const double pixels = core::real(float_lanes()) / core::real(problem.inner);
   const double fitting = (std::floor(2 * pixels) - shape.span) / shape.step + 1;

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "core/problem.hpp"
+#include "core/window_problem.hpp"
 #include "cpu/box.hpp"
 #include "cpu/simd/lookup.hpp"
 #include "cpu/table_bytes.hpp"
@@ -15,7 +15,7 @@ namespace transom::cpu {
 /// For a forward problem whose rows fill a vector, and whose windows are at most two vectors wide.
 class LookupRow {
  public:
-  explicit LookupRow(const core::Problem& problem);
+  explicit LookupRow(const core::WindowProblem& problem);
 
   /// A long row is cut into strips, which threads can share.
   [[nodiscard]] std::int64_t strips() const { return std::ssize(cuts_) - 1; }
@@ -27,7 +27,7 @@ class LookupRow {
   [[nodiscard]] std::size_t table_bytes() const { return heap_bytes(lookups_, tables_, cuts_); }
 
  private:
-  simd::Lookup tabulate(const core::Problem& problem, Range pixels);
+  simd::Lookup tabulate(const core::WindowProblem& problem, Range pixels);
   void append(simd::Lookup lookup, std::int64_t repeats);
 
   std::vector<simd::Lookup> lookups_;
@@ -36,6 +36,6 @@ class LookupRow {
 };
 
 /// Roughly.
-double lookups_per_row(const core::Problem& problem);
+double lookups_per_row(const core::WindowProblem& problem);
 
 }  // namespace transom::cpu

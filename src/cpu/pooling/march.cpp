@@ -15,7 +15,7 @@ using core::ceil_div;
 using core::kDepth;
 using core::kHeight;
 using core::kWidth;
-using core::Problem;
+using core::WindowProblem;
 using simd::Row;
 using simd::RowCursor;
 using simd::Rule;
@@ -282,7 +282,7 @@ class Marcher {
   }
 
   const MarchPlan& plan_;
-  const Problem& problem_ = plan_.problem;
+  const WindowProblem& problem_ = plan_.problem;
   const RowPlan& row_ = plan_.row;
   const ShelfPlan& shelf_plan_ = plan_.shelf;
   const Buffers& buffers_;

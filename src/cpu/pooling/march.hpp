@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/problem.hpp"
+#include "core/window_problem.hpp"
 #include "cpu/box.hpp"
 #include "cpu/pooling/row_plan.hpp"
 #include "cpu/pooling/shelf.hpp"
@@ -15,21 +15,21 @@
 namespace transom::cpu {
 
 /// Rows of the result that share their folds; see simd::gather_in_groups.
-int rows_per_group(const core::Problem& problem);
+int rows_per_group(const core::WindowProblem& problem);
 
 /// Roughly what the shelf of a MarchPlan takes, when that is much more than its budget.
-double shelf_floats(const core::Problem& problem, std::int64_t budget);
+double shelf_floats(const core::WindowProblem& problem, std::int64_t budget);
 
 struct MarchPlan {
   /// `budget` is the floats that a step should add to the shelf. It changes no result.
-  MarchPlan(const core::Problem& pooling, std::int64_t budget);
+  MarchPlan(const core::WindowProblem& pooling, std::int64_t budget);
 
   [[nodiscard]] std::int64_t steps() const;
   [[nodiscard]] std::size_t table_bytes() const {
     return heap_bytes(row, shelf.axes, shapes, copied_rows);
   }
 
-  core::Problem problem;
+  core::WindowProblem problem;
   simd::Rule rule;
   RowPlan row;
   int group;

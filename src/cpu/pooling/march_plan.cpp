@@ -10,7 +10,7 @@ using core::ceil_div;
 using core::kDepth;
 using core::kHeight;
 using core::kWidth;
-using core::Problem;
+using core::WindowProblem;
 using simd::Rule;
 using std::int64_t;
 
@@ -18,7 +18,7 @@ using std::int64_t;
 constexpr int64_t kLinesPerBudget = 6;
 
 /// Bytes from a row to one that will be read soon, in the same place of its window.
-int64_t distance_ahead(const Problem& problem, const RowPlan& row) {
+int64_t distance_ahead(const WindowProblem& problem, const RowPlan& row) {
   // Only one of the passes reads the source, so even the last-level cache would stall it.
   if (!moves_more_than(problem, kCachedBytes / 4)) return 0;
   if (problem.source_size(kHeight) == 1) return kFetchAheadBytes;
@@ -36,7 +36,7 @@ int64_t distance_ahead(const Problem& problem, const RowPlan& row) {
 
 }  // namespace
 
-int rows_per_group(const Problem& problem) {
+int rows_per_group(const WindowProblem& problem) {
   const core::Axis& depth = problem.axes[kDepth];
   const core::Axis& axis = problem.axes[kHeight];
   const Way way = choose_way(problem);
@@ -52,13 +52,13 @@ int rows_per_group(const Problem& problem) {
   return overlap >= 24 ? simd::kLargestGroup : overlap >= 8 ? 8 : 1;
 }
 
-double shelf_floats(const Problem& problem, int64_t budget) {
+double shelf_floats(const WindowProblem& problem, int64_t budget) {
   const int64_t band = std::max(rows_per_group(problem), simd::kBundle);
   return shelf_lines(problem, band) * line_floats(problem, budget / kLinesPerBudget) *
          simd::floats_per_element(rule_of(problem));
 }
 
-MarchPlan::MarchPlan(const Problem& pooling, int64_t budget)
+MarchPlan::MarchPlan(const WindowProblem& pooling, int64_t budget)
     : problem(pooling),
       rule(rule_of(problem)),
       row(problem, budget / kLinesPerBudget),

@@ -19,9 +19,9 @@
 namespace transom::cpu {
 namespace {
 
+using core::Estimate;
 using core::kWidth;
-using core::Problem;
-using core::Verdict;
+using core::WindowProblem;
 using std::int64_t;
 
 // Elements that a tile reads: enough to dwarf the cost of starting one.
@@ -30,14 +30,14 @@ constexpr int64_t kTileCost = 1 << 16;
 constexpr int64_t kWidestTile = 8192;
 
 /// Whether each row is halved, by windows that lie inside it.
-bool pools_pairs(const Problem& problem) {
+bool pools_pairs(const WindowProblem& problem) {
   const core::Axis& axis = problem.axes[kWidth];
   return problem.inner == 1 && problem.has_dense_rows() && slides(axis) && axis.taps == 2 &&
          axis.stride == 2 && axis.dilation == 1 && axis.pad_before == 0 && 2 * axis.out <= axis.in;
 }
 
 /// Rows that are only copied or halved are as good as wide pixels, and so are copied sheets.
-int first_axis_in_pixel(const Problem& problem) {
+int first_axis_in_pixel(const WindowProblem& problem) {
   if (pools_pairs(problem)) return kWidth;
   int first = 3;
   for (int64_t run = problem.inner; first > core::kHeight; run *= problem.axes[--first].in) {
@@ -53,7 +53,7 @@ int first_axis_in_pixel(const Problem& problem) {
   return first;
 }
 
-Sizes sizes_in_pixels(const Problem& problem) {
+Sizes sizes_in_pixels(const WindowProblem& problem) {
   Sizes sizes = result_sizes(problem);
   for (int axis = first_axis_in_pixel(problem); axis < 3; ++axis) {
     sizes[kChannel] *= std::exchange(sizes[dim_of(axis)], 1);
@@ -61,7 +61,7 @@ Sizes sizes_in_pixels(const Problem& problem) {
   return sizes;
 }
 
-Shapes shapes_in_pixels(const Problem& problem) {
+Shapes shapes_in_pixels(const WindowProblem& problem) {
   std::array<AxisWindows, 3> axes;
   for (int axis = 0; axis < 3; ++axis) {
     if (axis < first_axis_in_pixel(problem)) axes[axis] = windows_of(problem, axis);
@@ -72,7 +72,7 @@ Shapes shapes_in_pixels(const Problem& problem) {
 
 class Pixelwise final : public core::Program {
  public:
-  explicit Pixelwise(const Problem& problem)
+  explicit Pixelwise(const WindowProblem& problem)
       : problem_(problem),
         forward_(forward_of(problem)),
         stride_(pools_pairs(forward_) ? 2 : 1),
@@ -143,8 +143,8 @@ class Pixelwise final : public core::Program {
     });
   }
 
-  Problem problem_;
-  Problem forward_;
+  WindowProblem problem_;
+  WindowProblem forward_;
   int64_t stride_;  // Source elements for each of a pixel of the result.
   Sizes sizes_;
   Sizes tile_{};
@@ -154,32 +154,35 @@ class Pixelwise final : public core::Program {
   bool sums_in_blocks_ = is_too_long(most_terms(problem_, core::kDepth, kWidth));
 };
 
-Verdict judge(const Problem& given) {
-  if (const auto verdict = decline_unless_float_pooling(given)) return *verdict;
+Estimate estimate(const WindowProblem& given) {
+  if (const auto refusal = decline_unless_float_pooling(given)) return *refusal;
   if (given.is_backward() && !windows_tile_input(given)) {
-    return Verdict::declined("some inputs have no reader, or several");
+    return Estimate::declined("some inputs have no reader, or several");
   }
-  const Problem problem = forward_of(given);
+  const WindowProblem problem = forward_of(given);
   const bool is_dense = problem.source.inner == 1 && problem.result.inner == 1 &&
                         (!problem.has_indices() || problem.indices.inner == 1);
   const int64_t run = sizes_in_pixels(problem)[kChannel];
   if (run < float_lanes() || !is_dense) {
-    return Verdict::declined("a pixel does not fill a vector");
+    return Estimate::declined("a pixel does not fill a vector");
   }
   if (!has_small_tables(problem, first_axis_in_pixel(problem)))
-    return Verdict::declined("its tables would be too large");
+    return Estimate::declined("its tables would be too large");
   if (pools_pairs(problem) && is_too_long(most_terms(given, core::kDepth, kWidth))) {
-    return Verdict::declined(kSumsTooLong);
+    return Estimate::declined(kSumsTooLong);
   }
   if (rule_of(given) == simd::Rule::Match) {
     return prefer_if(pixelwise_match_cost(given, run) <= fallback_cost(given));
   }
-  if (given.is_backward()) return Verdict::preferred();
+  if (given.is_backward()) return Estimate::suited();
   return prefer_if_cheapest(problem, pixelwise_cost(problem, run));
 }
 
 }  // namespace
 
-core::Kernel pixelwise_kernel() { return {"pixelwise", judge, build_one_variant<Pixelwise>}; }
+core::Kernel pixelwise_kernel() {
+  return core::Kernel::for_windows<estimate, build_one_variant<Pixelwise>>(
+      "pixelwise", {core::Reduction::Max, core::Reduction::Average});
+}
 
 }  // namespace transom::cpu

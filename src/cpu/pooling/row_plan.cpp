@@ -11,7 +11,7 @@ namespace {
 
 using core::Axis;
 using core::kWidth;
-using core::Problem;
+using core::WindowProblem;
 using simd::Rule;
 using simd::Tap;
 using std::int32_t;
@@ -66,10 +66,10 @@ struct Split {
 };
 
 /// The cheapest. Irregular windows, of up to `most_taps`, are taken tap by tap.
-Split split_of(const Problem& problem, int64_t most_taps) {
+Split split_of(const WindowProblem& problem, int64_t most_taps) {
   if (!has_regular_windows(problem)) return {most_taps, 1, 0, false};
   const Axis& axis = problem.axes[kWidth];
-  const bool may_overlap = problem.family == core::Family::Max;
+  const bool may_overlap = problem.reduction == core::Reduction::Max;
   Split best(axis.taps, 1, 0, may_overlap);
   if (can_double(problem)) return best;
   for (int64_t radix = 2; radix <= 8 && axis.stride <= 2; ++radix) {
@@ -81,7 +81,7 @@ Split split_of(const Problem& problem, int64_t most_taps) {
   return best;
 }
 
-bool can_read_in_place(const Problem& problem, const Split& split) {
+bool can_read_in_place(const WindowProblem& problem, const Split& split) {
   const Axis& axis = problem.axes[kWidth];
   // At a stride of 1, every tap converts half precision again.
   const bool converts_often =
@@ -89,7 +89,7 @@ bool can_read_in_place(const Problem& problem, const Split& split) {
   return !problem.is_backward() && split.levels == 0 && (!converts_often || can_double(problem));
 }
 
-void plan_folds(const Problem& problem, const Split& split, RowPlan& plan) {
+void plan_folds(const WindowProblem& problem, const Split& split, RowPlan& plan) {
   const Tap step = tap_step(problem, kWidth);
   const auto tap = [&](int64_t t, int64_t level) {
     return Tap{
@@ -108,7 +108,7 @@ void plan_folds(const Problem& problem, const Split& split, RowPlan& plan) {
 
 }  // namespace
 
-Problem with_longest_rows(Problem problem) {
+WindowProblem with_longest_rows(WindowProblem problem) {
   for (int outer = core::kHeight; outer >= core::kDepth && problem.is_backward(); --outer) {
     Axis& row = problem.axes[kWidth];
     if (!is_global(row) || !is_global(problem.axes[outer]) ||
@@ -122,14 +122,14 @@ Problem with_longest_rows(Problem problem) {
   return problem;
 }
 
-bool can_double(const Problem& problem) {
+bool can_double(const WindowProblem& problem) {
   const Axis& axis = problem.axes[kWidth];
   return choose_way(problem) == Way::Slide && axis.stride == 1 && axis.dilation == 1 &&
          problem.inner == 1 && !problem.has_indices() && axis.taps >= kFewestDoubledTaps &&
          axis.taps < simd::kDoubledVectors * float_lanes();
 }
 
-Way choose_way(const Problem& problem) {
+Way choose_way(const WindowProblem& problem) {
   const Axis& axis = problem.axes[kWidth];
   const Rule rule = rule_of(problem);
   if (slides(axis) && axis.stride == 1) {
@@ -141,7 +141,7 @@ Way choose_way(const Problem& problem) {
   return slides(axis) && axis.stride == 2 && problem.inner == 1 ? Way::Slide : Way::Pick;
 }
 
-RowWork work_per_row(const Problem& problem) {
+RowWork work_per_row(const WindowProblem& problem) {
   const Axis& axis = problem.axes[kWidth];
   const Way way = choose_way(problem);
   const AxisShape shape = shape_of(problem, kWidth);
@@ -173,8 +173,8 @@ RowWork work_per_row(const Problem& problem) {
           1, run};
 }
 
-int64_t longest_chain(const Problem& problem) {
-  if (choose_way(problem) > Way::Pick || problem.family == core::Family::Max) {
+int64_t longest_chain(const WindowProblem& problem) {
+  if (choose_way(problem) > Way::Pick || problem.reduction == core::Reduction::Max) {
     return most_terms(problem, core::kDepth, kWidth);
   }
   const int64_t down = most_terms(problem, core::kDepth, core::kHeight);
@@ -184,7 +184,7 @@ int64_t longest_chain(const Problem& problem) {
   return split.levels * split.radix + split.run_count() + down;
 }
 
-double line_floats(const Problem& problem, int64_t budget) {
+double line_floats(const WindowProblem& problem, int64_t budget) {
   const AxisShape shape = shape_of(problem, kWidth);
   const double results =
       core::real(std::min(pixels_per_strip(problem, budget), problem.result_size(kWidth)));
@@ -193,7 +193,7 @@ double line_floats(const Problem& problem, int64_t budget) {
   return pixels * core::real(problem.inner) + core::real(float_lanes());
 }
 
-RowPlan::RowPlan(const Problem& problem, int64_t budget)
+RowPlan::RowPlan(const WindowProblem& problem, int64_t budget)
     : Strips(problem, budget, choose_way(problem) == Way::Pick), way(choose_way(problem)) {
   const Axis& axis = problem.axes[kWidth];
   const int64_t lanes = float_lanes();

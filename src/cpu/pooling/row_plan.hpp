@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/problem.hpp"
+#include "core/window_problem.hpp"
 #include "cpu/pooling/strips.hpp"
 #include "cpu/pooling/windows.hpp"
 #include "cpu/simd/across.hpp"
@@ -22,9 +22,9 @@ enum class Way : std::uint8_t {
 };
 
 /// The same problem, with the rows of a plane that is pooled whole made into one.
-core::Problem with_longest_rows(core::Problem problem);
+core::WindowProblem with_longest_rows(core::WindowProblem problem);
 
-Way choose_way(const core::Problem& problem);
+Way choose_way(const core::WindowProblem& problem);
 
 /// What one row of the source takes, roughly, in vectors.
 struct RowWork {
@@ -35,16 +35,16 @@ struct RowWork {
   std::int64_t gathered_run = 0;  // In elements.
 };
 
-RowWork work_per_row(const core::Problem& problem);
+RowWork work_per_row(const core::WindowProblem& problem);
 
 /// The most additions that a term of a sum goes through, across and then down.
-std::int64_t longest_chain(const core::Problem& problem);
+std::int64_t longest_chain(const core::WindowProblem& problem);
 
 /// Whether simd::across_by_doubling folds the rows.
-bool can_double(const core::Problem& problem);
+bool can_double(const core::WindowProblem& problem);
 
 /// Roughly the `line_pitch` of a RowPlan.
-double line_floats(const core::Problem& problem, std::int64_t budget);
+double line_floats(const core::WindowProblem& problem, std::int64_t budget);
 
 /// A long window is folded from shorter ones, so that its cost grows with its logarithm.
 struct Level {
@@ -57,7 +57,7 @@ struct Level {
 /// Offsets and pitches count floats.
 struct RowPlan : Strips {
   /// `budget` is the floats of scratch memory that a strip's row should take.
-  RowPlan(const core::Problem& problem, std::int64_t budget);
+  RowPlan(const core::WindowProblem& problem, std::int64_t budget);
 
   [[nodiscard]] bool folds_width() const { return way <= Way::Pick; }
 

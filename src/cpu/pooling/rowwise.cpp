@@ -16,9 +16,9 @@ namespace transom::cpu {
 namespace {
 
 using core::Axis;
+using core::Estimate;
 using core::kWidth;
-using core::Problem;
-using core::Verdict;
+using core::WindowProblem;
 using std::int64_t;
 
 // The floats that a step adds to the shelf.
@@ -31,7 +31,7 @@ constexpr double kMostShelfFloats = 1 << 21;
 
 class Rowwise final : public core::Program {
  public:
-  Rowwise(const Problem& problem, int64_t budget) : plan_(problem, budget) {}
+  Rowwise(const WindowProblem& problem, int64_t budget) : plan_(problem, budget) {}
 
   void run(const Buffers& buffers, const Context& context) const override {
     advise_huge_pages(plan_.problem, buffers);
@@ -56,7 +56,7 @@ class Rowwise final : public core::Program {
   MarchPlan plan_;
 };
 
-bool has_small_row_tables(const Problem& problem) {
+bool has_small_row_tables(const WindowProblem& problem) {
   const Axis& width = problem.axes[kWidth];
   const int64_t row = std::max(width.in, width.out) + 2 * width.span();
   if (choose_way(problem) == Way::Pixel) {
@@ -67,51 +67,54 @@ bool has_small_row_tables(const Problem& problem) {
   return tabled <= kLongestPickedRow / problem.inner && has_small_tables(problem, 2);
 }
 
-Verdict judge(const Problem& given) {
-  if (const auto verdict = decline_unless_float_pooling(given)) return *verdict;
+Estimate estimate(const WindowProblem& given) {
+  if (const auto refusal = decline_unless_float_pooling(given)) return *refusal;
   if (!given.has_dense_rows(given.source) ||
       (given.has_indices() && !given.has_dense_rows(given.indices))) {
-    return Verdict::declined("its rows have gaps");
+    return Estimate::declined("its rows have gaps");
   }
-  const Problem problem = with_longest_rows(given);
+  const WindowProblem problem = with_longest_rows(given);
   const bool matches = rule_of(problem) == simd::Rule::Match;
   for (const Axis& axis : problem.axes) {
     if (matches && (axis.dilation > 1 || !slides(axis))) {
-      return Verdict::declined("the taps that read an input are not evenly spaced");
+      return Estimate::declined("the taps that read an input are not evenly spaced");
     }
   }
-  if (is_too_long(longest_chain(problem))) return Verdict::declined(kSumsTooLong);
+  if (is_too_long(longest_chain(problem))) return Estimate::declined(kSumsTooLong);
   if (matches && problem.window_taps() > kMostMatchedTaps) {
-    return Verdict::declined("it would compare each index with too many taps");
+    return Estimate::declined("it would compare each index with too many taps");
   }
   if (!has_small_row_tables(problem)) {
-    return Verdict::declined("its tables would be too large");
+    return Estimate::declined("its tables would be too large");
   }
   const double shelf = shelf_floats(problem, kBudgets[0]);
   if (shelf > kMostShelfFloats)
-    return Verdict::declined("one window needs too much scratch memory");
+    return Estimate::declined("one window needs too much scratch memory");
   if (matches && std::ranges::none_of(problem.axes, overlaps)) {
-    return Verdict::capable("windows that do not overlap are quicker to scatter");
+    return Estimate::slow("windows that do not overlap are quicker to scatter");
   }
   if (given.is_backward() && core::TensorLayouts(given).are_opposed()) {
-    return Verdict::capable("'separable' transposes its results better");
+    return Estimate::slow("'separable' transposes its results better");
   }
   // Doubling gains enough across to pay for some misses on the way down, unless that is long.
   const bool can_miss =
       can_double(problem) && problem.axes[core::kHeight].taps <= 8 * simd::kLargestGroup;
   if (shelf > kCachedShelfFloats * (can_miss ? 2 : 1)) {
-    return Verdict::capable("its lines would not stay in the cache");
+    return Estimate::slow("its lines would not stay in the cache");
   }
   return prefer_if(rowwise_cost(given) <= fallback_cost(given));
 }
 
-std::unique_ptr<core::Program> build(const Problem& problem, int variant) {
+std::unique_ptr<core::Program> build(const WindowProblem& problem, int variant) {
   if (variant >= std::ssize(kBudgets)) return nullptr;
   return std::make_unique<Rowwise>(with_longest_rows(problem), kBudgets[variant]);
 }
 
 }  // namespace
 
-core::Kernel rowwise_kernel() { return {"rowwise", judge, build}; }
+core::Kernel rowwise_kernel() {
+  return core::Kernel::for_windows<estimate, build>(
+      "rowwise", {core::Reduction::Max, core::Reduction::Average});
+}
 
 }  // namespace transom::cpu

@@ -8,7 +8,7 @@ namespace {
 
 using core::kDepth;
 using core::kHeight;
-using core::Problem;
+using core::WindowProblem;
 using std::int64_t;
 
 // Sheets that are kept for later steps come from the second-level cache, so they may be this many
@@ -39,7 +39,7 @@ int64_t most_shared(const ShelfAxis& axis) {
 
 }  // namespace
 
-ShelfAxis::ShelfAxis(const Problem& problem, int axis_number)
+ShelfAxis::ShelfAxis(const WindowProblem& problem, int axis_number)
     : in_slots(windows_of(problem, axis_number)) {
   const core::Axis& axis = problem.axes[axis_number];
   const auto add_slot = [&](int64_t position) {
@@ -79,7 +79,7 @@ void ShelfAxis::cut(int64_t results) {
   }
 }
 
-double shelf_lines(const Problem& problem, int64_t band) {
+double shelf_lines(const WindowProblem& problem, int64_t band) {
   const AxisShape depth = shape_of(problem, kDepth);
   const int marching = depth.span > depth.step ? kDepth : kHeight;
   const auto slots = [&](int axis, double results) {
@@ -91,7 +91,7 @@ double shelf_lines(const Problem& problem, int64_t band) {
   return slots(kDepth, 1) * slots(kHeight, core::real(band));
 }
 
-ShelfPlan::ShelfPlan(const Problem& problem, int64_t line, int64_t budget, int group)
+ShelfPlan::ShelfPlan(const WindowProblem& problem, int64_t line, int64_t budget, int group)
     : axes{ShelfAxis(problem, kDepth), ShelfAxis(problem, kHeight)} {
   auto& [depth, height] = axes;
   const int64_t room = std::max<int64_t>(budget / line, simd::kBundle);

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/problem.hpp"
+#include "core/window_problem.hpp"
 #include "cpu/box.hpp"
 #include "cpu/pooling/windows.hpp"
 #include "cpu/simd/across.hpp"
@@ -15,7 +15,7 @@ namespace transom::cpu {
 
 /// The depth or the height. Only source positions that some window reads have a slot.
 struct ShelfAxis {
-  ShelfAxis(const core::Problem& problem, int axis);
+  ShelfAxis(const core::WindowProblem& problem, int axis);
   /// Cuts the results into bands of this many.
   void cut(std::int64_t results);
   [[nodiscard]] std::int64_t size() const { return std::ssize(in_slots.windows); }
@@ -31,13 +31,13 @@ struct ShelfAxis {
 };
 
 /// Roughly the lines on a shelf whose steps give one sheet of `band` rows.
-double shelf_lines(const core::Problem& problem, std::int64_t band);
+double shelf_lines(const core::WindowProblem& problem, std::int64_t band);
 
 /// A step gives one band of each axis, for some planes. Consecutive steps march along one axis,
 /// and find on the shelf the lines that they share.
 struct ShelfPlan {
   /// Sizes count floats. The height's bands are a multiple of `group`.
-  ShelfPlan(const core::Problem& problem, std::int64_t line, std::int64_t budget, int group);
+  ShelfPlan(const core::WindowProblem& problem, std::int64_t line, std::int64_t budget, int group);
 
   [[nodiscard]] std::int64_t lines() const { return planes * axes[0].capacity * axes[1].capacity; }
 

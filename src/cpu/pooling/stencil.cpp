@@ -18,11 +18,11 @@ namespace transom::cpu {
 namespace {
 
 using core::ceil_div;
+using core::Estimate;
 using core::kDepth;
 using core::kHeight;
 using core::kWidth;
-using core::Problem;
-using core::Verdict;
+using core::WindowProblem;
 using std::int64_t;
 
 // Elements of a row that a band takes, so that the next band fits in the second-level cache too.
@@ -30,7 +30,7 @@ constexpr int64_t kStripElements = 4096;
 constexpr int64_t kLongestRow = 1 << 18;
 
 /// `unit` is the elements of one position.
-simd::Stencil::Axis stencil_axis(const Problem& problem, int axis_number, int64_t unit) {
+simd::Stencil::Axis stencil_axis(const WindowProblem& problem, int axis_number, int64_t unit) {
   const core::Axis& axis = problem.axes[axis_number];
   const int64_t before = problem.is_backward() ? axis.taps - 1 - axis.pad_before : axis.pad_before;
   return {.sources = problem.source_size(axis_number) * unit,
@@ -41,7 +41,7 @@ simd::Stencil::Axis stencil_axis(const Problem& problem, int axis_number, int64_
 }
 
 /// With a margin of kStencilRows at each end.
-std::vector<float> factors_of(const Problem& problem, int axis, int64_t unit) {
+std::vector<float> factors_of(const WindowProblem& problem, int axis, int64_t unit) {
   std::vector<float> factors(simd::kStencilRows, 1);
   for (int64_t o = 0; rule_of(problem) == simd::Rule::Sum && o < problem.axes[axis].out; ++o) {
     const float divisor = divisor_of(problem, axis, o);
@@ -53,7 +53,7 @@ std::vector<float> factors_of(const Problem& problem, int axis, int64_t unit) {
 
 class Stencil final : public core::Program {
  public:
-  explicit Stencil(const Problem& problem)
+  explicit Stencil(const WindowProblem& problem)
       : problem_(problem),
         row_factors_(factors_of(problem, kHeight, 1)),
         column_factors_(factors_of(problem, kWidth, problem.inner)),
@@ -106,7 +106,7 @@ class Stencil final : public core::Program {
     simd::stencil(job);
   }
 
-  Problem problem_;
+  WindowProblem problem_;
   std::vector<float> row_factors_;
   std::vector<float> column_factors_;
   simd::Stencil sheet_;
@@ -115,31 +115,34 @@ class Stencil final : public core::Program {
   int64_t strips_;
 };
 
-Verdict judge(const Problem& problem) {
-  if (const auto verdict = decline_unless_float_pooling(problem)) return *verdict;
-  if (problem.has_indices()) return Verdict::declined("it keeps no indices");
+Estimate estimate(const WindowProblem& problem) {
+  if (const auto refusal = decline_unless_float_pooling(problem)) return *refusal;
+  if (problem.has_indices()) return Estimate::declined("it keeps no indices");
   const auto& [depth, height, width] = problem.axes;
   const auto steps_by_one = [](const core::Axis& axis) { return slides(axis) && axis.stride == 1; };
   if (!depth.copies() || !steps_by_one(height) || !steps_by_one(width)) {
-    return Verdict::declined("its windows do not slide over a sheet at a stride of 1");
+    return Estimate::declined("its windows do not slide over a sheet at a stride of 1");
   }
   if (height.taps < 2 || height.taps > simd::kTallestStencil || height.dilation > 1) {
-    return Verdict::declined("a window is not a few adjacent rows");
+    return Estimate::declined("a window is not a few adjacent rows");
   }
-  if (!problem.has_dense_rows()) return Verdict::declined("its rows have gaps");
+  if (!problem.has_dense_rows()) return Estimate::declined("its rows have gaps");
   if (std::min(width.in, width.out) * problem.inner < float_lanes()) {
-    return Verdict::declined("a row does not fill a vector");
+    return Estimate::declined("a row does not fill a vector");
   }
   if (std::max(width.in + 2 * width.span(), width.out) > kLongestRow / problem.inner ||
       height.out > kLongestRow) {
-    return Verdict::declined("its tables would be too large");
+    return Estimate::declined("its tables would be too large");
   }
-  if (is_too_long_across_and_down(problem)) return Verdict::declined(kSumsTooLong);
+  if (is_too_long_across_and_down(problem)) return Estimate::declined(kSumsTooLong);
   return prefer_if_cheapest(problem, stencil_cost(problem));
 }
 
 }  // namespace
 
-core::Kernel stencil_kernel() { return {"stencil", judge, build_one_variant<Stencil>}; }
+core::Kernel stencil_kernel() {
+  return core::Kernel::for_windows<estimate, build_one_variant<Stencil>>(
+      "stencil", {core::Reduction::Max, core::Reduction::Average});
+}
 
 }  // namespace transom::cpu

@@ -13,7 +13,7 @@ namespace {
 using core::Axis;
 using core::ceil_div;
 using core::kWidth;
-using core::Problem;
+using core::WindowProblem;
 using simd::Rule;
 using std::int32_t;
 using std::int64_t;
@@ -22,7 +22,7 @@ using std::int64_t;
 constexpr double kWidthPerOverlap = 8;
 
 /// The source pixels of a result's window, padding included.
-Range padded_window(const Problem& problem, int64_t result) {
+Range padded_window(const WindowProblem& problem, int64_t result) {
   const Axis& axis = problem.axes[kWidth];
   if (!has_regular_windows(problem)) {
     const Window window = window_of(problem, kWidth, result);
@@ -32,7 +32,7 @@ Range padded_window(const Problem& problem, int64_t result) {
   return {result * axis.stride - before, result * axis.stride - before + axis.span()};
 }
 
-int64_t taps_of(const Problem& problem, int64_t result) {
+int64_t taps_of(const WindowProblem& problem, int64_t result) {
   return has_regular_windows(problem) ? problem.axes[kWidth].taps
                                       : window_of(problem, kWidth, result).count;
 }
@@ -49,7 +49,7 @@ std::vector<T> column_table(Range pixels, int64_t channels, T usual, const Value
   return table;
 }
 
-void add_picks(const Problem& problem, Range results, int64_t origin, StripTables& tables) {
+void add_picks(const WindowProblem& problem, Range results, int64_t origin, StripTables& tables) {
   const int64_t lanes = float_lanes();
   std::vector<std::array<int32_t, simd::Pick::kTableSize>> elements;
   for (int64_t x = results.first; x < results.last; ++x) {
@@ -79,7 +79,7 @@ void add_picks(const Problem& problem, Range results, int64_t origin, StripTable
   }
 }
 
-StripTables tables_of(const Problem& problem, bool picks, Range results, Range padded,
+StripTables tables_of(const WindowProblem& problem, bool picks, Range results, Range padded,
                       Range sources) {
   const int64_t channels = problem.inner;
   StripTables tables{.results = (results.last - results.first) * channels,
@@ -108,7 +108,7 @@ StripTables tables_of(const Problem& problem, bool picks, Range results, Range p
 
 }  // namespace
 
-int64_t pixels_per_strip(const Problem& problem, int64_t budget) {
+int64_t pixels_per_strip(const WindowProblem& problem, int64_t budget) {
   const Axis& axis = problem.axes[kWidth];
   const AxisShape shape = shape_of(problem, kWidth);
   const double fitting = static_cast<double>(budget) / static_cast<double>(problem.inner) /
@@ -124,7 +124,7 @@ int64_t pixels_per_strip(const Problem& problem, int64_t budget) {
   return round_up(ceil_div(results, std::max<int64_t>((results + wanted / 2) / wanted, 1)), unit);
 }
 
-bool has_regular_windows(const Problem& problem) {
+bool has_regular_windows(const WindowProblem& problem) {
   const Axis& axis = problem.axes[kWidth];
   return slides(axis) && (!problem.is_backward() || axis.stride == 1);
 }
@@ -134,7 +134,7 @@ simd::Columns StripTables::columns() const {
   return {or_null(divisors), or_null(origins), or_null(skipped)};
 }
 
-Strips::Strips(const Problem& problem, int64_t budget, bool picks) {
+Strips::Strips(const WindowProblem& problem, int64_t budget, bool picks) {
   const Axis& axis = problem.axes[kWidth];
   const int64_t size = problem.result_size(kWidth);
   const int64_t pixels = pixels_per_strip(problem, budget);
@@ -159,7 +159,7 @@ Strips::Strips(const Problem& problem, int64_t budget, bool picks) {
   }
 }
 
-Range tap_counts(const Problem& problem) {
+Range tap_counts(const WindowProblem& problem) {
   const Axis& axis = problem.axes[kWidth];
   if (has_regular_windows(problem)) return {axis.taps, axis.taps};
   // A sliding gradient repeats itself between the ends of its row.

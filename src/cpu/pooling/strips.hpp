@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/problem.hpp"
+#include "core/window_problem.hpp"
 #include "cpu/box.hpp"
 #include "cpu/simd/across.hpp"
 #include "cpu/table_bytes.hpp"
@@ -12,13 +12,13 @@
 namespace transom::cpu {
 
 /// Whether all windows of a padded row are alike. Otherwise rows are not padded.
-bool has_regular_windows(const core::Problem& problem);
+bool has_regular_windows(const core::WindowProblem& problem);
 
 /// The least and the most taps that a result has along the width.
-Range tap_counts(const core::Problem& problem);
+Range tap_counts(const core::WindowProblem& problem);
 
 /// In results, for a strip of about `budget` elements.
-std::int64_t pixels_per_strip(const core::Problem& problem, std::int64_t budget);
+std::int64_t pixels_per_strip(const core::WindowProblem& problem, std::int64_t budget);
 
 /// The tables of some adjacent columns of the result. Counts are of elements.
 struct StripTables {
@@ -48,7 +48,7 @@ struct Strip {
 
 struct Strips {
   /// `budget` is about the elements of a strip. Its tables have picks only if `picks` asks.
-  Strips(const core::Problem& problem, std::int64_t budget, bool picks);
+  Strips(const core::WindowProblem& problem, std::int64_t budget, bool picks);
 
   std::vector<Strip> strips;
   std::vector<StripTables> tables;

@@ -9,14 +9,14 @@ namespace transom::cpu {
 namespace {
 
 using core::Axis;
-using core::Problem;
-using core::Verdict;
+using core::Estimate;
+using core::WindowProblem;
 using std::int32_t;
 using std::int64_t;
 
 constexpr int64_t kMostListedTaps = 32768;
 
-bool is_flat(const Problem& problem) { return problem.index_form == Indices::Flat; }
+bool is_flat(const WindowProblem& problem) { return problem.index_form == Indices::Flat; }
 
 std::vector<int32_t> distinct_counts(const AxisWindows& axis) {
   std::vector<int32_t> counts;
@@ -30,40 +30,35 @@ std::vector<int32_t> distinct_counts(const AxisWindows& axis) {
 
 int64_t float_lanes() { return simd::vector_bytes() / size_of(DType::Float32); }
 
-simd::Rule rule_of(const Problem& problem) {
-  if (problem.family != core::Family::Max) return simd::Rule::Sum;
+simd::Rule rule_of(const WindowProblem& problem) {
+  if (problem.reduction != core::Reduction::Max) return simd::Rule::Sum;
   if (problem.is_backward()) return simd::Rule::Match;
   return problem.has_indices() ? simd::Rule::ArgMax : simd::Rule::Max;
 }
 
-std::optional<Verdict> decline_unless_float_pooling(const Problem& problem) {
-  const bool pools = problem.family == core::Family::Max || problem.family == core::Family::Average;
-  if (!pools || problem.pass == core::Pass::Select) return Verdict::declined("it is not pooling");
+std::optional<Estimate> decline_unless_float_pooling(const WindowProblem& problem) {
+  const bool pools =
+      problem.reduction == core::Reduction::Max || problem.reduction == core::Reduction::Average;
+  if (!pools || problem.pass == core::Pass::Select) return Estimate::declined("it is not pooling");
   if (!is_floating(problem.dtype) || problem.dtype == DType::Float64) {
-    return Verdict::declined("its lanes are float32");
+    return Estimate::declined("its lanes are float32");
   }
   if (std::ranges::all_of(problem.axes, &Axis::copies) && !problem.has_indices() &&
       problem.divisor_override == 0) {
-    return Verdict::declined("it is only a copy");
+    return Estimate::declined("it is only a copy");
   }
   double padded_plane = 1;
   for (const Axis& axis : problem.axes) {
     if (axis.may_have_empty_window())
-      return Verdict::declined("a window may lie wholly in padding");
+      return Estimate::declined("a window may lie wholly in padding");
     padded_plane *= static_cast<double>(axis.in) + 2 * static_cast<double>(axis.span() - 1) +
                     static_cast<double>(axis.stride - 1);
   }
-  if (padded_plane >= 0x1p30) return Verdict::declined("positions are counted in 32 bits");
+  if (padded_plane >= 0x1p30) return Estimate::declined("positions are counted in 32 bits");
   return std::nullopt;
 }
 
-Problem forward_of(Problem problem) {
-  if (problem.is_backward()) std::swap(problem.source, problem.result);
-  problem.pass = core::Pass::Forward;
-  return problem;
-}
-
-bool windows_tile_input(const Problem& problem) {
+bool windows_tile_input(const WindowProblem& problem) {
   return std::ranges::all_of(problem.axes, [](const Axis& axis) {
     return axis.in % axis.out == 0 && axis.in / axis.out == axis.span() &&
            axis.span() == axis.taps && axis.pad_before == 0 &&
@@ -71,7 +66,7 @@ bool windows_tile_input(const Problem& problem) {
   });
 }
 
-int64_t bundle_ahead(const Problem& problem) {
+int64_t bundle_ahead(const WindowProblem& problem) {
   if (!moves_more_than(problem, kCachedBytes)) return 0;
   // The same place in a later bundle of planes, unless they are long enough to be streams.
   const int64_t plane = std::clamp<int64_t>(problem.source.plane, 0, INT32_MAX);
@@ -80,7 +75,7 @@ int64_t bundle_ahead(const Problem& problem) {
   return is_near ? round_up(kFetchAheadBytes, bundle) : kFetchAheadBytes;
 }
 
-int64_t label_radix(const Problem& problem, int axis) {
+int64_t label_radix(const WindowProblem& problem, int axis) {
   int64_t radix = 1;
   for (int later = axis + 1; later < 3 && problem.has_indices(); ++later) {
     radix *= is_flat(problem) ? problem.axes[later].in : problem.axes[later].taps;
@@ -88,18 +83,18 @@ int64_t label_radix(const Problem& problem, int axis) {
   return radix;
 }
 
-float divisor_of(const Problem& problem, int axis, int64_t o) {
-  if (problem.family == core::Family::Max) return 1;
+float divisor_of(const WindowProblem& problem, int axis, int64_t o) {
+  if (problem.reduction == core::Reduction::Max) return 1;
   if (problem.divisor_override == 0)
     return static_cast<float>(core::divisor(problem.axes[axis], o));
   return axis == core::kWidth ? static_cast<float>(problem.divisor_override) : 1;
 }
 
-int64_t index_origin(const Problem& problem, int axis, int64_t o) {
+int64_t index_origin(const WindowProblem& problem, int axis, int64_t o) {
   return is_flat(problem) ? origin_of(problem.axes[axis], o) * label_radix(problem, axis) : 0;
 }
 
-Window window_of(const Problem& problem, int axis_number, int64_t result) {
+Window window_of(const WindowProblem& problem, int axis_number, int64_t result) {
   const Axis& axis = problem.axes[axis_number];
   const int64_t radix = label_radix(problem, axis_number);
   if (problem.is_backward()) {
@@ -113,14 +108,14 @@ Window window_of(const Problem& problem, int axis_number, int64_t result) {
           divisor_of(problem, axis_number, result)};
 }
 
-simd::Tap tap_step(const Problem& problem, int axis_number) {
+simd::Tap tap_step(const WindowProblem& problem, int axis_number) {
   const Axis& axis = problem.axes[axis_number];
   const int64_t radix = label_radix(problem, axis_number);
   if (problem.is_backward()) return {1, static_cast<int32_t>(-axis.stride * radix)};
   return {axis.dilation, static_cast<int32_t>(is_flat(problem) ? axis.dilation * radix : radix)};
 }
 
-AxisWindows windows_of(const Problem& problem, int axis) {
+AxisWindows windows_of(const WindowProblem& problem, int axis) {
   AxisWindows all{std::vector<Window>(problem.result_size(axis)), tap_step(problem, axis)};
   for (int64_t at = 0; at < std::ssize(all.windows); ++at) {
     all.windows[at] = window_of(problem, axis, at);
@@ -162,7 +157,7 @@ Shapes::Shapes(const std::array<AxisWindows, 3>& axes, const std::array<int64_t,
   }
 }
 
-bool has_small_tables(const Problem& problem, int axes) {
+bool has_small_tables(const WindowProblem& problem, int axes) {
   int64_t listed = 1;
   for (int axis = 0; axis < axes; ++axis) {
     if (problem.result_size(axis) > kLongestStoredAxis ||

@@ -20,35 +20,32 @@ namespace transom::cpu {
 std::int64_t float_lanes();
 
 /// Whether vectors cover a pixel with little overlap.
-inline bool has_pixels_of_vectors(const core::Problem& problem) {
+inline bool has_pixels_of_vectors(const core::WindowProblem& problem) {
   return problem.inner % float_lanes() == 0 || problem.inner > 4 * float_lanes();
 }
 
-simd::Rule rule_of(const core::Problem& problem);
+simd::Rule rule_of(const core::WindowProblem& problem);
 
 /// Declines what none of the kernels in this folder can run.
-std::optional<core::Verdict> decline_unless_float_pooling(const core::Problem& problem);
-
-/// The problem that this is the gradient of, or else itself.
-core::Problem forward_of(core::Problem problem);
+std::optional<core::Estimate> decline_unless_float_pooling(const core::WindowProblem& problem);
 
 /// Whether all windows are alike, and hold each input once between them.
-bool windows_tile_input(const core::Problem& problem);
+bool windows_tile_input(const core::WindowProblem& problem);
 
 /// Far enough to cover the latency of memory.
 inline constexpr std::int64_t kFetchAheadBytes = 8192;
 
 /// For kernels that read a bundle of planes side by side: how many bytes ahead to fetch, if any.
-std::int64_t bundle_ahead(const core::Problem& problem);
+std::int64_t bundle_ahead(const core::WindowProblem& problem);
 
 /// What one step along an axis adds to an index.
-std::int64_t label_radix(const core::Problem& problem, int axis);
+std::int64_t label_radix(const core::WindowProblem& problem, int axis);
 
 /// An axis's factor of the divisor of output o. It is 1 for maxima.
-float divisor_of(const core::Problem& problem, int axis, std::int64_t o);
+float divisor_of(const core::WindowProblem& problem, int axis, std::int64_t o);
 
 /// An axis's share of what output o's index is counted from.
-std::int64_t index_origin(const core::Problem& problem, int axis, std::int64_t o);
+std::int64_t index_origin(const core::WindowProblem& problem, int axis, std::int64_t o);
 
 /// The source positions that one result reads along an axis.
 struct Window {
@@ -59,15 +56,15 @@ struct Window {
 };
 
 /// In a gradient, a result's window is the outputs that read it, which have been divided already.
-Window window_of(const core::Problem& problem, int axis, std::int64_t result);
+Window window_of(const core::WindowProblem& problem, int axis, std::int64_t result);
 
 struct AxisWindows {
   std::vector<Window> windows{Window{}};
   simd::Tap step;  // From one tap to the next, in positions.
 };
 
-simd::Tap tap_step(const core::Problem& problem, int axis);
-AxisWindows windows_of(const core::Problem& problem, int axis);
+simd::Tap tap_step(const core::WindowProblem& problem, int axis);
+AxisWindows windows_of(const core::WindowProblem& problem, int axis);
 
 /// Lists the taps of every shape that a window of three axes can have, in row-major order.
 class Shapes {
@@ -91,6 +88,6 @@ class Shapes {
 };
 
 /// Whether Shapes over the first `axes` axes stays small enough to keep in a cached plan.
-bool has_small_tables(const core::Problem& problem, int axes);
+bool has_small_tables(const core::WindowProblem& problem, int axes);
 
 }  // namespace transom::cpu

@@ -19,11 +19,11 @@ namespace transom::cpu {
 namespace {
 
 using core::ceil_div;
+using core::Estimate;
 using core::kDepth;
 using core::kHeight;
 using core::kWidth;
-using core::Problem;
-using core::Verdict;
+using core::WindowProblem;
 using simd::kBundle;
 using std::int32_t;
 using std::int64_t;
@@ -33,12 +33,12 @@ constexpr int64_t kMostPatches = 8192;
 // Elements that a tile reads: enough to dwarf the cost of starting one.
 constexpr int64_t kTileCost = 1 << 15;
 
-int64_t patches_in(const Problem& problem) {
+int64_t patches_in(const WindowProblem& problem) {
   return problem.axes[kDepth].out * problem.axes[kHeight].out * problem.axes[kWidth].out;
 }
 
 /// The outermost axis whose taps, with those of the axes inside it, are adjacent in every window.
-int outermost_merged_axis(const Problem& problem) {
+int outermost_merged_axis(const WindowProblem& problem) {
   int64_t run = 1;
   for (int at = kWidth; at > kDepth; --at) {
     const core::Axis& axis = problem.axes[at];
@@ -52,13 +52,13 @@ int outermost_merged_axis(const Problem& problem) {
 }
 
 /// The elements under one position of that axis.
-int64_t merged_elements(const Problem& problem, int merged) {
+int64_t merged_elements(const WindowProblem& problem, int merged) {
   int64_t elements = 1;
   for (int at = merged + 1; at <= kWidth; ++at) elements *= problem.axes[at].in;
   return elements;
 }
 
-int64_t terms_per_lane(const Problem& problem) {
+int64_t terms_per_lane(const WindowProblem& problem) {
   const int merged = outermost_merged_axis(forward_of(problem));
   return most_terms(problem, kDepth, merged - 1) *
          ceil_div(most_terms(problem, merged, kWidth), float_lanes());
@@ -66,7 +66,7 @@ int64_t terms_per_lane(const Problem& problem) {
 
 class Windowwise final : public core::Program {
  public:
-  explicit Windowwise(const Problem& problem) : problem_(problem) {
+  explicit Windowwise(const WindowProblem& problem) : problem_(problem) {
     list_patches(forward_of(problem));
     const int64_t patches = std::ssize(patches_);
     const int64_t most =
@@ -115,7 +115,7 @@ class Windowwise final : public core::Program {
   [[nodiscard]] std::size_t table_bytes() const override { return heap_bytes(shapes_, patches_); }
 
  private:
-  void list_patches(const Problem& forward) {
+  void list_patches(const WindowProblem& forward) {
     const int merged = outermost_merged_axis(forward);
     const int64_t unit = merged_elements(forward, merged);
     const int64_t row = unit * forward.axes[merged].in;
@@ -143,7 +143,7 @@ class Windowwise final : public core::Program {
     }
   }
 
-  Problem problem_;
+  WindowProblem problem_;
   Shapes shapes_;
   std::vector<simd::Patch> patches_;
   int64_t tile_planes_;
@@ -152,39 +152,42 @@ class Windowwise final : public core::Program {
   bool sums_in_blocks_ = is_too_long(terms_per_lane(problem_));
 };
 
-bool has_dense_planes(const Problem& problem, const core::Strides& strides) {
+bool has_dense_planes(const WindowProblem& problem, const core::Strides& strides) {
   const int64_t row = problem.axes[kWidth].out;
   return strides.axis == std::array<int64_t, 3>{row * problem.axes[kHeight].out, row, 1};
 }
 
-Verdict judge(const Problem& given) {
-  if (const auto verdict = decline_unless_float_pooling(given)) return *verdict;
-  const Problem problem = forward_of(given);
+Estimate estimate(const WindowProblem& given) {
+  if (const auto refusal = decline_unless_float_pooling(given)) return *refusal;
+  const WindowProblem problem = forward_of(given);
   if (problem.inner > 1 || problem.source.axis[kWidth] != 1 || problem.axes[kWidth].dilation > 1) {
-    return Verdict::declined("the taps of a row are not adjacent");
+    return Estimate::declined("the taps of a row are not adjacent");
   }
   if (!has_dense_planes(problem, problem.result) ||
       (problem.has_indices() && !has_dense_planes(problem, problem.indices))) {
-    return Verdict::declined("the results of a plane are not adjacent");
+    return Estimate::declined("the results of a plane are not adjacent");
   }
   const int merged = outermost_merged_axis(problem);
   const int64_t unit = merged_elements(problem, merged);
   const core::Axis& axis = problem.axes[merged];
-  if (unit * axis.in < float_lanes()) return Verdict::declined("a row does not fill a vector");
+  if (unit * axis.in < float_lanes()) return Estimate::declined("a row does not fill a vector");
   if (patches_in(problem) > kMostPatches || !has_small_tables(problem, merged)) {
-    return Verdict::declined("its tables would be too large");
+    return Estimate::declined("its tables would be too large");
   }
   if (given.is_backward()) {
-    const bool spreads = problem.family == core::Family::Average &&
+    const bool spreads = problem.reduction == core::Reduction::Average &&
                          unit * axis.taps >= float_lanes() && windows_tile_input(problem);
-    return spreads ? Verdict::preferred()
-                   : Verdict::declined("its gradient is not one value for each wide window");
+    return spreads ? Estimate::suited()
+                   : Estimate::declined("its gradient is not one value for each wide window");
   }
   return prefer_if_cheapest(problem, windowwise_cost(problem, unit * std::min(axis.taps, axis.in)));
 }
 
 }  // namespace
 
-core::Kernel windowwise_kernel() { return {"windowwise", judge, build_one_variant<Windowwise>}; }
+core::Kernel windowwise_kernel() {
+  return core::Kernel::for_windows<estimate, build_one_variant<Windowwise>>(
+      "windowwise", {core::Reduction::Max, core::Reduction::Average});
+}
 
 }  // namespace transom::cpu

@@ -14,11 +14,11 @@
 namespace transom::cpu {
 namespace {
 
+using core::Estimate;
 using core::kDepth;
 using core::kHeight;
 using core::kWidth;
-using core::Problem;
-using core::Verdict;
+using core::WindowProblem;
 using std::int64_t;
 
 constexpr std::array<int64_t, 3> kStripBudgets{256 << 10, 64 << 10, 1024 << 10};
@@ -30,7 +30,7 @@ constexpr double kMostWindowElements = 4096;
 constexpr int64_t kLongestRow = 1 << 28;
 
 /// Planes of one row become the rows of one plane, so that they share the loads of the tables.
-Problem with_planes_as_rows(Problem problem) {
+WindowProblem with_planes_as_rows(WindowProblem problem) {
   const auto is_unit = [&](int axis) {
     return problem.axes[axis].in == 1 && problem.axes[axis].copies();
   };
@@ -44,7 +44,7 @@ Problem with_planes_as_rows(Problem problem) {
 
 class Resample final : public core::Program {
  public:
-  Resample(const Problem& problem, int64_t budget)
+  Resample(const WindowProblem& problem, int64_t budget)
       : problem_(with_planes_as_rows(problem)), resampler_(problem_, budget) {}
 
   void run(const Buffers& buffers, const Context& context) const override {
@@ -71,18 +71,18 @@ class Resample final : public core::Program {
   [[nodiscard]] std::size_t table_bytes() const override { return resampler_.table_bytes(); }
 
  private:
-  Problem problem_;
+  WindowProblem problem_;
   Resampler resampler_;
 };
 
 /// The most terms that a result has along an axis, roughly.
-double terms_of(const Problem& problem, int axis) {
+double terms_of(const WindowProblem& problem, int axis) {
   const core::Axis& along = problem.axes[axis];
   const auto taps = static_cast<double>(along.taps);
   return problem.is_backward() ? taps * static_cast<double>(along.out) / along.in + 1 : taps;
 }
 
-double estimated_table_bytes(const Problem& problem) {
+double estimated_table_bytes(const WindowProblem& problem) {
   double bytes = 0;
   for (const int axis : {kDepth, kHeight, kWidth}) {
     bytes += static_cast<double>(problem.result_size(axis)) * (16 + 4 * terms_of(problem, axis));
@@ -94,47 +94,49 @@ double estimated_table_bytes(const Problem& problem) {
   return bytes + 5 * terms_of(problem, kWidth) * static_cast<double>(columns) * problem.inner;
 }
 
-Verdict judge(const Problem& problem) {
-  if (problem.family != core::Family::Resize ||
+Estimate estimate(const WindowProblem& problem) {
+  if (problem.reduction != core::Reduction::Resize ||
       (problem.axes[kWidth].picks() && !problem.is_backward())) {
-    return Verdict::declined("it is not a filtered resize, or the gradient of a resize");
+    return Estimate::declined("it is not a filtered resize, or the gradient of a resize");
   }
-  if (problem.dtype == DType::Float64) return Verdict::declined("it sums in float32");
-  if (!problem.has_dense_rows()) return Verdict::declined("rows have gaps");
+  if (problem.dtype == DType::Float64) return Estimate::declined("it sums in float32");
+  if (!problem.has_dense_rows()) return Estimate::declined("rows have gaps");
   const int64_t source = problem.source_size(kWidth) * problem.inner;
   const int64_t result = problem.result_size(kWidth) * problem.inner;
   if (problem.is_fixed_point() && !problem.axes[kDepth].copies()) {
-    return Verdict::declined("it has no uint8 pass for depth");
+    return Estimate::declined("it has no uint8 pass for depth");
   }
   if (std::min(source, result) * (problem.is_fixed_point() ? 1 : 4) < simd::vector_bytes()) {
-    return Verdict::declined("a row is shorter than a vector");
+    return Estimate::declined("a row is shorter than a vector");
   }
   const int64_t longest =
       std::max({source, result, problem.source_size(kHeight), problem.source_size(kDepth)});
   if (longest > kLongestRow || estimated_table_bytes(problem) > kMostTableBytes) {
-    return Verdict::declined("its tables would be too large");
+    return Estimate::declined("its tables would be too large");
   }
-  if (is_too_long_across_and_down(problem)) return Verdict::declined(kSumsTooLong);
+  if (is_too_long_across_and_down(problem)) return Estimate::declined(kSumsTooLong);
   if (terms_of(problem, kHeight) * static_cast<double>(result) > kMostRingElements) {
-    return Verdict::declined("the rows of one window need too much scratch memory");
+    return Estimate::declined("the rows of one window need too much scratch memory");
   }
   if (!problem.axes[kDepth].copies() && !problem.axes[kDepth].picks() &&
       terms_of(problem, kDepth) > 3) {
-    return Verdict::capable("it would read each sheet several times");
+    return Estimate::slow("it would read each sheet several times");
   }
   if (terms_of(problem, kWidth) * static_cast<double>(problem.inner) > kMostWindowElements) {
-    return Verdict::capable("it keeps pixels whole, and a window of them is large");
+    return Estimate::slow("it keeps pixels whole, and a window of them is large");
   }
-  return Verdict::preferred();
+  return Estimate::suited();
 }
 
-std::unique_ptr<core::Program> build(const Problem& problem, int variant) {
+std::unique_ptr<core::Program> build(const WindowProblem& problem, int variant) {
   if (variant >= std::ssize(kStripBudgets)) return nullptr;
   return std::make_unique<Resample>(problem, kStripBudgets[variant]);
 }
 
 }  // namespace
 
-core::Kernel resample_kernel() { return {"resample", judge, build}; }
+core::Kernel resample_kernel() {
+  return core::Kernel::for_windows<estimate, build>("resample", {core::Reduction::Resize});
+}
 
 }  // namespace transom::cpu

@@ -36,7 +36,7 @@ constexpr auto kEachRow = [] {
 
 int64_t length_of(Range range) { return range.last - range.first; }
 
-DType lanes_of(const core::Problem& problem) {
+DType lanes_of(const core::WindowProblem& problem) {
   return problem.is_fixed_point() ? DType::UInt8 : DType::Float32;
 }
 
@@ -45,7 +45,7 @@ int64_t pitch_for(int64_t bytes) { return (core::ceil_div<int64_t>(bytes, 64) | 
 
 }  // namespace
 
-bool has_wide_pixels(const core::Problem& problem) {
+bool has_wide_pixels(const core::WindowProblem& problem) {
   return !problem.is_fixed_point() &&
          problem.inner * size_of(DType::Float32) >= simd::vector_bytes();
 }
@@ -56,7 +56,7 @@ class Resampler::Band {
   Band(const Resampler& plan, const Strip& strip, const std::byte* source, std::byte* result,
        int64_t z, std::byte* memory)
       : plan_(plan) {
-    const core::Problem& problem = plan.problem_;
+    const core::WindowProblem& problem = plan.problem_;
     const int64_t element = size_of(problem.dtype);
     const filter::Terms& sheets = plan.sheets_.terms[z];
     const auto rows_of = [&](const std::byte* plane, const core::Strides& strides, int64_t sheet,
@@ -134,7 +134,7 @@ class Resampler::Band {
   filter::Down finish_{};
 };
 
-Resampler::Resampler(const core::Problem& problem, int64_t budget_bytes)
+Resampler::Resampler(const core::WindowProblem& problem, int64_t budget_bytes)
     : problem_(problem),
       source_length_(problem.source_size(kWidth) * problem.inner),
       result_length_(problem.result_size(kWidth) * problem.inner),

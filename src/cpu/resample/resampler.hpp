@@ -20,12 +20,12 @@
 namespace transom::cpu {
 
 /// Whether a pixel fills a vector, so that filtering across needs no shuffles.
-bool has_wide_pixels(const core::Problem& problem);
+bool has_wide_pixels(const core::WindowProblem& problem);
 
 class Resampler {
  public:
   /// Rows are cut into strips whose scratch memory fits the budget.
-  Resampler(const core::Problem& problem, std::int64_t budget_bytes);
+  Resampler(const core::WindowProblem& problem, std::int64_t budget_bytes);
 
   /// Fills some rows of the result's sheet `z`. The pointers are at a plane's first element.
   void run(const std::byte* source, std::byte* result, std::int64_t z, Range rows,
@@ -50,7 +50,7 @@ class Resampler {
   void shorten_steps();
   void cut_strips(std::int64_t budget_bytes);
 
-  core::Problem problem_;
+  core::WindowProblem problem_;
   std::int64_t source_length_;
   std::int64_t result_length_;
   TermTable sheets_;

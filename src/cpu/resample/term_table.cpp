@@ -9,7 +9,7 @@ namespace transom::cpu {
 using std::int32_t;
 using std::int64_t;
 
-TermTable::TermTable(const core::Problem& problem, int axis)
+TermTable::TermTable(const core::WindowProblem& problem, int axis)
     : shift(fraction_bits(problem.axes[axis])) {
   const bool is_fixed = problem.is_fixed_point();
   terms.reserve(problem.result_size(axis));

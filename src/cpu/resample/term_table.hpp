@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/problem.hpp"
+#include "core/window_problem.hpp"
 #include "cpu/simd/filter.hpp"
 #include "cpu/table_bytes.hpp"
 
@@ -12,7 +12,7 @@ namespace transom::cpu {
 
 /// Neither the starts nor the ends of its terms ever decrease.
 struct TermTable {
-  TermTable(const core::Problem& problem, int axis);
+  TermTable(const core::WindowProblem& problem, int axis);
 
   /// As filter::Down takes them.
   [[nodiscard]] const void* any_weights() const {

@@ -1,6 +1,7 @@
 // The kernels' parameters. The host and the device both compile this file.
 #pragma once
 
+#include "core/reduction.hpp"
 #include "core/window.hpp"
 
 namespace transom::cuda {
@@ -9,14 +10,7 @@ namespace transom::cuda {
 
 using Long = long long;
 using core::BasicAxis;
-
-enum class Reduction : int {
-  Max,
-  Average,
-  Pick,        // Nearest, forward: a copy of bits.
-  Weighted,    // Any other resize of floats, and the gradient of every resize.
-  FixedPoint,  // uint8 filtering.
-};
+using core::Reduction;
 
 enum class IndexForm : int { None, Flat, Offsets };
 

@@ -12,8 +12,8 @@ class Direct {
   using T = typename Config::Element;
   using Weight = WeightOf<Config>;
 
-  static constexpr bool kPicks = Config::kReduction == Reduction::Pick;
-  static constexpr bool kFixed = Config::kReduction == Reduction::FixedPoint;
+  static constexpr bool kPicks = Config::kPicks;
+  static constexpr bool kFixed = Config::kFixedPoint;
   static constexpr bool kDivides = Config::kReduction == Reduction::Average && !Config::kBackward;
   static constexpr int kSlices = Config::kSliceTaps;
   static constexpr int kRows = Config::kRowTaps;

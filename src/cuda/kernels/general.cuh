@@ -15,7 +15,7 @@ TRANSOM_INLINE WeightOf<Config> filter_along(const BasicAxis<Index>& axis, Index
   _Pragma("unroll 1") for (Index tap = 0; tap < filter.window().count; ++tap) {
     sum += as_weight<Config>(filter.weight(tap), axis) * value(filter.window().start + tap);
   }
-  if constexpr (Config::kReduction == Reduction::FixedPoint) {
+  if constexpr (Config::kFixedPoint) {
     return core::fixed_point_pixel(sum, static_cast<int>(axis.shift));
   }
   return sum;
@@ -27,7 +27,7 @@ class General {
   using Index = typename Config::Index;
   using Position = Long[3];
 
-  static constexpr bool kMax = Config::kReduction == Reduction::Max;
+  static constexpr bool kSelects = core::selects(Config::kReduction);
 
  public:
   TRANSOM_INLINE static void run(const Pointers& pointers, const GeneralArguments& arguments) {
@@ -86,13 +86,13 @@ class General {
   }
 
   TRANSOM_INLINE void compute() const {
-    if constexpr (Config::kSelects) {
+    if constexpr (Config::kFollowsIndices) {
       Position winner;
       *result_ = find_winner(at_, winner) ? source(winner) : T{};
     } else if constexpr (Config::kBackward) {
       *result_ = narrow<T>(gradient());
-    } else if constexpr (kMax) {
-      maximum();
+    } else if constexpr (kSelects) {
+      select();
     } else if constexpr (Config::kReduction == Reduction::Average) {
       const Box<Long> box = box_of<Config>(shape_, at_);
       Either<kIsFloat<T>, SumOf<Config>, Long> sum = 0;
@@ -102,7 +102,7 @@ class General {
       } else {
         *result_ = mean_of_bytes(sum, box.taps());
       }
-    } else if constexpr (Config::kReduction == Reduction::Pick) {
+    } else if constexpr (Config::kPicks) {
       *result_ = source(box_of<Config>(shape_, at_), {0, 0, 0});
     } else {
       *result_ = narrow<T>(filtered<kDepth>([&](Long z) {
@@ -124,13 +124,15 @@ class General {
     }
   }
 
-  TRANSOM_INLINE void maximum() const {
+  TRANSOM_INLINE void select() const {
     const Box<Long> box = box_of<Config>(shape_, at_);
-    Wide<T> best = widen(lowest<T>());
+    // An integer keeps its own type here, since the initial value depends on its range.
+    const Either<kIsFloat<T>, Wide<T>, T> least = widen(lowest<T>());
+    Wide<T> best = core::initial_value(Config::kReduction, least);
     Position winner = {};
     for_each_tap(box, [&](const Position& taps) {
       const Wide<T> value = widen(source(box, taps));
-      if (!displaces(value, best)) return;
+      if (!core::displaces(Config::kReduction, value, best)) return;
       best = value;
       TRANSOM_UNROLL for (int a = 0; a < 3; ++a) winner[a] = taps[a];
     });
@@ -172,7 +174,7 @@ class General {
       Position output;
       TRANSOM_UNROLL for (int a = 0; a < 3; ++a) output[a] = readers.along[a].start + steps[a];
       Real<T> share = widen(source(output));
-      if constexpr (kMax) {
+      if constexpr (kSelects) {
         Position winner;
         const bool found = find_winner(output, winner);
         if (!found || winner[0] != at_[0] || winner[1] != at_[1] || winner[2] != at_[2]) return;

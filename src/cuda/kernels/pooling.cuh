@@ -14,7 +14,7 @@ struct Pair {
 
 template <class V>
 TRANSOM_INLINE bool displaces(V later, V earlier) {
-  return later > earlier || later != later;
+  return core::displaces(Reduction::Max, later, earlier);
 }
 
 /// Unlike the max instruction, this keeps the first of -0 and +0.

@@ -9,12 +9,11 @@ namespace transom::cuda {
 
 /// The type of a weight, and of a weighted sum.
 template <class Config>
-using WeightOf =
-    Either<Config::kReduction == Reduction::FixedPoint, int, Real<typename Config::Element>>;
+using WeightOf = Either<Config::kFixedPoint, int, Real<typename Config::Element>>;
 
 template <class Config, class From, class Index>
 TRANSOM_INLINE WeightOf<Config> as_weight(From weight, const BasicAxis<Index>& axis) {
-  if constexpr (Config::kReduction == Reduction::FixedPoint) {
+  if constexpr (Config::kFixedPoint) {
     return core::fixed_point_weight(weight, static_cast<int>(axis.shift));
   } else {
     return static_cast<WeightOf<Config>>(weight);
@@ -92,7 +91,7 @@ class Tables {
 
       const auto put = [&](int start, int count, auto weight) {
         if (first_tap == 0) entries()[entry] = {start, count};
-        const int taps = Config::kReduction == Reduction::Pick ? 0 : layout_.taps[a];
+        const int taps = Config::kPicks ? 0 : layout_.taps[a];
         _Pragma("unroll 1") for (int tap = first_tap; tap < taps; tap += layout_.threads_each) {
           weights(a)[tap * size(a) + at] = tap < count ? weight(tap) : Weight(0);
         }

@@ -12,20 +12,8 @@ constexpr Size kInt32Limit = Size{1} << 31;
 /// More results than any GPU holds. Planning their slices would delay the error for long.
 constexpr Size kMostSliced = Size{1} << 39;
 
-bool is_unit(const Axis& axis) { return axis.in == 1 && axis.copies(); }
-
-bool is_covered_whole(const Axis& axis) {
-  return axis.sampling == Sampling::Sliding && axis.out == 1 && axis.taps == axis.in &&
-         axis.dilation == 1 && axis.pad_before == 0;
-}
-
-bool divides_by_taps(const Axis& axis) {
-  return axis.sampling == Sampling::Sliding && core::divisor(axis, Size{0}) == axis.taps &&
-         core::divisor(axis, axis.out - 1) == axis.taps;
-}
-
 /// Kernels work out addresses a little beyond the padding before they test them.
-bool offsets_fit(const Problem& problem, const core::Strides& strides, bool input_sized) {
+bool offsets_fit(const WindowProblem& problem, const core::Strides& strides, bool input_sized) {
   Size reach = core::saturating_product(problem.inner, std::abs(strides.inner));
   for (int a = 0; a < 3; ++a) {
     const Axis& axis = problem.axes[a];
@@ -43,17 +31,14 @@ int common_pack(DType dtype, std::initializer_list<Size> values) {
   return static_cast<int>(pack);
 }
 
-std::string_view reduction_of(const Problem& problem) {
-  if (problem.family == Family::Max) return "Reduction::Max";
-  if (problem.family == Family::Average) return "Reduction::Average";
-  if (problem.is_fixed_point()) return "Reduction::FixedPoint";
-  const bool picks = problem.axes[kWidth].picks() && !problem.is_backward();
-  return picks ? "Reduction::Pick" : "Reduction::Weighted";
+/// Whether each result is a copy of the bits of one input.
+bool picks(const WindowProblem& problem) {
+  return problem.axes[kWidth].picks() && !problem.is_backward();
 }
 
 /// Copying needs only an element's size, so all dtypes of one size share a kernel.
-DType element_of(const Problem& problem) {
-  if (reduction_of(problem) != "Reduction::Pick") return problem.dtype;
+DType element_of(const WindowProblem& problem) {
+  if (!picks(problem)) return problem.dtype;
   constexpr std::array kBySize{DType::UInt8, DType::UInt16, DType::UInt32, DType::UInt64};
   return kBySize[std::countr_zero(static_cast<unsigned>(size_of(problem.dtype)))];
 }
@@ -67,23 +52,21 @@ Divisor divisor_by(Size value) {
   return {static_cast<unsigned>(divisor), static_cast<unsigned>(magic), shift};
 }
 
-bool is_pooling(const Problem& problem) {
-  return problem.family == Family::Max || problem.family == Family::Average;
-}
+bool is_pooling(const WindowProblem& problem) { return problem.reduction != Reduction::Resize; }
 
-bool is_sliding(const Problem& problem) {
+bool is_sliding(const WindowProblem& problem) {
   return is_pooling(problem) && std::ranges::all_of(problem.axes, [](const Axis& axis) {
            return axis.sampling == Sampling::Sliding;
          });
 }
 
-bool is_dilated(const Problem& problem) {
+bool is_dilated(const WindowProblem& problem) {
   return std::ranges::any_of(problem.axes, [](const Axis& axis) { return axis.dilation > 1; });
 }
 
-bool has_depth(const Problem& problem) { return !is_unit(problem.axes[kDepth]); }
+bool has_depth(const WindowProblem& problem) { return !is_unit(problem.axes[kDepth]); }
 
-bool fits_32_bits(const Problem& problem) {
+bool fits_32_bits(const WindowProblem& problem) {
   Size positions = 1;
   for (const Axis& axis : problem.axes) {
     const Size longest = std::max({axis.in, axis.out, axis.span()});
@@ -109,25 +92,21 @@ double overlap(const Axis& axis) {
   return std::max(static_cast<double>(axis.taps) / step, 1.0);
 }
 
-double overlap(const Problem& problem) {
+double overlap(const WindowProblem& problem) {
   return overlap(problem.axes[kDepth]) * overlap(problem.axes[kHeight]) *
          overlap(problem.axes[kWidth]);
 }
 
-bool has_few_outputs(const Problem& problem, const Hardware& hardware) {
+bool has_few_outputs(const WindowProblem& problem, const Hardware& hardware) {
   const Size per_thread = problem.inner % 4 == 0 ? 4 : 1;
   return problem.result_elements() / per_thread < Size{hardware.multiprocessors} * 256;
 }
 
-int sum_bytes(const Problem& problem) { return std::max(size_of(problem.dtype), 4); }
+int sum_bytes(DType dtype) { return std::max(size_of(dtype), 4); }
 
-Arrangement::Arrangement(const Problem& problem)
-    : Problem(problem), flat_step_{axes[kHeight].in * axes[kWidth].in, axes[kWidth].in, 1} {
-  if (family == Family::Average && divisor_override == 0 && window_taps() < core::kSizeLimit &&
-      std::ranges::all_of(axes, divides_by_taps)) {
-    divisor_override = window_taps();
-  }
-}
+Arrangement::Arrangement(const WindowProblem& problem)
+    : WindowProblem(with_one_divisor(problem)),
+      flat_step_{axes[kHeight].in * axes[kWidth].in, axes[kWidth].in, 1} {}
 
 Arrangement& Arrangement::with_planes_as_rows() {
   if (has_depth(*this) || !is_unit(axes[kHeight])) return *this;
@@ -136,7 +115,7 @@ Arrangement& Arrangement::with_planes_as_rows() {
   rows.planes = batch;
   rows.batch = 1;
   rows.flat_step_[kHeight] = 0;
-  for (core::Strides* strides : {&rows.source, &rows.result, &rows.indices}) {
+  for (core::Strides* strides : rows.operands()) {
     strides->axis[kHeight] = strides->plane;
     if (batch > 1) strides->plane = std::exchange(strides->batch, 0);
   }
@@ -144,35 +123,14 @@ Arrangement& Arrangement::with_planes_as_rows() {
   return *this;
 }
 
-Arrangement& Arrangement::with_whole_axes_joined() {
-  const core::Strides& input = is_backward() ? result : source;
-  Axis& row = axes[kWidth];
-  for (const int a : {kHeight, kDepth}) {
-    const bool follows = axes[a].in == 1 || input.axis[a] == row.in * input.axis[kWidth];
-    if (!is_covered_whole(row) || !is_covered_whole(axes[a]) || !follows) break;
-    row.in = row.taps = row.stride = row.in * axes[a].in;
-    axes[a] = Axis{};
-    for (core::Strides* strides : {&source, &result, &indices}) strides->axis[a] = 0;
-  }
+Arrangement& Arrangement::with_global_axes_joined() {
+  WindowProblem::operator=(core::with_global_axes_joined(*this));
   return *this;
 }
 
 Arrangement& Arrangement::with_planes_as_windows() {
-  const core::Strides& input = is_backward() ? result : source;
-  if (has_depth(*this) || !is_unit(axes[kHeight]) || !is_covered_whole(axes[kWidth]) || batch > 1 ||
-      inner > 1 || index_form == Indices::Flat ||
-      input.plane != axes[kWidth].in * input.axis[kWidth]) {
-    return *this;
-  }
-  Arrangement row = *this;
-  row.axes[kWidth].in *= planes;
-  row.axes[kWidth].out = planes;
-  row.planes = 1;
-  for (core::Strides* strides : {is_backward() ? &row.source : &row.result, &row.indices}) {
-    strides->axis[kWidth] = strides->plane;
-  }
-  row.source.plane = row.result.plane = row.indices.plane = 0;
-  if (fits_32_bits(row)) *this = row;
+  const WindowProblem row = core::with_planes_as_windows(*this);
+  if (fits_32_bits(row)) WindowProblem::operator=(row);
   return *this;
 }
 
@@ -241,11 +199,13 @@ Stub Arrangement::stub(std::string_view file, std::string_view kernel, std::stri
   Stub made(file, kernel, arguments, threads);
   made.alias("Element", element_of(*this))
       .alias("Index", index_dtype)
-      .constant("kReduction", reduction_of(*this))
+      .constant("kReduction", concat("Reduction{", static_cast<int>(reduction), "}"))
       .constant("kIndexForm", concat("IndexForm{", static_cast<int>(index_form), "}"))
       .constant("kSampling", concat("Sampling{", static_cast<int>(kind), "}"))
       .constant("kPreciseAxes", axes[0].precise + 2 * axes[1].precise + 4 * axes[2].precise)
       .constant("kColumnStride", has_dense_rows() && (resizes == 0 || inner <= 4) ? inner : 0)
+      .flag("kPicks", picks(*this))
+      .flag("kFixedPoint", is_fixed_point())
       .flag("kBackward", is_backward())
       .flag("kBatched", batch > 1)
       .flag("kDilated", is_dilated(*this))

@@ -12,6 +12,8 @@
 #include <vector>
 
 #include "core/check.hpp"
+#include "core/rewrite.hpp"
+#include "cuda/kernels/arguments.hpp"
 #include "cuda/planner.hpp"
 
 namespace transom::cuda {
@@ -19,17 +21,17 @@ namespace transom::cuda {
 using core::Axis;
 using core::ceil_div;
 using core::concat;
+using core::Estimate;
 using core::even_share;
-using core::Family;
 using core::kDepth;
 using core::kHeight;
 using core::kWidth;
 using core::Pass;
-using core::Problem;
 using core::real;
+using core::Reduction;
 using core::round_up;
 using core::Sampling;
-using core::Verdict;
+using core::WindowProblem;
 using Size = std::int64_t;
 
 /// Per launch, so that work items can be numbered in 32 bits.
@@ -57,28 +59,28 @@ std::optional<Choice> pick_variant(const Choice& first, const std::vector<Choice
   return std::nullopt;
 }
 
-bool is_pooling(const Problem& problem);
-bool is_sliding(const Problem& problem);
-bool is_dilated(const Problem& problem);
-bool has_depth(const Problem& problem);
-bool fits_32_bits(const Problem& problem);
+bool is_pooling(const WindowProblem& problem);
+bool is_sliding(const WindowProblem& problem);
+bool is_dilated(const WindowProblem& problem);
+bool has_depth(const WindowProblem& problem);
+bool fits_32_bits(const WindowProblem& problem);
 /// How many windows hold an input, on average, when they overlap; otherwise 1.
 double overlap(const Axis& axis);
-double overlap(const Problem& problem);
+double overlap(const WindowProblem& problem);
 /// Whether a thread per output would leave most of the device idle.
-bool has_few_outputs(const Problem& problem, const Hardware& hardware);
-/// The size of a float or double sum of the problem's elements.
-int sum_bytes(const Problem& problem);
+bool has_few_outputs(const WindowProblem& problem, const Hardware& hardware);
+/// The size of a float or double sum of such elements.
+int sum_bytes(DType dtype);
 
 /// A problem whose axes a planner may regroup without changing its result.
-class Arrangement : public Problem {
+class Arrangement : public WindowProblem {
  public:
-  explicit Arrangement(const Problem& problem);
+  explicit Arrangement(const WindowProblem& problem);
 
   /// Makes the planes of a 1d problem its rows, so that a thread or block can own several.
   Arrangement& with_planes_as_rows();
   /// Joins axes that one window covers whole, as in global pooling, into one long row.
-  Arrangement& with_whole_axes_joined();
+  Arrangement& with_global_axes_joined();
   /// Joins such rows, if they are planar, into one row with a window per plane.
   Arrangement& with_planes_as_windows();
 

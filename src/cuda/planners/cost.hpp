@@ -16,7 +16,7 @@ namespace transom::cuda {
 inline constexpr double kBlocksPerMicrosecond = 830;
 
 /// For reading the rows that some window needs, and writing the results.
-inline double memory_microseconds(const Problem& problem, const Hardware& hardware) {
+inline double memory_microseconds(const WindowProblem& problem, const Hardware& hardware) {
   double read = real(problem.source_elements());
   for (const Axis& axis : {problem.axes[kDepth], problem.axes[kHeight]}) {
     const Size needed =

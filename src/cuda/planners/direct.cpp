@@ -9,7 +9,7 @@ constexpr int kMostVariants = 24;
 using Taps = std::array<Size, 3>;
 
 /// The taps to compile for: few distinct values, so that new sizes rarely compile anything.
-Taps compiled_taps(const Problem& problem) {
+Taps compiled_taps(const WindowProblem& problem) {
   Taps taps = most_taps(problem);
   const Axis& width = problem.axes[kWidth];
   const Size both = std::max(taps[kHeight], taps[kWidth]);
@@ -26,28 +26,28 @@ Taps compiled_taps(const Problem& problem) {
   return taps;
 }
 
-Verdict judge(const Problem& problem, const Hardware& /*hardware*/) {
-  if (problem.family != Family::Resize && problem.family != Family::Average) {
-    return Verdict::declined("it runs resizing and averages");
+Estimate estimate(const WindowProblem& problem, const Hardware& /*hardware*/) {
+  if (problem.reduction != Reduction::Resize && problem.reduction != Reduction::Average) {
+    return Estimate::declined("it runs resizing and averages");
   }
   if (problem.is_fixed_point() && has_depth(problem)) {
-    return Verdict::declined("uint8 volumes must be rounded along the depth last");
+    return Estimate::declined("uint8 volumes must be rounded along the depth last");
   }
-  if (!fits_32_bits(problem)) return Verdict::declined(kTooLarge);
+  if (!fits_32_bits(problem)) return Estimate::declined(kTooLarge);
   const Taps taps = most_taps(problem);
   if (std::ranges::max(taps) > 8 || (has_depth(problem) && taps[0] * taps[1] * taps[2] > 64)) {
-    return Verdict::declined("the weights do not fit in registers");
+    return Estimate::declined("the weights do not fit in registers");
   }
-  const bool area = problem.family == Family::Average && problem.resizes != 0;
+  const bool area = problem.reduction == Reduction::Average && problem.resizes != 0;
   if ((area && std::ranges::max(taps) > 4) ||
-      (problem.family == Family::Average && taps[kHeight] > 4) ||
-      (problem.family == Family::Resize && problem.is_backward() && taps[kDepth] > 2)) {
-    return Verdict::capable("such windows load better in 'separable'");
+      (problem.reduction == Reduction::Average && taps[kHeight] > 4) ||
+      (problem.reduction == Reduction::Resize && problem.is_backward() && taps[kDepth] > 2)) {
+    return Estimate::slow("such windows load better in 'separable'");
   }
-  return Verdict::preferred();
+  return Estimate::suited();
 }
 
-std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, int variant) {
+std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hardware, int variant) {
   if (variant >= kMostVariants) return std::nullopt;
   Arrangement problem(original);
   problem.with_planes_as_rows();
@@ -83,6 +83,7 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
 
 }  // namespace
 
-constinit const Planner kDirect{"direct", judge, plan};
+constinit const Planner kDirect =
+    Planner::for_windows<estimate, plan>("direct", {Reduction::Average, Reduction::Resize});
 
 }  // namespace transom::cuda

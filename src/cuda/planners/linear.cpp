@@ -1,8 +1,10 @@
 // Plans kernels/tensor_linear.cuh and kernels/dot_linear.cuh.
-#include "cuda/planners/cost.hpp"
+#include "cuda/planners/arrangement.hpp"
 
 namespace transom::cuda {
 namespace {
+
+using core::Product;
 
 constexpr Size kRowsPerBlock = 16;
 
@@ -20,63 +22,57 @@ Size power_of_two_in(Size value, Size low, Size high) {
 }
 
 /// Whether the matrix's rows load 16 bytes at a time.
-bool packs(const Problem& problem, const core::Product::Matrix& matrix) {
-  const Size pack = 16 / size_of(problem.dtype);
-  return matrix.column == 1 && matrix.row % pack == 0 && problem.product.in_features % pack == 0;
+bool packs(const Product& product, const Product::Matrix& matrix) {
+  const Size pack = 16 / size_of(product.dtype);
+  return matrix.column == 1 && matrix.row % pack == 0 && product.in_features % pack == 0;
 }
 
-Schedule schedule_for(const Problem& problem, std::string_view kernel, Size threads, Size split,
+Schedule schedule_for(const Product& product, std::string_view kernel, Size threads, Size split,
                       Size rows, const Effort& effort, Size shared_bytes) {
-  const core::Product& product = problem.product;
-  const auto matrix = [](const core::Product::Matrix& from) {
-    return Matrix{from.row, from.column};
-  };
+  const auto matrix = [](const Product::Matrix& from) { return Matrix{from.row, from.column}; };
 
   const Size row_groups = ceil_div(product.rows, kRowsPerBlock);
   const LinearArguments arguments{
       product.rows,           product.in_features,    product.out_features,
       matrix(product.source), matrix(product.weight), matrix(product.bias),
-      matrix(product.result), divisor_by(row_groups), static_cast<int>(product.has_bias)};
+      matrix(product.result), divisor_by(row_groups), product.has_bias};
   Stub stub(kernel == "DotLinear" ? "dot_linear.cuh" : "tensor_linear.cuh", kernel,
             "LinearArguments", static_cast<int>(threads));
   stub.resident_blocks(effort.resident_blocks)
-      .alias("Element", problem.dtype)
+      .alias("Element", product.dtype)
       .constant("kSplit", split)
       .constant("kRows", rows)
       .constant("kFeatures", effort.features)
       .constant("kTurnsInFlight", effort.turns_in_flight)
 
       .flag("kDenseRows", product.source.column == 1 && product.weight.column == 1)
-      .flag("kInputsPack", packs(problem, product.source))
-      .flag("kWeightsPack", packs(problem, product.weight));
+      .flag("kInputsPack", packs(product, product.source))
+      .flag("kWeightsPack", packs(product, product.weight));
   const Size blocks = row_groups * ceil_div(product.out_features, effort.features);
   return {
       {Launch(stub, arguments, blocks, shared_bytes)},
       concat(effort.features, " features per block, ", effort.turns_in_flight, " turns at once")};
 }
 
-Verdict judge_dot(const Problem& problem, const Hardware& /*hardware*/) {
-  if (problem.family != Family::Linear) return Verdict::declined("it runs linear");
-  if (ceil_div(problem.product.rows, kRowsPerBlock) * problem.product.out_features > INT32_MAX) {
-    return Verdict::declined("the result needs more blocks than a launch can have");
+Estimate estimate_dot(const Product& product, const Hardware& /*hardware*/) {
+  if (ceil_div(product.rows, kRowsPerBlock) * product.out_features > INT32_MAX) {
+    return Estimate::declined("the result needs more blocks than a launch can have");
   }
-  return Verdict::preferred();
+  return Estimate::suited();
 }
 
-Verdict judge_tensor(const Problem& problem, const Hardware& hardware) {
-  if (problem.family == Family::Linear &&
-      (size_of(problem.dtype) != 2 || hardware.architecture < 80)) {
-    return Verdict::declined("it needs a 16-bit dtype and compute capability 8.0");
+Estimate estimate_tensor(const Product& product, const Hardware& hardware) {
+  if (size_of(product.dtype) != 2 || hardware.architecture < 80) {
+    return Estimate::declined("it needs a 16-bit dtype and compute capability 8.0");
   }
-  return judge_dot(problem, hardware);
+  return estimate_dot(product, hardware);
 }
 
-std::optional<Schedule> plan_tensor(const Problem& problem, const Hardware& hardware, int variant) {
-  const core::Product& product = problem.product;
+std::optional<Schedule> plan_tensor(const Product& product, const Hardware& hardware, int variant) {
   constexpr Size kTurnBytes = 256;
   const Size split = power_of_two_in(product.in_features / 256, 1, 8);
   const Size rows = product.rows > 8 ? 16 : 8;
-  const bool streams = packs(problem, product.weight);
+  const bool streams = packs(product, product.weight);
   const auto effort_of = [&](Size features, Size turns) {
     const Size resident = !streams ? 1 : features > 8 || rows > 8 ? 24 / split : 0;
     return Effort{features, turns, static_cast<int>(resident)};
@@ -100,19 +96,18 @@ std::optional<Schedule> plan_tensor(const Problem& problem, const Hardware& hard
   }
   const auto effort = pick_variant(standard, others, variant);
   if (!effort) return std::nullopt;
-  return schedule_for(problem, "TensorLinear", split * 32, split, rows, *effort,
+  return schedule_for(product, "TensorLinear", split * 32, split, rows, *effort,
                       split * effort->features * effort->turns_in_flight * kTurnBytes);
 }
 
-std::optional<Schedule> plan_dot(const Problem& problem, const Hardware& hardware, int variant) {
-  const core::Product& product = problem.product;
+std::optional<Schedule> plan_dot(const Product& product, const Hardware& hardware, int variant) {
   const bool narrow = product.out_features < Size{hardware.multiprocessors} * 16;
-  const Size loads = product.in_features * size_of(problem.dtype) / 16;
+  const Size loads = product.in_features * size_of(product.dtype) / 16;
   const Size split = power_of_two_in(loads / 128, 1, narrow ? 8 : 4);
   const Size warps = std::max<Size>(split, 4);
   const Size teams = warps / split;
   const Size rows = power_of_two_in(product.rows, 1, kRowsPerBlock);
-  const Size most_each = 256 / sum_bytes(problem) / rows;
+  const Size most_each = 256 / sum_bytes(product.dtype) / rows;
   std::vector<Effort> others;
   for (const Size each : {1, 2, 4}) {
     for (const Size turns : {1, 2, 4}) {
@@ -120,18 +115,20 @@ std::optional<Schedule> plan_dot(const Problem& problem, const Hardware& hardwar
     }
   }
   // Inputs that load an element at a time are worth sharing among more features.
-  const bool gathers = rows > 2 && !packs(problem, product.source);
+  const bool gathers = rows > 2 && !packs(product, product.source);
   const Size each = std::min<Size>(narrow && rows <= 4 ? 1 : gathers && !narrow ? 4 : 2, most_each);
   const auto effort =
       pick_variant(Effort{each * teams, gathers || rows > 8 ? 1 : 2}, others, variant);
   if (!effort) return std::nullopt;
-  return schedule_for(problem, "DotLinear", warps * 32, split, rows, *effort,
-                      split * rows * effort->features * sum_bytes(problem));
+  return schedule_for(product, "DotLinear", warps * 32, split, rows, *effort,
+                      split * rows * effort->features * sum_bytes(product.dtype));
 }
 
 }  // namespace
 
-constinit const Planner kTensorLinear{"tensor_linear", judge_tensor, plan_tensor};
-constinit const Planner kDotLinear{"dot_linear", judge_dot, plan_dot};
+constinit const Planner kTensorLinear =
+    Planner::for_kind<Product, estimate_tensor, plan_tensor>("tensor_linear");
+constinit const Planner kDotLinear =
+    Planner::for_kind<Product, estimate_dot, plan_dot>("dot_linear");
 
 }  // namespace transom::cuda

@@ -9,14 +9,14 @@ namespace {
 using Taps = std::array<Size, 3>;
 
 /// Whether marching by source filters fewer lines than marching by result.
-bool lines_are_shared(const Problem& problem, const Taps& taps) {
+bool lines_are_shared(const WindowProblem& problem, const Taps& taps) {
   const bool windows_touch =
       problem.axes[kHeight].smooths() || (is_pooling(problem) && !is_sliding(problem));
   return windows_touch || source_step(problem, kHeight) < 0.75 * real(taps[kHeight]);
 }
 
 /// New image sizes must rarely compile anything, so forward resizing chooses among few gaits.
-bool is_common(const Problem& problem, const Taps& taps, const Gait& gait) {
+bool is_common(const WindowProblem& problem, const Taps& taps, const Gait& gait) {
   if (problem.resizes == 0 || problem.is_backward() || gait.lanes > 1) return true;
   const Axis& width = problem.axes[kWidth];
   const bool bytes = size_of(problem.dtype) == 1;
@@ -153,9 +153,9 @@ double microseconds(const Arrangement& problem, const Taps& taps, const March& m
 
 }  // namespace
 
-Size stencil_bytes(const Problem& problem, const Taps& taps, const TileShape& tile) {
+Size stencil_bytes(const WindowProblem& problem, const Taps& taps, const TileShape& tile) {
   return (1 + tile.rows + tile.columns) *
-         round_up(std::ranges::max(taps) * sum_bytes(problem) + 8, 16);
+         round_up(std::ranges::max(taps) * sum_bytes(problem.dtype) + 8, 16);
 }
 
 std::vector<March> best_marches(const Arrangement& problem, const Taps& taps,

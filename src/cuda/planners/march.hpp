@@ -34,7 +34,8 @@ struct March {
 };
 
 /// The table of a tile's weights.
-Size stencil_bytes(const Problem& problem, const std::array<Size, 3>& taps, const TileShape& tile);
+Size stencil_bytes(const WindowProblem& problem, const std::array<Size, 3>& taps,
+                   const TileShape& tile);
 
 /// The cheapest `count` marches, in order.
 std::vector<March> best_marches(const Arrangement& problem, const std::array<Size, 3>& taps,

@@ -12,9 +12,9 @@ constexpr Size kLongestCopiedAxis = Size{1} << 23;
 bool copies_or_repeats(const Axis& axis) { return axis.in == 1 || axis.copies(); }
 
 /// The same problem with every axis picked by its scale alone.
-Arrangement as_picks(Problem problem) {
+Arrangement as_picks(WindowProblem problem) {
   const Sampling sampling = problem.axes[kWidth].picks() ? problem.sampling() : Sampling::Nearest;
-  problem.family = Family::Resize;
+  problem.reduction = Reduction::Resize;
   for (Axis& axis : problem.axes) {
     if (copies_or_repeats(axis)) axis.scale = axis.copies() ? 1 : 0;
     axis.sampling = sampling;
@@ -24,7 +24,7 @@ Arrangement as_picks(Problem problem) {
 }
 
 /// Whether the whole result is one run of memory.
-bool is_flat(const Problem& problem) {
+bool is_flat(const WindowProblem& problem) {
   const core::Strides& strides = problem.result;
   Size run = problem.inner;
   for (const int a : {kWidth, kHeight, kDepth}) {
@@ -40,28 +40,28 @@ int lanes_of(const Arrangement& problem) {
   return problem.lanes() * size_of(problem.dtype) >= 8 ? problem.lanes() : 1;
 }
 
-bool is_small(const Problem& problem, const Hardware& hardware) {
+bool is_small(const WindowProblem& problem, const Hardware& hardware) {
   return problem.result_elements() < Size{hardware.multiprocessors} * 8192;
 }
 
-Verdict judge(const Problem& problem, const Hardware& hardware) {
+Estimate estimate(const WindowProblem& problem, const Hardware& hardware) {
   const bool copies =
       problem.axes[kWidth].picks() ||
       (problem.resizes != 0 && std::ranges::all_of(problem.axes, copies_or_repeats));
   if (problem.pass != Pass::Forward || !copies) {
-    return Verdict::declined("it runs resizing that copies one input to each output");
+    return Estimate::declined("it runs resizing that copies one input to each output");
   }
   const bool copies_long_axis = std::ranges::any_of(
       problem.axes, [](const Axis& axis) { return axis.copies() && axis.in > kLongestCopiedAxis; });
-  if (!fits_32_bits(problem) || copies_long_axis) return Verdict::declined(kTooLarge);
+  if (!fits_32_bits(problem) || copies_long_axis) return Estimate::declined(kTooLarge);
   const Arrangement arranged(problem);
   const Axis& height = problem.axes[kHeight];
   if (size_of(problem.dtype) == 1 && 2 * height.out >= 3 * height.in &&
       !is_small(problem, hardware) && lanes_of(arranged) == 1 &&
       (problem.inner > 1 || problem.axes[kWidth].out % 4 == 0)) {
-    return Verdict::capable("'direct' gathers a row of bytes once for all its copies");
+    return Estimate::slow("'direct' gathers a row of bytes once for all its copies");
   }
-  return Verdict::preferred();
+  return Estimate::suited();
 }
 
 struct Share {
@@ -86,7 +86,7 @@ std::vector<Share> shares_for(const Arrangement& problem, const Hardware& hardwa
   return {{pack, turns}, {widest, 1}, {widest, 2}, {narrow, 1}, {narrow, 2}, {narrow, 4}};
 }
 
-std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, int variant) {
+std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hardware, int variant) {
   const Arrangement problem = as_picks(original);
   const std::vector<Share> shares = shares_for(problem, hardware);
   const auto share = pick_variant(shares.front(), shares, variant);
@@ -115,6 +115,7 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
 
 }  // namespace
 
-constinit const Planner kNearest{"nearest", judge, plan};
+constinit const Planner kNearest =
+    Planner::for_windows<estimate, plan>("nearest", {Reduction::Average, Reduction::Resize});
 
 }  // namespace transom::cuda

@@ -167,10 +167,10 @@ Schedule schedule_for(const Job& job, const TileShape& tile, const Effort& effor
 }
 
 /// Three planes that share their weights are filtered as one image.
-Problem with_planes_as_channels(Problem problem) {
+WindowProblem with_planes_as_channels(WindowProblem problem) {
   if (problem.inner > 1 || problem.planes % 3 != 0 || !problem.has_dense_rows(problem.result))
     return problem;
-  const Problem planar = problem;
+  const WindowProblem planar = problem;
   problem.inner = 3;
   problem.planes /= 3;
   for (core::Strides* strides : {&problem.source, &problem.result}) {
@@ -180,7 +180,7 @@ Problem with_planes_as_channels(Problem problem) {
   return problem.result.inner > 1 && fits_32_bits(problem) ? problem : planar;
 }
 
-core::Image image_of(const Problem& problem) {
+core::Image image_of(const WindowProblem& problem) {
   return {nullptr,
           problem.source.inner,
           problem.source.axis[kHeight],
@@ -189,31 +189,31 @@ core::Image image_of(const Problem& problem) {
           problem.axes[kWidth]};
 }
 
-Job job_of(const Problem& problem, const core::Image& image) {
+Job job_of(const WindowProblem& problem, const core::Image& image) {
   return {Arrangement(problem), {&image, 1}, false, DType::UInt8, problem.result.inner};
 }
 
-Verdict judge(const Problem& original, const Hardware& hardware) {
+Estimate estimate(const WindowProblem& original, const Hardware& hardware) {
   if (!original.is_fixed_point() || has_depth(original) ||
       original.inner > core::kMaxImageChannels) {
-    return Verdict::declined("it filters uint8 planes, and images of up to 4 channels");
+    return Estimate::declined("it filters uint8 planes, and images of up to 4 channels");
   }
   if (hardware.architecture < kFirstByteTensorCores) {
-    return Verdict::declined("it needs compute capability 7.5");
+    return Estimate::declined("it needs compute capability 7.5");
   }
-  if (!fits_32_bits(original)) return Verdict::declined(kTooLarge);
-  const Problem problem = with_planes_as_channels(original);
+  if (!fits_32_bits(original)) return Estimate::declined(kTooLarge);
+  const WindowProblem problem = with_planes_as_channels(original);
   const core::Image image = image_of(problem);
   const Job job = job_of(problem, image);
   if (problem.result.axis[kWidth] != (job.has_interleaved_result() ? problem.inner : 1)) {
-    return Verdict::declined("the result's rows are not dense");
+    return Estimate::declined("the result's rows are not dense");
   }
-  if (!tile_of(job, {})) return Verdict::declined("one window does not fit in shared memory");
-  return Verdict::preferred();
+  if (!tile_of(job, {})) return Estimate::declined("one window does not fit in shared memory");
+  return Estimate::suited();
 }
 
-std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, int variant) {
-  const Problem problem = with_planes_as_channels(original);
+std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hardware, int variant) {
+  const WindowProblem problem = with_planes_as_channels(original);
   const core::Image image = image_of(problem);
   const Job job = job_of(problem, image);
   std::vector<Effort> others;
@@ -246,12 +246,12 @@ void check_offsets_fit(const core::Image& image, std::size_t at) {
 }
 
 /// What the results of a ragged batch have in common.
-Problem problem_of(const core::ImageBatch& batch, bool interleaved) {
-  const Dims& shape = batch.output.spec.shape;
+WindowProblem problem_of(const core::ImageBatch& batch, bool interleaved) {
+  const Dims& shape = batch.shape;
   const Axis& model = batch.images.front().rows;
   const Size per_pixel = interleaved ? shape[1] : 1;
-  Problem problem;
-  problem.family = model.pools() ? Family::Average : Family::Resize;
+  WindowProblem problem;
+  problem.reduction = model.pools() ? Reduction::Average : Reduction::Resize;
   problem.dtype = DType::UInt8;
   problem.planes = shape[0];
   problem.inner = shape[1];
@@ -263,12 +263,23 @@ Problem problem_of(const core::ImageBatch& batch, bool interleaved) {
   return problem;
 }
 
-}  // namespace
+/// For what the tensor cores cannot filter.
+Schedule schedule_by_pixel(const Job& job, const TileShape& tile, const PixelArguments& arguments) {
+  Stub stub = job.problem.stub("images.cuh", "EachPixel", "PixelArguments", 256);
+  stub.alias("Result", job.result_dtype).flag("kRagged", true);
+  return {{Launch(stub, arguments, block_count(job.problem, tile))}, tile.label()};
+}
 
-constinit const Planner kPixels{"pixels", judge, plan};
+Estimate estimate_batch(const core::ImageBatch& /*batch*/, const Hardware& /*hardware*/) {
+  return Estimate::suited();
+}
 
-ImageSchedule schedule_of(const core::ImageBatch& batch, const Hardware& hardware) {
-  const auto& [dtype, device, shape, strides] = batch.output.spec;
+/// One launch for a whole ragged batch, which reads its images' descriptions from the workspace.
+std::optional<Schedule> plan_batch(const core::ImageBatch& batch, const Hardware& hardware,
+                                   int variant) {
+  static_assert(sizeof(PixelSource) <= core::kWorkspaceBytesPerImage);
+  if (variant > 0) return std::nullopt;
+  const Dims& shape = batch.shape;
   if (element_count(shape) / shape[0] > INT32_MAX) {
     core::refuse("preprocess", "one result must have fewer than 2^31 elements on CUDA, got ",
                  shape);
@@ -279,8 +290,8 @@ ImageSchedule schedule_of(const core::ImageBatch& batch, const Hardware& hardwar
     check_offsets_fit(image, sources.size());
     sources.push_back(source_of(image, shape[1]));
   }
-  const bool interleaved = shape[1] > 1 && strides[1] == 1;
-  const Job job{Arrangement(problem_of(batch, interleaved)), batch.images, true, dtype,
+  const bool interleaved = shape[1] > 1 && batch.strides[1] == 1;
+  const Job job{Arrangement(problem_of(batch, interleaved)), batch.images, true, batch.dtype,
                 interleaved ? 1 : shape[2] * shape[3]};
   const Effort effort = default_effort(job, hardware);
   const bool filters =
@@ -290,11 +301,19 @@ ImageSchedule schedule_of(const core::ImageBatch& batch, const Hardware& hardwar
   PixelArguments arguments = arguments_of(job, tile);
   std::ranges::copy(batch.gain, arguments.gain);
   std::ranges::copy(batch.offset, arguments.offset);
-  if (banded) return {schedule_for(job, tile, effort, arguments), std::move(sources)};
-  Stub stub = job.problem.stub("images.cuh", "EachPixel", "PixelArguments", 256);
-  stub.alias("Result", dtype).flag("kRagged", true);
-  return {{{Launch(stub, arguments, block_count(job.problem, tile))}, tile.label()},
-          std::move(sources)};
+  Schedule schedule =
+      banded ? schedule_for(job, tile, effort, arguments) : schedule_by_pixel(job, tile, arguments);
+  const auto bytes = std::as_bytes(std::span(sources));
+  schedule.upload.assign(bytes.begin(), bytes.end());
+  schedule.workspace_bytes = bytes.size();
+  return schedule;
 }
+
+}  // namespace
+
+constinit const Planner kPixels =
+    Planner::for_windows<estimate, plan>("pixels", {Reduction::Resize});
+constinit const Planner kPreprocess =
+    Planner::for_kind<core::ImageBatch, estimate_batch, plan_batch>("preprocess");
 
 }  // namespace transom::cuda

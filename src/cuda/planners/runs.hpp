@@ -25,9 +25,9 @@ inline bool fits_in_bytes(Size stride, DType dtype) {
 /// The most additions that a term passes through along one axis. Two axes leave room for a depth.
 inline constexpr Size kMostRunAdditions = kMostAdditions / 2 - 8;
 
-inline std::string run_type(const Problem& problem, int a, Size length) {
+inline std::string run_type(const WindowProblem& problem, int a, Size length) {
   const Axis& axis = problem.axes[a];
-  const bool long_sum = problem.family == Family::Average && axis.taps > kMostRunAdditions;
+  const bool long_sum = problem.reduction == Reduction::Average && axis.taps > kMostRunAdditions;
   const std::string windows =
       length == 1 ? "1, 0, 0" : concat(length, ", ", axis.taps, ", ", axis.stride);
   return concat("Run<", windows, ", ", long_sum ? "true" : "false", ">");

@@ -11,25 +11,25 @@ struct Effort {
 };
 
 // Pitches are odd in pixels, so that threads on neighbouring lines use different banks.
-Size winner_pitch(const Problem& problem, const TileShape& tile) {
+Size winner_pitch(const WindowProblem& problem, const TileShape& tile) {
   return (source_span(problem, kWidth, tile.columns) | 1) * tile.chunk;
 }
 
 Size result_pitch(const TileShape& tile) { return (tile.columns | 1) * tile.chunk; }
 
 /// Shares take most of the shared memory, so they are long only if their own sums are.
-bool has_long_shares(const Problem& problem) {
+bool has_long_shares(const WindowProblem& problem) {
   const auto [slices, rows, columns] = most_readers(problem);
   return is_long_down_and_across({slices, rows, 0});
 }
 
-bool has_long_sums(const Problem& problem) {
+bool has_long_sums(const WindowProblem& problem) {
   return is_long_down_and_across(most_readers(problem));
 }
 
-Size shared_bytes(const Problem& problem, const TileShape& tile) {
-  const Size share = sum_bytes(problem) * (has_long_shares(problem) ? 4 : 2);
-  const Size sum = sum_bytes(problem) * (has_long_sums(problem) ? 2 : 1);
+Size shared_bytes(const WindowProblem& problem, const TileShape& tile) {
+  const Size share = sum_bytes(problem.dtype) * (has_long_shares(problem) ? 4 : 2);
+  const Size sum = sum_bytes(problem.dtype) * (has_long_sums(problem) ? 2 : 1);
   return round_up(tile.lines() * (winner_pitch(problem, tile) * share + result_pitch(tile) * sum),
                   16);
 }
@@ -45,18 +45,19 @@ TileShape tile_for(const Arrangement& problem, const Effort& effort) {
   return tile;
 }
 
-Verdict judge(const Problem& problem, const Hardware& /*hardware*/) {
-  if (problem.family != Family::Max || !problem.is_backward()) {
-    return Verdict::declined("it runs the gradient of max pooling");
+Estimate estimate(const WindowProblem& problem, const Hardware& /*hardware*/) {
+  if (problem.reduction != Reduction::Max || !problem.is_backward()) {
+    return Estimate::declined("it runs the gradient of max pooling");
   }
-  if (!fits_32_bits(problem)) return Verdict::declined(kTooLarge);
+  if (!fits_32_bits(problem)) return Estimate::declined(kTooLarge);
   if (shared_bytes(problem, {}) > kSharedBytes) {
-    return Verdict::declined("one input's readers do not fit in shared memory");
+    return Estimate::declined("one input's readers do not fit in shared memory");
   }
-  return Verdict::preferred();
+  return Estimate::suited();
 }
 
-std::optional<Schedule> plan(const Problem& original, const Hardware& /*hardware*/, int variant) {
+std::optional<Schedule> plan(const WindowProblem& original, const Hardware& /*hardware*/,
+                             int variant) {
   Arrangement problem(original);
   problem.with_planes_as_rows();
   std::vector<Effort> others;
@@ -90,6 +91,7 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& /*hardware
 
 }  // namespace
 
-constinit const Planner kScatter{"scatter", judge, plan};
+constinit const Planner kScatter =
+    Planner::for_windows<estimate, plan>("scatter", {Reduction::Max});
 
 }  // namespace transom::cuda

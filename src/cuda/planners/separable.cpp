@@ -40,8 +40,8 @@ struct Lines {
   }
   [[nodiscard]] Size lines_at_once() const { return lanes == 1 ? 4 : 1; }
   [[nodiscard]] Size bytes(const TileShape& tile) const {
-    return table_bytes(tile, taps, sum_bytes(problem)) +
-           round_up(tile.lines(), lines_at_once()) * pitch(tile) * sum_bytes(problem);
+    return table_bytes(tile, taps, sum_bytes(problem.dtype)) +
+           round_up(tile.lines(), lines_at_once()) * pitch(tile) * sum_bytes(problem.dtype);
   }
 
   [[nodiscard]] TileShape tile_for(const Effort& effort) const {
@@ -70,23 +70,24 @@ struct Lines {
   Size lanes;
 };
 
-Verdict judge(const Problem& problem, const Hardware& /*hardware*/) {
-  const bool resizes_floats = problem.family == Family::Resize && is_floating(problem.dtype) &&
+Estimate estimate(const WindowProblem& problem, const Hardware& /*hardware*/) {
+  const bool resizes_floats = problem.reduction == Reduction::Resize &&
+                              is_floating(problem.dtype) &&
                               (problem.is_backward() || !problem.axes[kWidth].picks());
-  if (!resizes_floats && problem.family != Family::Average) {
-    return Verdict::declined("it runs floating filters and averages");
+  if (!resizes_floats && problem.reduction != Reduction::Average) {
+    return Estimate::declined("it runs floating filters and averages");
   }
-  if (!fits_32_bits(problem)) return Verdict::declined(kTooLarge);
-  if (averages_many_bytes(problem)) return Verdict::declined(kTooManyBytes);
+  if (!fits_32_bits(problem)) return Estimate::declined(kTooLarge);
+  if (averages_many_bytes(problem)) return Estimate::declined(kTooManyBytes);
   const Arrangement arranged(problem);
   const Lines lines(arranged);
   if (lines.bytes(lines.smallest()) > kSharedBytes - 64) {
-    return Verdict::declined("one window does not fit in shared memory");
+    return Estimate::declined("one window does not fit in shared memory");
   }
-  return Verdict::preferred();
+  return Estimate::suited();
 }
 
-std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, int variant) {
+std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hardware, int variant) {
   Arrangement problem(original);
   problem.with_planes_as_rows();
   const Lines lines(problem);
@@ -108,7 +109,7 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
   const TileShape tile = lines.tile_for(*effort);
   const SeparableArguments arguments{problem.shape(),
                                      tiling_of(problem, tile),
-                                     table_layout(tile, lines.taps, sum_bytes(problem),
+                                     table_layout(tile, lines.taps, sum_bytes(problem.dtype),
                                                   table_threads(problem, tile, hardware, kThreads)),
                                      divisor_by(lines.loads(tile)),
                                      divisor_by(tile.columns * tile.chunk / lines.lanes),
@@ -128,6 +129,7 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
 
 }  // namespace
 
-constinit const Planner kSeparable{"separable", judge, plan};
+constinit const Planner kSeparable =
+    Planner::for_windows<estimate, plan>("separable", {Reduction::Average, Reduction::Resize});
 
 }  // namespace transom::cuda

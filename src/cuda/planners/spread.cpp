@@ -5,24 +5,24 @@ namespace transom::cuda {
 namespace {
 
 /// Regrouped for the widest stores.
-Arrangement arranged(const Problem& problem) {
-  const Arrangement joined = Arrangement(problem).with_whole_axes_joined();
+Arrangement arranged(const WindowProblem& problem) {
+  const Arrangement joined = Arrangement(problem).with_global_axes_joined();
   const Arrangement one_row = Arrangement(joined).with_planes_as_windows();
   return one_row.result_row_pack() > joined.result_row_pack() ? one_row : joined;
 }
 
-Verdict judge(const Problem& problem, const Hardware& /*hardware*/) {
+Estimate estimate(const WindowProblem& problem, const Hardware& /*hardware*/) {
   if (!problem.is_backward() || !is_sliding(problem) || is_dilated(problem) ||
       overlap(problem) > 1) {
-    return Verdict::declined("it runs gradients of pooling whose windows do not overlap");
+    return Estimate::declined("it runs gradients of pooling whose windows do not overlap");
   }
-  if (!fits_32_bits(problem)) return Verdict::declined(kTooLarge);
+  if (!fits_32_bits(problem)) return Estimate::declined(kTooLarge);
   const Arrangement regrouped = arranged(problem);
   const int pack = problem.inner == 1 ? regrouped.result_row_pack() : regrouped.lanes();
-  return pack > 1 ? Verdict::preferred() : Verdict::capable("it is slow without packs");
+  return pack > 1 ? Estimate::suited() : Estimate::slow("it is slow without packs");
 }
 
-std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, int variant) {
+std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hardware, int variant) {
   constexpr int kThreads = 256;
   const Arrangement problem = arranged(original);
   const int lanes = problem.lanes();
@@ -51,6 +51,7 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
 
 }  // namespace
 
-constinit const Planner kSpread{"spread", judge, plan};
+constinit const Planner kSpread =
+    Planner::for_windows<estimate, plan>("spread", {Reduction::Max, Reduction::Average});
 
 }  // namespace transom::cuda

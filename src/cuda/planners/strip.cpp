@@ -8,18 +8,18 @@ namespace {
 constexpr Size kMostTapsPerAxis = 32;
 constexpr int kMostVariants = 12;
 
-Verdict forward_preference(const Problem& problem, const Hardware& hardware) {
+Estimate forward_preference(const WindowProblem& problem, const Hardware& hardware) {
   const Arrangement arranged(problem);
   const Size taps = problem.window_taps();
-  const Size adjacent_taps = Arrangement(arranged).with_whole_axes_joined().axes[kWidth].taps;
+  const Size adjacent_taps = Arrangement(arranged).with_global_axes_joined().axes[kWidth].taps;
   const bool long_rows = problem.inner == 1 && adjacent_taps > 12 && overlap(problem) <= 4;
   const bool few = has_few_outputs(problem, hardware) && overlap(problem) <= 64;
   if (taps >= 32 && (long_rows || (few && (problem.inner == 1 || taps > 320)))) {
-    return Verdict::capable("a team of threads reads such windows better");
+    return Estimate::slow("a team of threads reads such windows better");
   }
   // Maxima share work between windows and sums do not, so sums give way earlier. Pairs of channels
   // halve the work again, and 'sweep' folds each slice of a volume on its own.
-  const bool maximum = problem.family == Family::Max;
+  const bool maximum = problem.reduction == Reduction::Max;
   const bool pairs = maximum && size_of(problem.dtype) == 2 && problem.inner > 1 &&
                      problem.axes[kWidth].stride > 1;
   const Size most_taps = has_depth(problem)           ? 216
@@ -31,9 +31,9 @@ Verdict forward_preference(const Problem& problem, const Hardware& hardware) {
       !maximum && (problem.inner > 1 ? arranged.lanes() : arranged.source_row_pack()) >= 4;
   const bool large = taps > most_taps || (!sums_packs && problem.axes[kWidth].taps >= 24);
   if (large && overlap(problem) > (sums_packs ? 6 : 4) && !is_dilated(problem)) {
-    return Verdict::capable("its cost grows with large windows that overlap");
+    return Estimate::slow("its cost grows with large windows that overlap");
   }
-  return Verdict::preferred();
+  return Estimate::suited();
 }
 
 /// A thread of the gradient owns whole strides, so its neighbour's stores lie at least one away.
@@ -46,29 +46,29 @@ bool stores_well(const Arrangement& problem) {
   return problem.inner == 1 && width.out > 1 && (pack % width.stride == 0 || short_triples);
 }
 
-Verdict backward_preference(const Problem& problem) {
-  if (overlap(problem) > (problem.family == Family::Max ? 50 : 100)) {
-    return Verdict::capable("its cost grows with windows that overlap this much");
+Estimate backward_preference(const WindowProblem& problem) {
+  if (overlap(problem) > (problem.reduction == Reduction::Max ? 50 : 100)) {
+    return Estimate::slow("its cost grows with windows that overlap this much");
   }
   // Where windows overlap, only planar averages have a better kernel.
   const bool has_rival =
-      overlap(problem) == 1 || (problem.family == Family::Average && problem.inner == 1);
+      overlap(problem) == 1 || (problem.reduction == Reduction::Average && problem.inner == 1);
   if (has_rival && !stores_well(Arrangement(problem))) {
-    return Verdict::capable("its stores would be scattered at this stride");
+    return Estimate::slow("its stores would be scattered at this stride");
   }
-  return Verdict::preferred();
+  return Estimate::suited();
 }
 
 /// A gradient's thread adds an input's readers one by one, or for an average row by row.
-bool has_long_sums(const Problem& problem) {
+bool has_long_sums(const WindowProblem& problem) {
   const std::array<Size, 3> readers = most_readers(problem);
-  return problem.family == Family::Max
+  return problem.reduction == Reduction::Max
              ? readers[kDepth] * readers[kHeight] * readers[kWidth] > kMostAdditions
              : is_long_down_and_across(readers);
 }
 
 /// Where the last tile along an axis starts, and how far it then reaches past the source's end.
-std::pair<Size, Size> last_tile(const Problem& problem, const StripTile& tile, int a) {
+std::pair<Size, Size> last_tile(const WindowProblem& problem, const StripTile& tile, int a) {
   const Axis& axis = problem.axes[a];
   const Size start = problem.result_size(a) - tile.side(a) * tile.pitch(a);
   const Size source = problem.is_backward() ? start / axis.stride : start * axis.stride;
@@ -82,7 +82,7 @@ std::pair<Size, Size> last_tile(const Problem& problem, const StripTile& tile, i
   return {start, std::max<Size>(reach - problem.source_size(a), 0)};
 }
 
-std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, int variant) {
+std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hardware, int variant) {
   Arrangement problem(original);
   problem.with_planes_as_rows();
   const std::vector<StripTile> tiles = StripTile::cheapest(problem, hardware, variant + 1);
@@ -118,24 +118,24 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
 }
 
 template <Pass kPass>
-Verdict judge(const Problem& problem, const Hardware& hardware) {
+Estimate estimate(const WindowProblem& problem, const Hardware& hardware) {
   if (problem.pass != kPass || !is_sliding(problem)) {
-    return Verdict::declined(kPass == Pass::Forward
-                                 ? "it runs forward pooling with equal windows"
-                                 : "it runs gradients of pooling with equal windows");
+    return Estimate::declined(kPass == Pass::Forward
+                                  ? "it runs forward pooling with equal windows"
+                                  : "it runs gradients of pooling with equal windows");
   }
-  if (!fits_32_bits(problem)) return Verdict::declined(kTooLarge);
+  if (!fits_32_bits(problem)) return Estimate::declined(kTooLarge);
   const bool long_axis = std::ranges::any_of(problem.axes, [](const Axis& axis) {
     return axis.taps > kMostTapsPerAxis || axis.span() > 1024 || axis.stride > 1024;
   });
   if (long_axis || !StripTile::smallest(Arrangement(problem)).fits()) {
-    return Verdict::declined("the window or its stride does not fit in registers");
+    return Estimate::declined("the window or its stride does not fit in registers");
   }
   if (std::ranges::any_of(problem.axes, &Axis::may_have_empty_window)) {
-    return Verdict::declined("a window could step over the whole input");
+    return Estimate::declined("a window could step over the whole input");
   }
   if (kPass == Pass::Backward && has_long_sums(problem)) {
-    return Verdict::declined("its sum over this many readers would drift");
+    return Estimate::declined("its sum over this many readers would drift");
   }
   return kPass == Pass::Forward ? forward_preference(problem, hardware)
                                 : backward_preference(problem);
@@ -143,7 +143,9 @@ Verdict judge(const Problem& problem, const Hardware& hardware) {
 
 }  // namespace
 
-constinit const Planner kStrip{"strip", judge<Pass::Forward>, plan};
-constinit const Planner kStripGradient{"strip_gradient", judge<Pass::Backward>, plan};
+constinit const Planner kStrip = Planner::for_windows<estimate<Pass::Forward>, plan>(
+    "strip", {Reduction::Max, Reduction::Average});
+constinit const Planner kStripGradient = Planner::for_windows<estimate<Pass::Backward>, plan>(
+    "strip_gradient", {Reduction::Max, Reduction::Average});
 
 }  // namespace transom::cuda

@@ -23,7 +23,7 @@ std::vector<Size> sides_along(const Arrangement& problem, int a, Size unit, Size
   return sides;
 }
 
-bool writes_flat_indices(const Problem& problem) {
+bool writes_flat_indices(const WindowProblem& problem) {
   return problem.index_form == Indices::Flat && !problem.is_backward();
 }
 
@@ -38,7 +38,9 @@ StripTile StripTile::smallest(const Arrangement& problem) {
 std::vector<StripTile> StripTile::cheapest(const Arrangement& problem, const Hardware& hardware,
                                            std::size_t count) {
   const auto [depth, height, width] = smallest(problem).sides_;
-  const Size widest = problem.inner == 1 ? 32 / sum_bytes(problem) : problem.lanes() == 1 ? 8 : 4;
+  const Size widest = problem.inner == 1     ? 32 / sum_bytes(problem.dtype)
+                      : problem.lanes() == 1 ? 8
+                                             : 4;
   const Size deepest = overlap(problem.axes[kDepth]) > 1 ? 4 : 1;
   Cheapest<StripTile> tiles(count);
   for (int lanes = problem.lanes();
@@ -105,7 +107,7 @@ int StripTile::block_threads(const Hardware& hardware) const {
 }
 
 bool StripTile::is_paired() const {
-  return problem_->family == Family::Max && !problem_->is_backward() &&
+  return problem_->reduction == Reduction::Max && !problem_->is_backward() &&
          size_of(problem_->dtype) == 2 && problem_->index_form != Indices::Flat &&
          (lanes_ > 1 || (problem_->inner == 1 && sides_[kWidth] % 2 == 0));
 }
@@ -114,7 +116,7 @@ bool StripTile::fits() const {
   Size loaded = lanes_;
   for (int a = 0; a < 3; ++a) loaded = core::saturating_product(loaded, points(a));
   const Size per_register = is_paired() ? 2 : 1;
-  return results() * sum_bytes(*problem_) <= kMostSums * 4 * per_register &&
+  return results() * sum_bytes(problem_->dtype) <= kMostSums * 4 * per_register &&
          loaded <= kMostLoaded * per_register &&
          (!(problem_->is_backward() || has_depth(*problem_)) || folds() <= kMostFolds);
 }
@@ -123,7 +125,7 @@ bool StripTile::fits() const {
 double StripTile::folds() const {
   const auto& [depth, height, width] = problem_->axes;
   if (problem_->is_backward()) {
-    return real(results()) * (problem_->family == Family::Max
+    return real(results()) * (problem_->reduction == Reduction::Max
                                   ? 1.5 * overlap(*problem_)
                                   : overlap(depth) + overlap(height) + overlap(width));
   }

@@ -13,15 +13,15 @@ namespace transom::cuda {
 inline constexpr Size kMostAdditions = 240;
 
 /// Whether these are averages of so many bytes that a float cannot round them exactly.
-inline bool averages_many_bytes(const Problem& problem) {
-  return problem.family == Family::Average && problem.dtype == DType::UInt8 &&
+inline bool averages_many_bytes(const WindowProblem& problem) {
+  return problem.reduction == Reduction::Average && problem.dtype == DType::UInt8 &&
          problem.window_taps() > (1 << 15);
 }
 
 inline constexpr std::string_view kTooManyBytes = "it cannot average this many bytes exactly";
 
 /// For the gradient of pooling: along each axis, the most outputs that have a tap on one input.
-inline std::array<Size, 3> most_readers(const Problem& problem) {
+inline std::array<Size, 3> most_readers(const WindowProblem& problem) {
   std::array<Size, 3> readers{};
   for (int a = 0; a < 3; ++a) {
     const Axis& axis = problem.axes[a];

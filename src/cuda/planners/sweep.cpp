@@ -14,13 +14,13 @@ struct Effort {
   int threads = 256;
 };
 
-bool is_placed(const Problem& problem) {
-  return problem.family == Family::Max &&
+bool is_placed(const WindowProblem& problem) {
+  return problem.reduction == Reduction::Max &&
          (problem.has_indices() || problem.dtype == DType::Float64);
 }
 
 /// A winner's place must have room for the planes too, if they are to be rows.
-Arrangement arranged(const Problem& problem) {
+Arrangement arranged(const WindowProblem& problem) {
   Arrangement made(problem);
   return is_placed(problem) && problem.planes >= kMostPlacedRows / 2 ? made
                                                                      : made.with_planes_as_rows();
@@ -48,7 +48,7 @@ struct Lines {
     return ((columns + (is_skewed() ? columns / 32 : 0)) | 1) * tile.chunk;
   }
   [[nodiscard]] Size bytes(const TileShape& tile) const {
-    return tile.lines() * pitch(tile) * sum_bytes(problem) * (is_placed(problem) ? 2 : 1);
+    return tile.lines() * pitch(tile) * sum_bytes(problem.dtype) * (is_placed(problem) ? 2 : 1);
   }
   [[nodiscard]] Size runs_per_line(const TileShape& tile) const {
     return tile.columns / across * tile.chunk;
@@ -75,54 +75,55 @@ struct Lines {
   Size across;
 };
 
-Size row_stride(const Problem& problem) {
+Size row_stride(const WindowProblem& problem) {
   return problem.axes[kHeight].in > 1 ? problem.source.axis[kHeight] : 0;
 }
 
-Size default_longest_run(const Problem& problem) {
+Size default_longest_run(const WindowProblem& problem) {
   const Size taps = std::max(problem.axes[kHeight].taps, problem.axes[kWidth].taps);
-  return taps >= 48 && !is_placed(problem) && sum_bytes(problem) == 4 ? 32 : 16;
+  return taps >= 48 && !is_placed(problem) && sum_bytes(problem.dtype) == 4 ? 32 : 16;
 }
 
 /// A block waits twice for its slowest thread, so several must share a multiprocessor.
-int resident_threads(const Problem& problem) {
-  return sum_bytes(problem) == 8 ? 512 : is_placed(problem) ? 768 : 1024;
+int resident_threads(const WindowProblem& problem) {
+  return sum_bytes(problem.dtype) == 8 ? 512 : is_placed(problem) ? 768 : 1024;
 }
 
-Size additions(const Problem& problem) {
+Size additions(const WindowProblem& problem) {
   const auto& [depth, height, width] = problem.axes;
   return depth.taps + std::min(height.taps, kMostRunAdditions) +
          std::min(width.taps, kMostRunAdditions);
 }
 
-Verdict judge(const Problem& problem, const Hardware& /*hardware*/) {
+Estimate estimate(const WindowProblem& problem, const Hardware& /*hardware*/) {
   if (problem.pass != Pass::Forward || !is_pooling(problem) || is_dilated(problem)) {
-    return Verdict::declined("it runs forward pooling without dilation");
+    return Estimate::declined("it runs forward pooling without dilation");
   }
-  if (!fits_32_bits(problem)) return Verdict::declined(kTooLarge);
+  if (!fits_32_bits(problem)) return Estimate::declined(kTooLarge);
   const Axis& height = problem.axes[kHeight];
   if (is_placed(problem) &&
       (problem.axes[kDepth].in * height.in + height.taps >= kMostPlacedRows)) {
-    return Verdict::declined("a plane has too many rows to number the winners");
+    return Estimate::declined("a plane has too many rows to number the winners");
   }
-  if (averages_many_bytes(problem)) return Verdict::declined(kTooManyBytes);
-  if (problem.family == Family::Average && additions(problem) > kMostAdditions) {
-    return Verdict::declined("its sum over this many slices would drift");
+  if (averages_many_bytes(problem)) return Estimate::declined(kTooManyBytes);
+  if (problem.reduction == Reduction::Average && additions(problem) > kMostAdditions) {
+    return Estimate::declined("its sum over this many slices would drift");
   }
   const Arrangement regrouped = arranged(problem);
-  if (!fits_in_bytes(row_stride(regrouped), problem.dtype)) return Verdict::declined(kTooLarge);
+  if (!fits_in_bytes(row_stride(regrouped), problem.dtype)) return Estimate::declined(kTooLarge);
   const Lines lines(regrouped, default_longest_run(problem));
   if (lines.bytes(lines.smallest()) > kSharedBytes) {
-    return Verdict::declined("one run of windows does not fit in shared memory");
+    return Estimate::declined("one run of windows does not fit in shared memory");
   }
-  if (problem.family == Family::Average &&
+  if (problem.reduction == Reduction::Average &&
       (!is_sliding(problem) || (overlap(problem) <= 4 && problem.axes[kWidth].taps < 14))) {
-    return Verdict::capable("averages that hardly overlap load wider in 'separable'");
+    return Estimate::slow("averages that hardly overlap load wider in 'separable'");
   }
-  return Verdict::preferred();
+  return Estimate::suited();
 }
 
-std::optional<Schedule> plan(const Problem& original, const Hardware& /*hardware*/, int variant) {
+std::optional<Schedule> plan(const WindowProblem& original, const Hardware& /*hardware*/,
+                             int variant) {
   const Arrangement problem = arranged(original);
   const Size taps = problem.axes[kWidth].taps;
   const bool small_planes = problem.inner == 1 && problem.result_size(kWidth) <= 32;
@@ -133,7 +134,7 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& /*hardware
     for (const Size columns : {64, 128, 256}) {
       for (const int threads : {128, 256}) others.push_back({run, columns, threads});
     }
-    if (problem.family == Family::Average) break;  // The run decides the order of a sum.
+    if (problem.reduction == Reduction::Average) break;  // The run decides the order of a sum.
   }
   const auto effort = pick_variant(standard, others, variant, [&](const Effort& tried) {
     const Lines lines(problem, tried.longest_run);
@@ -163,6 +164,7 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& /*hardware
 
 }  // namespace
 
-constinit const Planner kSweep{"sweep", judge, plan};
+constinit const Planner kSweep =
+    Planner::for_windows<estimate, plan>("sweep", {Reduction::Max, Reduction::Average});
 
 }  // namespace transom::cuda

@@ -27,31 +27,31 @@ Size load_columns(const Arrangement& problem) {
                   std::gcd(axis.stride, axis.pad_before));
 }
 
-Verdict judge(const Problem& problem, const Hardware& hardware) {
+Estimate estimate(const WindowProblem& problem, const Hardware& hardware) {
   if (problem.pass != Pass::Forward || !is_pooling(problem)) {
-    return Verdict::declined("it runs forward pooling");
+    return Estimate::declined("it runs forward pooling");
   }
-  if (!fits_32_bits(problem)) return Verdict::declined(kTooLarge);
+  if (!fits_32_bits(problem)) return Estimate::declined(kTooLarge);
   if (problem.axes[kHeight].dilation > 1024 || problem.axes[kWidth].dilation > 1024) {
-    return Verdict::declined("the dilation is too long for its offsets");
+    return Estimate::declined("the dilation is too long for its offsets");
   }
   const Size taps = problem.window_taps();
   const bool few_outputs = has_few_outputs(problem, hardware);
   // Uneven maxima have no better kernel, even for a team of one.
-  if (taps < 32 && (problem.family != Family::Max || is_sliding(problem))) {
-    return Verdict::capable("the windows are too small to share");
+  if (taps < 32 && (problem.reduction != Reduction::Max || is_sliding(problem))) {
+    return Estimate::slow("the windows are too small to share");
   }
-  if (problem.family == Family::Average && !is_sliding(problem)) {
+  if (problem.reduction == Reduction::Average && !is_sliding(problem)) {
     // A team's size follows the window's, so resizing would compile many kernels.
     const bool suits = problem.resizes != 0
                            ? taps >= 8192 && few_outputs
                            : problem.axes[kWidth].taps >= 14 || taps >= 1024 || few_outputs;
-    if (!suits) return Verdict::capable("uneven windows load wider in 'separable'");
+    if (!suits) return Estimate::slow("uneven windows load wider in 'separable'");
   }
   if (overlap(problem) > (few_outputs || taps < 32 ? 64 : 4)) {
-    return Verdict::capable("the windows overlap");
+    return Estimate::slow("the windows overlap");
   }
-  return Verdict::preferred();
+  return Estimate::suited();
 }
 
 /// Enough to use whole sectors, and on a planar window to keep to a few batches of loads each.
@@ -74,9 +74,9 @@ Team team_of(const Arrangement& problem, Size members) {
   return {std::min(members / down, power_of_two_above(row)), down};
 }
 
-std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, int variant) {
+std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hardware, int variant) {
   Arrangement problem(original);
-  problem.with_whole_axes_joined();
+  problem.with_global_axes_joined();
   const Axis& height = problem.axes[kHeight];
   const Axis& width = problem.axes[kWidth];
   const int lanes = std::min(problem.lanes(), 8);
@@ -93,7 +93,7 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
   std::vector<Team> others;
   // The team's shape decides the order of a sum.
   for (Size other = std::max<Size>(members / 8, 1);
-       problem.family == Family::Max && other <= members * 4; other *= 2) {
+       problem.reduction == Reduction::Max && other <= members * 4; other *= 2) {
     if (other * abreast <= kMostThreads) others.push_back(team_of(problem, other));
   }
   const auto team = pick_variant(team_of(problem, members), others, variant);
@@ -123,10 +123,10 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
                              turns_per_split * columns +
                          kTeamAdditions +
                          (parts > 1 ? ceil_div(parts, combining.members()) + kTeamAdditions : 0);
-  const bool long_sums = problem.family == Family::Average &&
+  const bool long_sums = problem.reduction == Reduction::Average &&
                          (additions > kMostAdditions || averages_many_bytes(problem));
-  const Size cell_bytes =
-      Size{sum_bytes(problem)} * lanes * (problem.family == Family::Max || long_sums ? 2 : 1);
+  const Size cell_bytes = Size{sum_bytes(problem.dtype)} * lanes *
+                          (problem.reduction == Reduction::Max || long_sums ? 2 : 1);
   const auto launch = [&](const Team& shape, bool writes_parts, bool reads_parts) {
     const Size group = shape.members() * abreast;
     const Size threads = std::max<Size>(group, 128);
@@ -162,6 +162,7 @@ std::optional<Schedule> plan(const Problem& original, const Hardware& hardware, 
 
 }  // namespace
 
-constinit const Planner kTeam{"team", judge, plan};
+constinit const Planner kTeam =
+    Planner::for_windows<estimate, plan>("team", {Reduction::Max, Reduction::Average});
 
 }  // namespace transom::cuda

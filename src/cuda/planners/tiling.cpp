@@ -71,7 +71,7 @@ Tiling tiling_of(const Arrangement& problem, const TileShape& tile) {
           divisor_by(problem.result_size(kDepth))};
 }
 
-Size most_taps(const Problem& problem, int axis) {
+Size most_taps(const WindowProblem& problem, int axis) {
   const Axis& along = problem.axes[axis];
   const bool backward = problem.is_backward();
   const Size bound = backward ? reader_span(along, 1) : std::min(along.taps, along.in);
@@ -86,7 +86,7 @@ Size most_taps(const Problem& problem, int axis) {
   return most;
 }
 
-std::array<Size, 3> most_taps(const Problem& problem) {
+std::array<Size, 3> most_taps(const WindowProblem& problem) {
   return {most_taps(problem, kDepth), most_taps(problem, kHeight), most_taps(problem, kWidth)};
 }
 
@@ -96,12 +96,12 @@ Size input_span(const Axis& axis, Size count) {
   return std::min(starts + axis.span() + (exact ? 0 : slack(axis)), axis.in);
 }
 
-Size source_span(const Problem& problem, int axis, Size count) {
+Size source_span(const WindowProblem& problem, int axis, Size count) {
   return problem.is_backward() ? reader_span(problem.axes[axis], count)
                                : input_span(problem.axes[axis], count);
 }
 
-double source_step(const Problem& problem, int axis) {
+double source_step(const WindowProblem& problem, int axis) {
   return static_cast<double>(problem.source_size(axis)) /
          static_cast<double>(problem.result_size(axis));
 }

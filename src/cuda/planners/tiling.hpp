@@ -29,14 +29,14 @@ Size block_count(const Arrangement& problem, const TileShape& tile);
 Tiling tiling_of(const Arrangement& problem, const TileShape& tile);
 
 /// No result position along the axis depends on more source positions.
-Size most_taps(const Problem& problem, int axis);
-std::array<Size, 3> most_taps(const Problem& problem);
+Size most_taps(const WindowProblem& problem, int axis);
+std::array<Size, 3> most_taps(const WindowProblem& problem);
 /// No run of `count` result positions depends on a longer range of source positions.
-Size source_span(const Problem& problem, int axis, Size count);
+Size source_span(const WindowProblem& problem, int axis, Size count);
 /// The same for a forward axis on its own.
 Size input_span(const Axis& axis, Size count);
 /// Source positions per result position.
-double source_step(const Problem& problem, int axis);
+double source_step(const WindowProblem& problem, int axis);
 
 Size table_bytes(const TileShape& tile, const std::array<Size, 3>& taps, int weight_bytes);
 /// Threads that share an entry repeat some of its work, so they pay only on a device with room.

@@ -18,14 +18,14 @@ TransposeArguments::Side matrices_of(const TensorLayouts& layouts, const core::S
   return {item, layouts.channel_stride(output), static_cast<int>(layouts.output_positions())};
 }
 
-Launch transposition(const Problem& problem) {
+Launch transposition(const WindowProblem& problem) {
   const TensorLayouts layouts(problem);
   auto from = matrices_of(layouts, layouts.transposed_output());
   auto to = matrices_of(layouts, layouts.output());
   if (problem.is_backward()) std::swap(from, to);
 
   // A tile is square, unless the matrix is narrow.
-  const int word_bytes = sum_bytes(problem);
+  const int word_bytes = sum_bytes(problem.dtype);
   const Size tile = 16384 / word_bytes;
   const Size shorter = power_of_two_above(std::min({from.columns, to.columns, 64}));
   const Size columns = from.columns <= to.columns ? shorter : tile / shorter;
@@ -44,25 +44,25 @@ Launch transposition(const Problem& problem) {
           layouts.items() * across * down, rows * pitch * word_bytes};
 }
 
-Verdict judge(const Problem& problem, const Hardware& /*hardware*/) {
+Estimate estimate(const WindowProblem& problem, const Hardware& /*hardware*/) {
   const TensorLayouts layouts(problem);
   if (!layouts.are_opposed()) {
-    return Verdict::declined("it runs outputs whose layout is the opposite of the input's");
+    return Estimate::declined("it runs outputs whose layout is the opposite of the input's");
   }
   const auto& [slice, row, column] = layouts.output().axis;
   if (row != problem.axes[kWidth].out * column || slice != problem.axes[kHeight].out * row) {
-    return Verdict::declined("the output has gaps between its rows");
+    return Estimate::declined("the output has gaps between its rows");
   }
   if (!fits_32_bits(problem) || layouts.output_elements() > kMostResults) {
-    return Verdict::declined(kTooLarge);
+    return Estimate::declined(kTooLarge);
   }
   // Where scattering the stores costs as much as a second launch, on an H100.
   return problem.result_elements() < (problem.is_backward() ? 1 << 16 : 1 << 18)
-             ? Verdict::capable("the result is too small for a second launch")
-             : Verdict::preferred();
+             ? Estimate::slow("the result is too small for a second launch")
+             : Estimate::suited();
 }
 
-std::optional<Schedule> plan(const Problem& problem, const Hardware& hardware, int variant) {
+std::optional<Schedule> plan(const WindowProblem& problem, const Hardware& hardware, int variant) {
   const TensorLayouts layouts(problem);
   std::optional<Schedule> schedule = delegated(layouts.in_one_layout(), hardware, variant);
   if (!schedule) return std::nullopt;
@@ -82,6 +82,7 @@ std::optional<Schedule> plan(const Problem& problem, const Hardware& hardware, i
 
 }  // namespace
 
-constinit const Planner kTranspose{"transpose", judge, plan};
+constinit const Planner kTranspose = Planner::for_windows<estimate, plan>(
+    "transpose", {Reduction::Max, Reduction::Average, Reduction::Resize});
 
 }  // namespace transom::cuda

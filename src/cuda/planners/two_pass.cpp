@@ -8,24 +8,24 @@ namespace {
 constexpr int kThreads = 256;
 constexpr Size kLeastPixelBytes = 16;
 
-bool has_wide_pixels(const Problem& problem) {
+bool has_wide_pixels(const WindowProblem& problem) {
   return problem.inner * size_of(problem.dtype) >= kLeastPixelBytes;
 }
 
 /// Sums keep their precision between the passes.
-DType kept_dtype(const Problem& problem) {
-  return problem.family == Family::Average && size_of(problem.dtype) == 2 ? DType::Float32
-                                                                          : problem.dtype;
+DType kept_dtype(const WindowProblem& problem) {
+  return problem.reduction == Reduction::Average && size_of(problem.dtype) == 2 ? DType::Float32
+                                                                                : problem.dtype;
 }
 
-bool is_paired(const Problem& problem, int pack, const Hardware& hardware) {
-  return problem.family == Family::Max && is_floating(problem.dtype) &&
+bool is_paired(const WindowProblem& problem, int pack, const Hardware& hardware) {
+  return problem.reduction == Reduction::Max && is_floating(problem.dtype) &&
          size_of(problem.dtype) == 2 && pack > 1 && hardware.architecture >= 90;
 }
 
-Size longest_run(const Problem& problem) { return sum_bytes(problem) == 4 ? 32 : 16; }
+Size longest_run(const WindowProblem& problem) { return sum_bytes(problem.dtype) == 4 ? 32 : 16; }
 
-Problem pass_across(Problem problem) {
+WindowProblem pass_across(WindowProblem problem) {
   const Size rows = problem.axes[kHeight].in;
   const Size row = core::saturating_product(problem.axes[kWidth].out, problem.inner);
   const Size plane = core::saturating_product(rows, row);
@@ -38,7 +38,7 @@ Problem pass_across(Problem problem) {
   return problem;
 }
 
-Problem pass_down(Problem problem) {
+WindowProblem pass_down(WindowProblem problem) {
   const Size columns = problem.axes[kWidth].out;
   problem.source = pass_across(problem).result;
   problem.axes[kWidth] = {.in = columns, .out = columns};
@@ -73,7 +73,7 @@ struct Division {
   Size threads;
 };
 
-Launch launch_along(int a, const Problem& pass, DType source, DType result, Size longest,
+Launch launch_along(int a, const WindowProblem& pass, DType source, DType result, Size longest,
                     const Hardware& hardware) {
   const Arrangement problem(pass);
   const Axis& axis = problem.axes[a];
@@ -99,7 +99,7 @@ Launch launch_along(int a, const Problem& pass, DType source, DType result, Size
       .alias("Source", source)
       .alias("Result", result)
       .alias("Windows", run_type(problem, a, run))
-      .flag("kMax", problem.family == Family::Max)
+      .flag("kMax", problem.reduction == Reduction::Max)
       .flag("kPaired", paired)
       .flag("kOneDivisor", problem.divisor_override != 0);
 
@@ -107,13 +107,13 @@ Launch launch_along(int a, const Problem& pass, DType source, DType result, Size
 }
 
 /// Threads abreast cannot read narrow pixels well, so 'sweep' turns those rows in shared memory.
-bool sweeps_across(const Problem& problem, const Hardware& hardware) {
+bool sweeps_across(const WindowProblem& problem, const Hardware& hardware) {
   return !has_wide_pixels(problem) && kept_dtype(problem) == problem.dtype &&
-         kSweep.judge(pass_across(problem), hardware).fit != Verdict::Fit::Declined;
+         kSweep.estimate(pass_across(problem), hardware).can_run();
 }
 
 /// The thresholds are where the two kernels' times cross on an H200.
-bool beats_one_pass(const Problem& problem, const Hardware& hardware) {
+bool beats_one_pass(const WindowProblem& problem, const Hardware& hardware) {
   const Axis& width = problem.axes[kWidth];
   const Size taps = std::min(problem.axes[kHeight].taps, width.taps);
   if (!has_wide_pixels(problem)) {
@@ -124,8 +124,8 @@ bool beats_one_pass(const Problem& problem, const Hardware& hardware) {
 }
 
 /// Whether offsets, steps and the threads of a slice of the batch all fit in 32 bits.
-bool fits(const Problem& problem, const Hardware& hardware) {
-  const Problem across = pass_across(problem);
+bool fits(const WindowProblem& problem, const Hardware& hardware) {
+  const WindowProblem across = pass_across(problem);
   if (!fits_32_bits(problem) || !fits_32_bits(across)) return false;
   const Size step = std::max(std::abs(problem.result.axis[kHeight]), across.result.axis[kHeight]);
   const Size shortest = longest_run(problem) / 2;
@@ -136,31 +136,31 @@ bool fits(const Problem& problem, const Hardware& hardware) {
   return fits_in_bytes(step, kept_dtype(problem)) && real(threads) * slice <= real(kMostResults);
 }
 
-Verdict judge(const Problem& problem, const Hardware& hardware) {
+Estimate estimate(const WindowProblem& problem, const Hardware& hardware) {
   if (problem.pass != Pass::Forward || !is_sliding(problem) || is_dilated(problem) ||
       has_depth(problem) || problem.has_indices() || problem.resizes != 0) {
-    return Verdict::declined("it runs forward 2d pooling without dilation or indices");
+    return Estimate::declined("it runs forward 2d pooling without dilation or indices");
   }
   const auto shares_taps = [&](const Axis& axis) {
     return overlap(axis) >= 2 && run_along(axis, longest_run(problem) / 2) > 1;
   };
   if (!shares_taps(problem.axes[kHeight]) || !shares_taps(problem.axes[kWidth])) {
-    return Verdict::declined("the windows overlap too little");
+    return Estimate::declined("the windows overlap too little");
   }
-  if (!problem.has_dense_rows()) return Verdict::declined("it needs dense rows");
-  if (!fits(problem, hardware)) return Verdict::declined(kTooLarge);
-  return beats_one_pass(problem, hardware) ? Verdict::preferred()
-                                           : Verdict::capable("one pass moves fewer bytes");
+  if (!problem.has_dense_rows()) return Estimate::declined("it needs dense rows");
+  if (!fits(problem, hardware)) return Estimate::declined(kTooLarge);
+  return beats_one_pass(problem, hardware) ? Estimate::suited()
+                                           : Estimate::slow("one pass moves fewer bytes");
 }
 
-std::optional<Schedule> plan(const Problem& problem, const Hardware& hardware, int variant) {
+std::optional<Schedule> plan(const WindowProblem& problem, const Hardware& hardware, int variant) {
   // The run decides the order of a sum.
-  if (variant > (problem.family == Family::Max ? 1 : 0)) return std::nullopt;
+  if (variant > (problem.reduction == Reduction::Max ? 1 : 0)) return std::nullopt;
   const Size longest = longest_run(problem) / (1 + variant);
-  const Problem across = pass_across(problem);
+  const WindowProblem across = pass_across(problem);
   const DType kept = kept_dtype(problem);
   Launch first = sweeps_across(problem, hardware)
-                     ? kSweep.plan(across, hardware, 0).value().launches.front()
+                     ? kSweep.build(across, hardware, 0).value().launches.front()
                      : launch_along(kWidth, across, problem.dtype, kept, longest, hardware);
   Launch second = launch_along(kHeight, pass_down(problem), kept, problem.dtype, longest, hardware);
   first.result_in_workspace = second.source_in_workspace = 0;
@@ -171,6 +171,7 @@ std::optional<Schedule> plan(const Problem& problem, const Hardware& hardware, i
 
 }  // namespace
 
-constinit const Planner kTwoPass{"two_pass", judge, plan};
+constinit const Planner kTwoPass =
+    Planner::for_windows<estimate, plan>("two_pass", {Reduction::Max, Reduction::Average});
 
 }  // namespace transom::cuda

@@ -52,7 +52,7 @@ TEST(Compiler, CompilesTheIntrinsicsForEveryArchitectureThatItKnows) {
     for (const Sample& sample : samples) {
       const cuda::Hardware hardware{architecture, 132};
       const core::Problem problem = sample.call({DeviceType::Cuda}).problem;
-      const auto schedule = schedule_of(choice_for(problem, hardware), problem, hardware, 0);
+      const auto schedule = choice_for(problem, hardware).build(problem, hardware, 0);
       const std::string source = schedule.value().launches.front().stub.source(true, true);
       EXPECT_NO_THROW(std::ignore = compiler->compile(source, architecture))
           << "sm_" << architecture;
@@ -70,11 +70,11 @@ TEST_P(Compile, ForAmpereAndHopperWithoutSpills) {
 
   const Sample& sample = GetParam();
   const cuda::Planner& planner =
-      **std::ranges::find(cuda::kPlanners, sample.kernel, &cuda::Planner::name);
+      *std::ranges::find(cuda::planners(), sample.kernel, &cuda::Planner::name);
   for (const int architecture : {80, 90}) {
     // With one multiprocessor, a small sample gets the large tiles that are the hardest to compile.
     const auto schedule =
-        schedule_of(planner, sample.call({DeviceType::Cuda}).problem, {architecture, 1}, 0);
+        planner.build(sample.call({DeviceType::Cuda}).problem, {architecture, 1}, 0);
     for (const cuda::Launch& launch : schedule.value().launches) {
       std::string log;
       EXPECT_FALSE(compiler->compile(launch.stub.source(true, true), architecture, &log).empty());

@@ -119,13 +119,14 @@ class Trial {
   Trial(const Sample& sample, unsigned seed, bool misaligned)
       : call_(sample.call({})),
         misaligned_(misaligned),
-        exact_(call_.problem.family == core::Family::Max && !sample.backward),
+        exact_(sample.op && !sample.backward &&
+               selects(std::get<core::WindowProblem>(call_.problem).reduction)),
         source_(call_.tensors[core::kSource], misaligned),
         result_(call_.tensors[core::kResult], misaligned),
         indices_(call_.tensors[core::kIndices], misaligned),
         weight_(call_.tensors[core::kWeight], misaligned),
         bias_(call_.tensors[core::kBias], misaligned) {
-    if (sample.backward && call_.problem.has_indices()) {
+    if (sample.backward && call_.tensors[core::kIndices]) {
       const Sample forward{"", sample.op, sample.input};
       const Memory input(sample.input, false);
       input.fill(seed, true);
@@ -143,7 +144,7 @@ class Trial {
     SCOPED_TRACE(plan.explain());
     const Memory result(call_.tensors[core::kResult], misaligned_);
     run(plan, result);
-    EXPECT_TRUE(result.matches(result_, exact_ ? 0 : tolerance_of(call_.problem.dtype)));
+    EXPECT_TRUE(result.matches(result_, exact_ ? 0 : tolerance_of(dtype_of(call_.problem))));
     if (twin == nullptr) return;
     const Memory again(call_.tensors[core::kResult], misaligned_);
     run(*twin, again);
@@ -155,7 +156,7 @@ class Trial {
     const Memory indices(call_.tensors[core::kIndices], misaligned_);
     const auto bytes = static_cast<std::int64_t>(plan.workspace_bytes());
     const Memory workspace(contiguous(DType::UInt8, {bytes}), false);
-    const bool backward = call_.problem.is_backward();
+    const bool backward = pass_of(call_.problem) == core::Pass::Backward;
     plan.run({source_.data(), result.data(), (backward ? indices_ : indices).data(), weight_.data(),
               bias_.data()},
              {nullptr, workspace.data(), plan.workspace_bytes()});

@@ -31,7 +31,7 @@ Plan plan_of(const Sample& sample, Device device, std::string_view kernel) {
 
 /// The indices of max pooling whose windows all hold the input's middle, which wins.
 std::vector<std::int64_t> indices_for(const Sample& sample) {
-  if (!sample.call({}).problem.has_indices()) return {};
+  if (!sample.call({}).tensors[core::kIndices]) return {};
   const Plan forward = plan_of({"", sample.op, sample.input}, {}, "general");
   std::vector<double> input(element_count(sample.input.shape));
   input[input.size() / 2] = 1;

@@ -10,14 +10,12 @@
 namespace transom::test {
 namespace {
 
-using Fit = core::Verdict::Fit;
-
 constexpr cuda::Hardware kH100{90, 132};
 constexpr Device kGpu{DeviceType::Cuda};
 
 cuda::Schedule default_schedule(const Sample& sample) {
   const core::Problem problem = sample.call(kGpu).problem;
-  return cuda::schedule_of(cuda::choice_for(problem, kH100), problem, kH100, 0).value();
+  return cuda::choice_for(problem, kH100).build(problem, kH100, 0).value();
 }
 
 TEST(Divisor, AgreesWithDivision) {
@@ -32,7 +30,9 @@ TEST(Planners, EverySampleNamesAKernelAndEveryKernelHasOne) {
   std::set<std::string_view> sampled;
   std::set<std::string_view> registered;
   for (const Sample& sample : samples()) sampled.insert(sample.kernel);
-  for (const cuda::Planner* planner : cuda::kPlanners) registered.insert(planner->name);
+  for (const cuda::Planner& planner : cuda::planners()) {
+    if (!planner.is_for(core::ImageBatch{})) registered.insert(planner.name);
+  }
   EXPECT_EQ(sampled, registered);
 }
 
@@ -40,14 +40,13 @@ TEST(Planners, GiveAReasonOrLaunchableVariantsWithDistinctLabels) {
   for (unsigned seed = 0; seed < 300; ++seed) {
     const Sample sample = random_sample(seed);
     const core::Problem problem = sample.call(kGpu).problem;
-    for (const cuda::Planner* planner : cuda::kPlanners) {
-      SCOPED_TRACE(core::concat(planner->name, " on ", sample));
-      const core::Verdict verdict = verdict_of(*planner, problem, kH100);
-      EXPECT_EQ(verdict.reason.empty(), verdict.fit == Fit::Preferred);
-      if (verdict.fit == Fit::Declined) continue;
+    for (const cuda::Planner& planner : cuda::planners()) {
+      SCOPED_TRACE(core::concat(planner.name, " on ", sample));
+      const core::Estimate estimate = planner.estimate(problem, kH100);
+      EXPECT_EQ(estimate.reason.empty(), estimate.grade < core::Estimate::Grade::Slow);
+      if (!estimate.can_run()) continue;
       std::set<std::string> labels;
-      for (int variant = 0; auto schedule = schedule_of(*planner, problem, kH100, variant);
-           ++variant) {
+      for (int variant = 0; auto schedule = planner.build(problem, kH100, variant); ++variant) {
         EXPECT_TRUE(labels.insert(schedule->label).second) << schedule->label;
         for (const cuda::Launch& launch : schedule->launches) {
           EXPECT_GT(launch.grid.blocks, 0U);
@@ -63,7 +62,8 @@ TEST(Planners, GiveAReasonOrLaunchableVariantsWithDistinctLabels) {
 TEST(Planners, ReserveEnoughSharedMemoryForEveryTile) {
   for (unsigned seed = 0; seed < 3000; ++seed) {
     const Sample sample = random_sample(seed);
-    const core::Problem problem = sample.call(kGpu).problem;
+    if (!sample.op) continue;
+    const auto problem = std::get<core::WindowProblem>(sample.call(kGpu).problem);
     const core::Axis& axis = problem.axes[core::kWidth];
     if (axis.dilation > 1) continue;
     const auto reach = [&](std::int64_t at) -> core::Range<std::int64_t> {
@@ -106,19 +106,19 @@ TEST(Planners, NewImageSizesNeedFewKernels) {
 }
 
 TEST(Planners, DeclineSumsThatTheirKernelCannotKeepAccurate) {
-  const auto fit = [](const cuda::Planner& planner, const Operator& op, DType dtype,
-                      bool backward) {
+  const auto can_run = [](const cuda::Planner& planner, const Operator& op, DType dtype,
+                          bool backward) {
     const Sample sample{"", op, contiguous(dtype, {1, 1, 400, 40, 40}), backward};
-    return planner.judge(sample.call(kGpu).problem, kH100).fit;
+    return planner.estimate(sample.call(kGpu).problem, kH100).can_run();
   };
   const MaxPool many_readers{
       .rank = 3, .kernel_size = {20, 20, 1}, .stride = {1}, .indices = Indices::Flat};
   const AvgPool many_slices{.rank = 3, .kernel_size = {300, 2, 2}, .stride = {1}};
   const Interpolate many_bytes{.size = {2}, .mode = Mode::Area};
-  EXPECT_EQ(fit(cuda::kStripGradient, many_readers, DType::Float32, true), Fit::Declined);
-  EXPECT_EQ(fit(cuda::kSweep, many_slices, DType::Float32, false), Fit::Declined);
-  EXPECT_EQ(fit(cuda::kSweep, many_bytes, DType::UInt8, false), Fit::Declined);
-  EXPECT_EQ(fit(cuda::kSeparable, many_bytes, DType::UInt8, false), Fit::Declined);
+  EXPECT_FALSE(can_run(cuda::kStripGradient, many_readers, DType::Float32, true));
+  EXPECT_FALSE(can_run(cuda::kSweep, many_slices, DType::Float32, false));
+  EXPECT_FALSE(can_run(cuda::kSweep, many_bytes, DType::UInt8, false));
+  EXPECT_FALSE(can_run(cuda::kSeparable, many_bytes, DType::UInt8, false));
 }
 
 TEST(Planners, SliceABatchWithMoreResultsThan32BitsCanNumber) {
@@ -148,8 +148,8 @@ TEST(Planners, DeclineWhatOnlyASliceCannotRun) {
   const AvgPool op{.rank = 1, .kernel_size = {8191}, .stride = {1}};
   const core::Problem problem =
       Sample{"", op, contiguous(DType::Float32, {8191, 1 << 24})}.call(kGpu).problem;
-  EXPECT_NE(cuda::kSweep.judge(problem, kH100).fit, Fit::Declined);
-  EXPECT_EQ(verdict_of(cuda::kSweep, problem, kH100).fit, Fit::Declined);
+  EXPECT_TRUE(cuda::kSweep.estimate(problem, kH100).can_run());
+  EXPECT_FALSE(sliced_estimate(cuda::kSweep, problem, kH100).can_run());
 }
 
 TEST(Planners, KeepTheKernelOfASmallBatchForASlicedOne) {
@@ -172,9 +172,9 @@ TEST(Planners, LeaveAPlaneBeyond32BitsToTheGeneralKernel) {
 TEST(Planners, RefuseToPreprocessAnImageBeyond32Bits) {
   const core::Axis axis{
       .sampling = core::Sampling::Nearest, .in = 1 << 16, .out = 8, .scale = 1 << 13};
-  const core::ImageBatch batch{{{nullptr, 1, axis.in, 1, axis, axis}},
-                               {nullptr, contiguous(DType::UInt8, {1, 1, 8, 8}, kGpu)}};
-  EXPECT_THROW(cuda::schedule_of(batch, kH100), ArgumentError);
+  const core::ImageBatch batch{
+      kGpu, DType::UInt8, {1, 1, 8, 8}, {64, 64, 8, 1}, {{nullptr, 1, axis.in, 1, axis, axis}}};
+  EXPECT_THROW(cuda::kPreprocess.build(batch, kH100, 0), ArgumentError);
 }
 
 TEST(Planners, SplitLinearInTheSameWayForEveryBatch) {

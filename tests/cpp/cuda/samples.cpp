@@ -116,7 +116,8 @@ std::ostream& operator<<(std::ostream& out, const Sample& sample) {
   out << call.name << (sample.backward ? " gradient " : " ") << sample.input.dtype << " "
       << sample.input.shape << " strides " << sample.input.strides
       << (sample.opposed ? ", opposed" : "");
-  for (const core::Axis& axis : call.problem.axes) {
+  if (!sample.op) return out;
+  for (const core::Axis& axis : std::get<core::WindowProblem>(call.problem).axes) {
     out << " [" << axis.in << " to " << axis.out << ", " << axis.taps << " taps]";
   }
   return out;

@@ -138,16 +138,16 @@ void run_if_small(const Plan& plan) {
 
 /// The CUDA planners need no GPU, and must give launches that one would accept.
 void plan_for_cuda(const core::Problem& problem, const cuda::Hardware& hardware, int variant) {
-  for (const cuda::Planner* planner : cuda::kPlanners) {
-    if (cuda::verdict_of(*planner, problem, hardware).fit == core::Verdict::Fit::Declined) continue;
-    const auto schedule = cuda::schedule_of(*planner, problem, hardware, variant);
+  for (const cuda::Planner& planner : cuda::planners()) {
+    if (!planner.estimate(problem, hardware).can_run()) continue;
+    const auto schedule = planner.build(problem, hardware, variant);
     const auto is_valid = [](const cuda::Launch& launch) {
       const auto [blocks, threads, shared_bytes] = launch.grid;
       return blocks > 0 && blocks <= INT32_MAX && threads > 0 && threads <= 1024 &&
              shared_bytes <= cuda::kSharedBytes;
     };
     if (schedule ? !std::ranges::all_of(schedule->launches, is_valid) : variant == 0) {
-      throw std::logic_error(std::string(planner->name) + " accepted what it cannot launch");
+      throw std::logic_error(std::string(planner.name) + " accepted what it cannot launch");
     }
   }
 }
@@ -164,10 +164,8 @@ bool plan_from_bytes(std::span<const std::uint8_t> bytes) {
   }
   if (!plan) return false;
   const core::Planned& planned = core::Planned::of(*plan);
-  for (const core::Kernel& kernel : core::backend_for(DeviceType::Cpu).kernels()) {
-    if (core::verdict_of(kernel, planned.call.problem).fit == core::Verdict::Fit::Declined)
-      continue;
-    run_if_small(*planned.with(kernel, 0));
+  for (const auto& [kernel, estimate] : core::candidates_for(planned.call.problem)) {
+    if (estimate.can_run()) run_if_small(*planned.with(*kernel, 0));
   }
   if (planned.program) {
     const int variant = reader.below(3);

@@ -82,16 +82,16 @@ Context pretend_threads(int threads) {
 
 void expect_from_every_kernel(const Plan& plan, const Buffers& inputs, const Expected& result,
                               const Values* indices) {
-  const std::vector<std::string_view> names = plan.candidates();
-  for (const core::Kernel& kernel : core::backend_for(DeviceType::Cpu).kernels()) {
-    if (std::ranges::find(names, kernel.name) == names.end()) continue;
-    const Plan standard = *core::Planned::of(plan).with(kernel, 0);
+  for (const auto& [kernel, estimate] :
+       core::candidates_for(core::Planned::of(plan).call.problem)) {
+    if (!estimate.can_run()) continue;
+    const Plan standard = *core::Planned::of(plan).with(*kernel, 0);
     Expected expected = result;
     for (const Plan& variant : core::Planned::of(standard).variants()) {
       run_and_check(variant, inputs, {}, Array::Against::End, expected, indices);
       if (testing::Test::HasFatalFailure()) return;
     }
-    if (kernel.name == "general") continue;  // It has no tiles for a thread count to change.
+    if (kernel->name == "general") continue;  // It has no tiles for a thread count to change.
     run_and_check(standard, inputs, pretend_threads(7), Array::Against::Start, expected, indices);
   }
 }

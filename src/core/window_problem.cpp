@@ -1,31 +1,29 @@
-#include "core/problem.hpp"
+// The sizes of a window problem, and the merging of its batch into its planes.
+#include "core/window_problem.hpp"
 
-#include "core/check.hpp"
+#include "core/arithmetic.hpp"
 
 namespace transom::core {
 
-std::int64_t Problem::source_elements() const {
-  if (family == Family::Linear) return product.rows * product.in_features;
+std::int64_t WindowProblem::source_elements() const {
   return batch * planes * inner * source_size(kDepth) * source_size(kHeight) * source_size(kWidth);
 }
 
-std::int64_t Problem::result_elements() const {
-  if (family == Family::Linear) return product.rows * product.out_features;
+std::int64_t WindowProblem::result_elements() const {
   return batch * planes * inner * result_size(kDepth) * result_size(kHeight) * result_size(kWidth);
 }
 
-std::int64_t Problem::window_taps() const {
+std::int64_t WindowProblem::window_taps() const {
   return saturating_product(saturating_product(axes[kDepth].taps, axes[kHeight].taps),
                             axes[kWidth].taps);
 }
 
-void Problem::merge_batch_into_planes() {
-  const std::array all{&source, &result, &indices};
-  for (const Strides* strides : all) {
+void WindowProblem::merge_batch_into_planes() {
+  for (const Strides* strides : operands()) {
     const bool follows = strides->batch == strides->plane * planes;
     if (!follows && planes > 1 && batch > 1) return;
   }
-  for (Strides* strides : all) {
+  for (Strides* strides : operands()) {
     if (planes == 1) strides->plane = strides->batch;
     strides->batch = 0;
   }
