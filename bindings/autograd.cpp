@@ -9,6 +9,8 @@ namespace {
 /// Kept until exit.
 struct Node {
   nb::handle apply, any_gradient;
+  nb::handle shape = interned("shape");
+  nb::handle stride = interned("stride");
   nb::handle site = interned("site");
   nb::handle is_transpose = interned("is_transpose");
   nb::handle gives_indices = interned("gives_indices");
@@ -74,23 +76,23 @@ void bind_window(nb::handle window, nb::handle any_gradient) {
 
 }  // namespace
 
-nb::object record(nb::handle name, const Array& input, const nb::tuple& arguments,
-                  const nb::object& results) {
-  const TensorSpec& spec = input.view.spec;
-  const nb::tuple site =
-      nb::make_tuple(name, frozen(arguments), to_tuple(spec.shape), to_tuple(spec.strides));
+nb::object record(nb::handle name, nb::handle input, const nb::tuple& arguments,
+                  const nb::object& results, bool gives_offsets) {
+  const nb::tuple site = nb::make_tuple(name, frozen(arguments), attribute_of(input, node->shape),
+                                        call_method(input, node->stride));
   nb::handle given = results;
   nb::handle indices = Py_None;
   if (PyTuple_Check(results.ptr())) {
     indices = PyTuple_GET_ITEM(results.ptr(), 1);
     const bool return_indices = arguments[arguments.size() - 1].is(Py_True);
-    if (!return_indices) given = PyTuple_GET_ITEM(results.ptr(), 0);
+    if (!return_indices && !gives_offsets) given = PyTuple_GET_ITEM(results.ptr(), 0);
   }
-  return call(node->apply, input.owner, nb::make_tuple(site, false, given, indices));
+  return call(node->apply, input, nb::make_tuple(site, false, given, indices));
 }
 
 void define_autograd(nb::module_& module) {
   module.def("bind_window", bind_window);
+  module.def("record", record);
   module.def("frozen", [](const nb::tuple& arguments) { return frozen(arguments); });
 }
 

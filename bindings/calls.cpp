@@ -31,24 +31,23 @@ nb::object run_backward(NamedOperator& named, const Inputs& inputs, const nb::tu
 
 /// Whether the call is certainly transom's to run, whatever the rules of Python's side say.
 bool is_ordinary(Route route, const NamedOperator& named, const TensorSpec& input) {
-  const bool sums = named.kind == Kind::AvgPool || named.kind == Kind::AdaptiveAvgPool ||
-                    named.kind == Kind::Linear;
+  const bool sums = !named.selects() && !named.resizes();
   if (sums && !is_floating(input.dtype)) return false;
-  return named.kind != Kind::Linear || (route == Route::Direct && !is_large_batch(input));
+  return !named.is_product() || (route == Route::Direct && !is_large_batch(input));
 }
 
 nb::object try_function(nb::handle name, const nb::tuple& tensors, const nb::tuple& arguments) {
   Inputs inputs;
   const Route route = route_of(tensors);
   if (route == Route::Dispatched || !view_tensors(tensors, inputs) ||
-      may_be_cast(operator_named(name), inputs.arrays[0].view.spec)) {
+      may_be_cast(operator_named(name), inputs.arrays[0].view.spec, arguments)) {
     return nb::none();
   }
   NamedOperator& named = operator_named(name);
   if (!is_ordinary(route, named, inputs.arrays[0].view.spec)) return nb::none();
   const bool records = route == Route::Recorded;
   const nb::object results = run_forward(named, inputs, arguments, records);
-  return records ? record(name, inputs.arrays[0], arguments, results) : results;
+  return records ? record(name, tensors[0], arguments, results, false) : results;
 }
 
 int route(const nb::tuple& tensors) {
@@ -86,13 +85,11 @@ bool is_large_batch(const TensorSpec& input) {
   return rows > kMaxLinearRows;
 }
 
-bool may_be_cast(const NamedOperator& named, const TensorSpec& input) {
-  const bool resizes = named.kind == Kind::Interpolate;
-  const bool widens = input.device.type == DeviceType::Cuda
-                          ? resizes
-                          : named.rank == 3 || (resizes && input.shape.size() == 5);
-  return (named.kind == Kind::Linear || (widens && size_of(input.dtype) == 2)) &&
-         is_autocast_enabled();
+bool may_be_cast(const NamedOperator& named, const TensorSpec& input, const nb::tuple& arguments) {
+  if (!(named.is_product() || size_of(input.dtype) == 2) || !is_autocast_enabled()) return false;
+  const int rank = named.resizes() ? input.shape.size() - 2 : named.rank;
+  return autocast_rule(named, arguments, rank, input.device.type == DeviceType::Cuda) !=
+         Autocast::KeepsDtype;
 }
 
 bool view_tensors(const nb::tuple& tensors, Inputs& inputs) {

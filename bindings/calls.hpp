@@ -11,8 +11,8 @@ inline constexpr std::string_view kLargeBatch = "more than 16 rows";
 /// Whether `linear` on this input is better left to the array library's own product.
 bool is_large_batch(const TensorSpec& input);
 
-/// False if transom/_torch/autocast.py would certainly leave the input as it is.
-bool may_be_cast(const NamedOperator& named, const TensorSpec& input);
+/// False if autocast would certainly leave the input as it is.
+bool may_be_cast(const NamedOperator& named, const TensorSpec& input, const nb::tuple& arguments);
 
 /// Fills `inputs`, unless one of the tensors has no memory that transom can address.
 bool view_tensors(const nb::tuple& tensors, Inputs& inputs);

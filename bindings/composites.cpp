@@ -27,7 +27,6 @@ constexpr std::int64_t kLeastRecordedCudaBytes = 1 << 20;
 struct Composite {
   nb::handle function;
   vectorcallfunc original;
-  nb::handle name;
   NamedOperator* named;
   nb::handle parameters;  // A tuple of names.
   nb::handle defaults;    // A tuple, for the last of them.
@@ -125,7 +124,7 @@ class OrdinaryCall {
   }
 
   [[nodiscard]] nb::object hand_off(std::string_view why) const {
-    count_hand_off(std::string(composite_.named->name).append(": ").append(why));
+    count_hand_off((composite_.named->name + ": ").append(why));
     return nb::none();
   }
 
@@ -153,24 +152,28 @@ nb::object try_max_pool(const Composite& composite, const nb::tuple& values) {
   if (!PyBool_Check(nb::handle(values[5]).ptr())) return nb::none();
   const OrdinaryCall call(composite, nb::make_tuple(values[0]));
   const NamedOperator& named = *composite.named;
-  if (!call || may_be_cast(named, call.spec()) ||
+  const nb::tuple arguments =
+      nb::make_tuple(values[1], values[2], values[3], values[4], values[5], false);
+  if (!call || may_be_cast(named, call.spec(), arguments) ||
       !(is_floating(call.spec().dtype) || pytorch_has_dtype(named, call.spec())) ||
       (call.needs_gradient() && !(call.is_worth_a_node() && call.may_record()))) {
     return nb::none();
   }
-  return call.run(nb::make_tuple(values[1], values[2], values[3], values[4], values[5], false));
+  return call.run(arguments);
 }
 
 nb::object try_global_average(const Composite& composite, const nb::tuple& values) {
   if (!holds_ints(values[1], 1, 1)) return nb::none();
   const OrdinaryCall call(composite, nb::make_tuple(values[0]));
-  if (!call || !is_floating(call.spec().dtype) || may_be_cast(*composite.named, call.spec())) {
+  const nb::tuple arguments = nb::make_tuple(values[1]);
+  if (!call || !is_floating(call.spec().dtype) ||
+      may_be_cast(*composite.named, call.spec(), arguments)) {
     return nb::none();
   }
   if (call.needs_gradient() && !(call.is_worth_a_node() && call.may_record())) {
     return call.hand_off(kRecordedByPytorch);
   }
-  return call.run(nb::make_tuple(values[1]));
+  return call.run(arguments);
 }
 
 nb::object try_linear(const Composite& composite, const nb::tuple& tensors, bool is_cast = false) {
@@ -180,7 +183,7 @@ nb::object try_linear(const Composite& composite, const nb::tuple& tensors, bool
     return nb::none();
   }
   if (is_large_batch(call.spec())) return call.hand_off(kLargeBatch);
-  if (!is_cast && may_be_cast(*composite.named, call.spec())) {
+  if (!is_cast && may_be_cast(*composite.named, call.spec(), nb::tuple())) {
     const nb::object cast = call.ask("autocast");
     if (cast.is_none()) return call.hand_off("autocast keeps a copy of the weight");
     return try_linear(composite, nb::borrow<nb::tuple>(cast), true);
@@ -191,15 +194,15 @@ nb::object try_linear(const Composite& composite, const nb::tuple& tensors, bool
 
 /// None if the call is PyTorch's.
 nb::object try_call(const Composite& composite, const PythonCall& given) {
-  const Kind kind = composite.named->kind;
-  if (!(kind == Kind::Linear ? is_linear_enabled() : is_enabled())) return nb::none();
+  const NamedOperator& named = *composite.named;
+  if (!(named.is_product() ? is_linear_enabled() : is_enabled())) return nb::none();
   const nb::object bound = bind(composite, given);
   if (bound.is_none()) return bound;
   const auto values = nb::borrow<nb::tuple>(bound);
   try {
-    if (kind == Kind::Linear) return try_linear(composite, values);
-    return kind == Kind::MaxPool ? try_max_pool(composite, values)
-                                 : try_global_average(composite, values);
+    if (named.is_product()) return try_linear(composite, values);
+    return named.selects() ? try_max_pool(composite, values)
+                           : try_global_average(composite, values);
   } catch (const ArgumentError&) {
     return nb::none();
   }
@@ -246,9 +249,8 @@ void intercept(nb::handle function, nb::handle rules) {
   vectorcallfunc& slot = reinterpret_cast<PyCFunctionObject*>(function.ptr())->vectorcall;
   if (slot == vectorcall) return;
   const auto kept = [&](const char* field) { return nb::getattr(rules, field).release(); };
-  const nb::handle name = kept("name");
-  composites().push_back({function.inc_ref(), slot, name, &operator_named(name), kept("parameters"),
-                          kept("defaults"), rules.inc_ref()});
+  composites().push_back({function.inc_ref(), slot, &operator_named(rules.attr("name")),
+                          kept("parameters"), kept("defaults"), rules.inc_ref()});
   slot = vectorcall;
 }
 

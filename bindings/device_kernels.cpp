@@ -101,7 +101,7 @@ class Kernel {
       : named_(named), pass_(pass), device_(device) {
     dtypes_ = bit_of(DType::Float32) | bit_of(DType::Float64);
     // The gradient of pooling has the forward's dtypes, and is not safe to try on our indices.
-    if (device == DeviceType::Cuda || (pass == Pass::Backward && named.kind != Kind::Interpolate)) {
+    if (device == DeviceType::Cuda || (pass == Pass::Backward && !named.resizes())) {
       dtypes_ |= bit_of(DType::Float16) | bit_of(DType::BFloat16);
     }
   }
@@ -159,7 +159,7 @@ class Kernel {
     }
     // It copies, or does nothing, in any dtype.
     const Dims shape = libtorch::view_of(*ours[0], Access::Read)->spec.shape;
-    const bool copies = named_.kind == Kind::Interpolate && shape == call.source.spec.shape;
+    const bool copies = named_.resizes() && shape == call.source.spec.shape;
     if (element_count(shape) > 0 && !copies) dtypes_ |= bit_of(call.source.spec.dtype);
   }
 

@@ -2,6 +2,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include "core/call.hpp"
+#include "core/output_size.hpp"
 #include "module.hpp"
 #include "request.hpp"
 
@@ -31,7 +32,7 @@ nb::tuple write_layout(const TensorSpec& spec) {
 nb::tuple shape_of(nb::handle name, const nb::tuple& shapes, const nb::tuple& arguments) {
   const NamedOperator& named = operator_named(name);
   const Dims input = read_shape(named.name, "input", shapes[0]);
-  if (named.kind == Kind::Linear) {
+  if (named.is_product()) {
     return to_tuple(linear_output_shape(input, read_shape(named.name, "weight", shapes[1])));
   }
   return to_tuple(output_shape(parse_operator(named, arguments, input.size(), false), input));
@@ -45,7 +46,7 @@ nb::list forward_layouts(nb::handle name, const nb::tuple& layouts, const nb::tu
   };
   const TensorSpec input = spec(0);
   core::Call call;
-  if (named.kind == Kind::Linear) {
+  if (named.is_product()) {
     const auto bias = layouts[2].is_none() ? std::nullopt : std::optional(spec(2));
     call = core::linear_call(input, spec(1), bias ? &*bias : nullptr, {});
   } else {
@@ -69,10 +70,40 @@ nb::tuple backward_layout(nb::handle name, nb::handle input_layout, nb::handle g
       *core::window_call(op, Pass::Backward, input, &gradient, {}).tensors[core::kResult]);
 }
 
+/// An int or one of a tracer's symbols. `functions` has the tracer's `sym_min` and `sym_max`.
+struct Symbol {
+  nb::object value;
+  nb::handle functions;
+
+  [[nodiscard]] Symbol with(nb::object other) const { return {std::move(other), functions}; }
+
+  Symbol operator+(const Symbol& other) const { return with(value + other.value); }
+  Symbol operator-(const Symbol& other) const { return with(value - other.value); }
+  Symbol operator+(int other) const { return with(value + nb::int_(other)); }
+  Symbol operator-(int other) const { return with(value - nb::int_(other)); }
+  bool operator<(const Symbol& other) const { return value < other.value; }
+
+  friend Symbol floor_div(const Symbol& a, const Symbol& b) {
+    return a.with(a.value.floor_div(b.value));
+  }
+  friend Symbol min(const Symbol& a, const Symbol& b) {
+    return a.with(a.functions.attr("sym_min")(a.value, b.value));
+  }
+  friend Symbol max(const Symbol& a, const Symbol& b) {
+    return a.with(a.functions.attr("sym_max")(a.value, b.value));
+  }
+};
+
+nb::object sliding_outputs(nb::handle functions, const nb::tuple& axis, bool ceil_mode) {
+  const auto at = [&](int place) { return Symbol{axis[place], functions}; };
+  return core::sliding_outputs(at(0), at(1), at(2), at(3), at(4), ceil_mode).value;
+}
+
 }  // namespace
 
 void define_layouts(nb::module_& module) {
   module.def("output_shape", shape_of);
+  module.def("sliding_outputs", sliding_outputs);
   module.def("forward_layouts", forward_layouts);
   module.def("backward_layout", backward_layout);
 }

@@ -17,6 +17,7 @@ void define_composites(nanobind::module_& module);
 void define_device_kernels(nanobind::module_& module);
 void define_layouts(nanobind::module_& module);
 void define_library(nanobind::module_& module);
+void define_operators(nanobind::module_& module);
 void define_plan(nanobind::module_& module);
 void define_preprocess(nanobind::module_& module);
 void define_switch(nanobind::module_& module);

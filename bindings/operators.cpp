@@ -1,27 +1,17 @@
 #include "operators.hpp"
 
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
 #include <array>
+#include <utility>
+
+#include "module.hpp"
 
 namespace transom::python {
 namespace {
 
-class Reader {
- public:
-  Reader(std::string_view op, const nb::tuple& arguments) : op_(op), arguments_(arguments) {}
-
-  /// An argument past the last is None, as avg_pool1d's divisor_override is.
-  Argument next(std::string_view name) {
-    const bool given = at_ < PyTuple_GET_SIZE(arguments_.ptr());
-    return {op_, name, given ? PyTuple_GET_ITEM(arguments_.ptr(), at_++) : Py_None};
-  }
-
- private:
-  std::string_view op_;
-  nb::handle arguments_;
-  Py_ssize_t at_ = 0;
-};
-
-Dims read_stride(const Argument& stride) { return stride.is_none() ? Dims{} : stride.integers(); }
+using core::Form;
 
 Padding read_padding(const Argument& padding) {
   if (padding.is_text()) {
@@ -41,11 +31,6 @@ Padding read_padding(const Argument& padding) {
   return Padding::per_side(side(0), side(1));
 }
 
-Indices read_indices(const Argument& return_indices, bool offsets) {
-  if (return_indices.flag()) return Indices::Flat;
-  return offsets ? Indices::Offsets : Indices::None;
-}
-
 /// PyTorch repeats a bare size or scale over the axes, but not a sequence of one.
 Argument one_per_axis(const Argument& sizes, int rank) {
   if (sizes.is_sequence() && rank > 0 && sizes.size() != rank) {
@@ -61,40 +46,97 @@ OutputSize read_output_size(const Argument& size, int rank) {
   });
 }
 
-Interpolate read_interpolate(Reader& in, int rank) {
-  Interpolate op;
-  const Argument size = in.next("size");
-  if (!size.is_none()) op.size = one_per_axis(size, rank).integers();
-  const Argument scale = in.next("scale_factor");
-  if (!scale.is_none()) op.scale_factor = one_per_axis(scale, rank).reals();
-  op.mode = in.next("mode").mode();
-  op.align_corners = in.next("align_corners").optional(&Argument::flag);
-  op.recompute_scale_factor =
-      in.next("recompute_scale_factor").optional(&Argument::flag).value_or(false);
-  op.antialias = in.next("antialias").flag();
-  return op;
+/// A truth must be a bool by now: see `Operator.normalized` in transom/_operators.py.
+template <Form kForm>
+auto read(const Argument& value, int rank) {
+  if constexpr (kForm == Form::Sizes) {
+    return value.integers();
+  } else if constexpr (kForm == Form::Stride) {
+    return value.is_none() ? Dims{} : value.integers();
+  } else if constexpr (kForm == Form::Padding) {
+    return read_padding(value);
+  } else if constexpr (kForm == Form::OutputSize) {
+    return read_output_size(value, rank);
+  } else if constexpr (kForm == Form::ResizeSize) {
+    return value.is_none() ? Dims{} : one_per_axis(value, rank).integers();
+  } else if constexpr (kForm == Form::ScaleFactor) {
+    return value.is_none() ? SmallList<double>{} : one_per_axis(value, rank).reals();
+  } else if constexpr (kForm == Form::OptionalInteger) {
+    return value.optional(&Argument::integer);
+  } else if constexpr (kForm == Form::Mode) {
+    return value.mode();
+  } else if constexpr (kForm == Form::OptionalFlag) {
+    return value.optional(&Argument::flag);
+  } else if constexpr (kForm == Form::OptionalTruth) {
+    return value.optional(&Argument::flag).value_or(false);
+  } else if constexpr (kForm == Form::Indices) {
+    return value.flag() ? Indices::Flat : Indices::None;
+  } else {
+    return value.flag();
+  }
+}
+
+/// Fills the members whose forms `Wanted` accepts. An argument past the last is None.
+template <class Wanted>
+Operator parse(const NamedOperator& named, const nb::tuple& arguments, int rank, Wanted wanted) {
+  Operator parsed = named.defaults;
+  std::visit(
+      [&](auto& op) {
+        Py_ssize_t at = 0;
+        core::for_each_parameter(op, [&]<Form kForm>(core::Parameter<kForm> each, auto& member) {
+          const bool is_given = at < PyTuple_GET_SIZE(arguments.ptr());
+          PyObject* value = is_given ? PyTuple_GET_ITEM(arguments.ptr(), at++) : Py_None;
+          if (wanted(kForm)) member = read<kForm>({named.name, each.name, value}, rank);
+        });
+      },
+      parsed);
+  return parsed;
+}
+
+template <class Op>
+void add_family(std::deque<NamedOperator>& all) {
+  for (const int rank : core::HasRank<Op> ? Dims{2, 1, 3} : Dims{0}) {
+    Op op;
+    if constexpr (core::HasRank<Op>) op.rank = rank;
+    all.emplace_back(name_of(op), Op::kFamily, rank, core::record_of(op), op);
+  }
+}
+
+template <class... Ops>
+auto* all_operators(const std::variant<Ops...>* /*families*/) {
+  auto* const all = new std::deque<NamedOperator>;
+  all->emplace_back("linear", "linear");
+  (add_family<Ops>(*all), ...);
+  return all;
+}
+
+/// The fields of an `_operators.Operator`.
+nb::tuple describe(const NamedOperator& named) {
+  constexpr std::array kSizings{"sliding", "adaptive", "resize", "product"};
+  constexpr std::array kForms{
+      "sizes",        "stride",           "padding", "output_size", "resize_size",
+      "scale_factor", "optional_integer", "mode",    "flag",        "optional_flag",
+      "truth",        "optional_truth",   "indices"};
+  nb::list parameters;
+  const auto add = [&]<Form kForm>(core::Parameter<kForm> each, const auto& /*member*/) {
+    parameters.append(nb::make_tuple(each.name, kForms[static_cast<std::size_t>(kForm)],
+                                     named.rank >= each.fewest_axes));
+  };
+  if (!named.is_product()) {
+    std::visit([&](const auto& op) { core::for_each_parameter(op, add); }, named.defaults);
+  }
+  const char* reduction = core::spelling_of(named.record.reduction);
+  return nb::make_tuple(named.name, named.family, named.rank,
+                        kSizings[static_cast<std::size_t>(named.record.sizing)],
+                        named.is_product() ? "" : reduction, named.selects(), parameters);
 }
 
 }  // namespace
 
-std::span<NamedOperator> named_operators() {
-  static constinit std::array<NamedOperator, 14> table{{
-      {"linear", Kind::Linear},
-      {"interpolate", Kind::Interpolate},
-      {"max_pool2d", Kind::MaxPool, 2},
-      {"max_pool1d", Kind::MaxPool, 1},
-      {"max_pool3d", Kind::MaxPool, 3},
-      {"avg_pool2d", Kind::AvgPool, 2},
-      {"avg_pool1d", Kind::AvgPool, 1},
-      {"avg_pool3d", Kind::AvgPool, 3},
-      {"adaptive_avg_pool2d", Kind::AdaptiveAvgPool, 2},
-      {"adaptive_avg_pool1d", Kind::AdaptiveAvgPool, 1},
-      {"adaptive_avg_pool3d", Kind::AdaptiveAvgPool, 3},
-      {"adaptive_max_pool2d", Kind::AdaptiveMaxPool, 2},
-      {"adaptive_max_pool1d", Kind::AdaptiveMaxPool, 1},
-      {"adaptive_max_pool3d", Kind::AdaptiveMaxPool, 3},
-  }};
-  return table;
+std::deque<NamedOperator>& named_operators() {
+  // Never destroyed: other threads may still make calls while the process exits.
+  static auto* const all = all_operators(static_cast<const Operator*>(nullptr));
+  return *all;
 }
 
 NamedOperator& operator_named(nb::handle name) {
@@ -106,38 +148,37 @@ NamedOperator& operator_named(nb::handle name) {
   argument.refuse("must be the name of a function in transom.functional");
 }
 
-// Braced initialisers run from left to right, which is the order of the Python arguments.
 Operator parse_operator(const NamedOperator& named, const nb::tuple& arguments, int input_rank,
                         bool offsets) {
-  Reader in(named.name, arguments);
-  switch (named.kind) {
-    case Kind::MaxPool:
-      return MaxPool{named.rank,
-                     in.next("kernel_size").integers(),
-                     read_stride(in.next("stride")),
-                     read_padding(in.next("padding")),
-                     in.next("dilation").integers(),
-                     in.next("ceil_mode").flag(),
-                     read_indices(in.next("return_indices"), offsets)};
-    case Kind::AvgPool:
-      return AvgPool{named.rank,
-                     in.next("kernel_size").integers(),
-                     read_stride(in.next("stride")),
-                     read_padding(in.next("padding")),
-                     in.next("ceil_mode").flag(),
-                     in.next("count_include_pad").flag(),
-                     in.next("divisor_override").optional(&Argument::integer)};
-    case Kind::AdaptiveMaxPool:
-      return AdaptiveMaxPool{named.rank, read_output_size(in.next("output_size"), named.rank),
-                             read_indices(in.next("return_indices"), offsets)};
-    case Kind::AdaptiveAvgPool:
-      return AdaptiveAvgPool{named.rank, read_output_size(in.next("output_size"), named.rank)};
-    case Kind::Interpolate:
-      return read_interpolate(in, input_rank - 2);
-    case Kind::Linear:
-      break;
-  }
-  return {};
+  if (named.is_product()) return {};
+  const int rank = named.resizes() ? input_rank - 2 : named.rank;
+  Operator op = parse(named, arguments, rank, [](Form) { return true; });
+  if (offsets) core::record_offsets(op);
+  return op;
+}
+
+Autocast autocast_rule(const NamedOperator& named, const nb::tuple& arguments, int spatial_rank,
+                       bool is_cuda) {
+  if (named.is_product()) return Autocast::CastsToLowPrecision;
+  const auto decides = [](Form form) { return form == Form::Mode || form == Form::Indices; };
+  const auto [sizing, reduction, indices] = core::record_of(parse(named, arguments, 0, decides));
+  const bool resamples = reduction == core::Reduction::Resize;
+  const bool slides_with_indices = sizing == Sizing::Sliding && indices == Indices::Flat;
+  const bool widens = is_cuda ? resamples : spatial_rank == 3 && !resamples && !slides_with_indices;
+  return widens ? Autocast::CastsToFloat32 : Autocast::KeepsDtype;
+}
+
+void define_operators(nb::module_& module) {
+  module.def("operators", [] {
+    nb::list records;
+    for (const NamedOperator& named : named_operators()) records.append(describe(named));
+    return records;
+  });
+  module.attr("KEEPS_DTYPE") = static_cast<int>(Autocast::KeepsDtype);
+  module.attr("CASTS_TO_FLOAT32") = static_cast<int>(Autocast::CastsToFloat32);
+  module.def("autocast_rule", [](nb::handle name, const nb::tuple& arguments, int rank, bool cuda) {
+    return static_cast<int>(autocast_rule(operator_named(name), arguments, rank, cuda));
+  });
 }
 
 }  // namespace transom::python

@@ -1,33 +1,47 @@
-// The operators of transom.functional, by name.
+// The functions of transom.functional, by name, and their arguments as the library's operators.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
-#include <span>
+#include <deque>
+#include <string>
 #include <string_view>
 
 #include "argument.hpp"
-#include "transom/operators.hpp"
+#include "core/parameters.hpp"
 
 namespace transom::python {
 
-enum class Kind { MaxPool, AvgPool, AdaptiveMaxPool, AdaptiveAvgPool, Interpolate, Linear };
+using core::Sizing;
 
 struct NamedOperator {
-  std::string_view name;
-  Kind kind;
-  int rank = 0;
+  std::string name;
+  std::string_view family;
+  int rank = 0;  // Zero if the name does not say.
+  core::Record record;
+  Operator defaults;  // Unused for a product.
   // For transom.report().
   std::atomic<std::int64_t> forward_calls = 0;
   std::atomic<std::int64_t> backward_calls = 0;
+
+  [[nodiscard]] bool is_product() const { return record.sizing == Sizing::Product; }
+  [[nodiscard]] bool resizes() const { return record.sizing == Sizing::Resize; }
+  [[nodiscard]] bool selects() const { return !is_product() && core::selects(record.reduction); }
 };
 
-std::span<NamedOperator> named_operators();
+std::deque<NamedOperator>& named_operators();
 NamedOperator& operator_named(nb::handle name);
 
 /// `arguments` are those of the Python function that follow its input, in order. With `offsets`,
-/// max pooling that returns no indices records Indices::Offsets.
+/// an operator that has indices and returns none records Indices::Offsets.
 Operator parse_operator(const NamedOperator& named, const nb::tuple& arguments, int input_rank,
                         bool offsets);
+
+/// What autocast does to the inputs of PyTorch's operator of this name.
+enum class Autocast { KeepsDtype, CastsToFloat32, CastsToLowPrecision };
+
+/// Of `arguments`, only a mode and `return_indices` are read.
+Autocast autocast_rule(const NamedOperator& named, const nb::tuple& arguments, int spatial_rank,
+                       bool is_cuda);
 
 }  // namespace transom::python

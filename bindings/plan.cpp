@@ -46,7 +46,7 @@ class BoundPlan {
   }
 
   [[nodiscard]] BoundPlan backward(nb::handle grad_output, std::string kernel) const {
-    if (request_.named->kind == Kind::Linear) {
+    if (request_.named->is_product()) {
       core::refuse("linear", "its gradients are the array library's products, and have no plan");
     }
     Request request = recording(std::move(kernel));
@@ -100,13 +100,7 @@ class BoundPlan {
   [[nodiscard]] Request recording(std::string kernel) const {
     Request request = request_;
     request.kernel = std::move(kernel);
-    std::visit(
-        [](auto& op) {
-          if constexpr (requires { op.indices; }) {
-            if (op.indices == Indices::None) op.indices = Indices::Offsets;
-          }
-        },
-        request.op);
+    core::record_offsets(request.op);
     return request;
   }
 

@@ -13,7 +13,7 @@ constexpr std::int64_t kTinyWork = 1 << 14;
 
 Inputs::Inputs(const NamedOperator& named, Pass pass, const nb::tuple& objects)
     : library(&library_of({named.name, input_name(named, pass, 0)}, objects[0])) {
-  const std::size_t required = named.kind == Kind::Linear ? 2 : 1;
+  const std::size_t required = named.is_product() ? 2 : 1;
   for (std::size_t at = 0; at < std::max(std::min(objects.size(), kMost), required); ++at) {
     const nb::handle object = at < objects.size() ? nb::handle(objects[at]) : nb::handle(Py_None);
     if (at >= required && object.is_none()) continue;
@@ -31,13 +31,13 @@ InputSpecs specs_of(const Inputs& inputs) {
 
 std::string_view input_name(const NamedOperator& named, Pass pass, std::size_t at) {
   if (at == 0) return pass == Pass::Backward ? "grad_output" : "input";
-  if (named.kind != Kind::Linear) return "indices";
+  if (!named.is_product()) return "indices";
   return at == 1 ? "weight" : "bias";
 }
 
 Plan Request::plan(const InputSpecs& inputs, PlanOptions options) const {
   options.kernel = kernel;
-  if (named->kind == Kind::Linear) return Plan::linear(*inputs[0], *inputs[1], inputs[2], options);
+  if (named->is_product()) return Plan::linear(*inputs[0], *inputs[1], inputs[2], options);
   if (pass == Pass::Forward) return Plan::forward(op, *inputs[0], options);
   options.indices = inputs[1];
   if (pass == Pass::Select) return Plan::select(op, *inputs[0], options);
@@ -79,7 +79,7 @@ void Run::adopt(nb::handle out) {
 Buffers Run::buffers() const {
   const auto& [first, second, third] = inputs_.arrays;
   Buffers buffers{.source = first.view.data, .result = result_.view.data};
-  if (request_.named->kind == Kind::Linear) {
+  if (request_.named->is_product()) {
     buffers.weight = second.view.data;
     buffers.bias = third.view.data;
   } else {

@@ -1,10 +1,14 @@
 // Descriptions of the window operators. Arguments mean what they do in torch.nn.functional.
 // A list holds one entry per spatial axis, or one entry for all of them.
+//
+// A struct is its operator's one record. Its family's name, the reduction that folds its windows
+// and the names of its members are all that the library, its bindings and Python know of it.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 
 #include "transom/tensor.hpp"
@@ -39,6 +43,9 @@ enum class Indices : std::int32_t {
 };
 
 struct MaxPool {
+  static constexpr std::string_view kFamily = "max_pool";
+  static constexpr std::string_view kReduction = "max";
+
   int rank = 2;
   Dims kernel_size{};
   Dims stride{};  ///< Empty means kernel_size.
@@ -49,6 +56,9 @@ struct MaxPool {
 };
 
 struct AvgPool {
+  static constexpr std::string_view kFamily = "avg_pool";
+  static constexpr std::string_view kReduction = "average";
+
   int rank = 2;
   Dims kernel_size{};
   Dims stride{};  ///< Empty means kernel_size.
@@ -62,12 +72,18 @@ struct AvgPool {
 using OutputSize = SmallList<std::optional<std::int64_t>>;
 
 struct AdaptiveMaxPool {
+  static constexpr std::string_view kFamily = "adaptive_max_pool";
+  static constexpr std::string_view kReduction = "max";
+
   int rank = 2;
   OutputSize output_size{};
   Indices indices = Indices::None;
 };
 
 struct AdaptiveAvgPool {
+  static constexpr std::string_view kFamily = "adaptive_avg_pool";
+  static constexpr std::string_view kReduction = "average";
+
   int rank = 2;
   OutputSize output_size{};
 };
@@ -88,6 +104,9 @@ std::string_view name_of(Mode mode);
 
 /// Takes exactly one of `size` and `scale_factor`. The input is (N, C, spatial axes...).
 struct Interpolate {
+  static constexpr std::string_view kFamily = "interpolate";
+  static constexpr std::string_view kReduction = "resize";
+
   Dims size{};
   SmallList<double> scale_factor{};
   Mode mode = Mode::Nearest;

@@ -54,19 +54,19 @@ class SmallList {
   static constexpr int kCapacity = 8;
 
   SmallList() = default;
-  SmallList(std::initializer_list<T> values) : SmallList(values.begin(), values.end()) {}
-  SmallList(const T* first, const T* last) {
+  constexpr SmallList(std::initializer_list<T> values) : SmallList(values.begin(), values.end()) {}
+  constexpr SmallList(const T* first, const T* last) {
     for (; first != last; ++first) push_back(*first);
   }
 
-  void push_back(T value) {
+  constexpr void push_back(T value) {
     if (size_ == kCapacity) throw ArgumentError("transom: a shape may have at most 8 axes");
     (*this)[size_++] = value;
   }
 
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] bool empty() const { return size_ == 0; }
-  T& operator[](int at) { return values_[static_cast<std::size_t>(at)]; }
+  constexpr T& operator[](int at) { return values_[static_cast<std::size_t>(at)]; }
   const T& operator[](int at) const { return values_[static_cast<std::size_t>(at)]; }
   [[nodiscard]] const T* begin() const { return values_.data(); }
   [[nodiscard]] const T* end() const { return values_.data() + size_; }

@@ -1,12 +1,10 @@
 """Sends a call of `transom.functional` down the shortest path that is right for it."""
 
-import math
 import sys
-from typing import Any, NoReturn
+from typing import Any
 
 from . import _native, _report
-from ._arguments import normalized
-from ._errors import ArgumentError
+from ._operators import OPERATORS, is_large_batch
 from ._types import Arguments, Inputs
 
 
@@ -22,10 +20,11 @@ def apply(name: str, inputs: Inputs, arguments: Arguments, out: Any) -> Any:
     if torch is not None and isinstance(inputs[0], torch.fx.Proxy):
         function = getattr(sys.modules["transom.functional"], name)
         return torch.overrides.handle_torch_function(function, inputs, *inputs, *arguments, out=out)
-    arguments = normalized(name, arguments)
+    operator = OPERATORS[name]
+    arguments = operator.normalized(arguments)
     if torch is not None and isinstance(inputs[0], torch.Tensor):
         return torch_calls().call(name, inputs, arguments, out)
-    if name == "linear" and is_large_batch(getattr(inputs[0], "shape", ())):
+    if operator.is_product and is_large_batch(getattr(inputs[0], "shape", ())):
         return _library_linear(inputs, out)
     return _native.forward(name, inputs, arguments, False, out)
 
@@ -35,17 +34,6 @@ def torch_calls() -> Any:
     import transom._torch.calls
 
     return transom._torch.calls
-
-
-def refuse_torchscript(name: str, what: str = "compile transom's operators") -> NoReturn:
-    raise ArgumentError(
-        f"{name}: TorchScript cannot {what}; "
-        "use PyTorch's own operator, and run the model under transom.enable()"
-    )
-
-
-def is_large_batch(input_shape: tuple[int, ...]) -> bool:
-    return math.prod(input_shape[:-1]) > _native.MAX_LINEAR_ROWS
 
 
 def _library_linear(inputs: Inputs, out: Any) -> Any:

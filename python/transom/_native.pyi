@@ -9,6 +9,22 @@ MAX_LINEAR_ROWS: int
 DIRECT: int
 RECORDED: int
 DISPATCHED: int
+KEEPS_DTYPE: int
+CASTS_TO_FLOAT32: int
+
+def operators() -> list[tuple[str, str, int, str, str, bool, list[tuple[str, str, bool]]]]:
+    """The fields of each `_operators.Operator`."""
+
+def autocast_rule(name: str, arguments: Arguments, rank: int, is_cuda: bool, /) -> int:
+    """KEEPS_DTYPE, CASTS_TO_FLOAT32, or another value for autocast's own dtype."""
+
+def sliding_outputs(torch: object, axis: tuple[Any, ...], ceil_mode: bool, /) -> Any:
+    """`axis` is (input size, span, stride, padding before, padding after), perhaps symbolic."""
+
+def record(
+    name: str, input: Any, arguments: Arguments, results: Any, gives_offsets: bool, /
+) -> Any:
+    """Gives a window operator's results their history, and returns those that are wanted."""
 
 def bind_torch(hooks: object, /) -> None: ...
 def bind_window(node: type, any_gradient: Callable[[Any, Inputs], Any], /) -> None:

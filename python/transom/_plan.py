@@ -8,9 +8,9 @@ import sys
 from typing import Any
 
 from . import _native, functional
-from ._arguments import normalized
 from ._dispatch import torch_calls
 from ._errors import ArgumentError
+from ._operators import OPERATORS
 from ._types import Arguments, Inputs, Kernel
 
 _SIGNATURES = {name: inspect.signature(getattr(functional, name)) for name in functional.__all__}
@@ -84,7 +84,7 @@ class Plan:
 
     def _run(self, name: str, inputs: Inputs, arguments: Arguments, offsets: bool, out: Any) -> Any:
         """Stands in for `_native.forward`."""
-        records = offsets and "max" in name and not arguments[-1]
+        records = offsets and OPERATORS[name].saves_offsets(arguments)
         if not callable(self._kernel):
             return (self._recording_plan(inputs) if records else self._plan).run(inputs, out)
         results = self._plan.results(inputs, out)
@@ -181,5 +181,5 @@ def _bind(op: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Input
     except TypeError as error:
         raise TypeError(f"{op}: {error}") from None
     bound.apply_defaults()
-    arrays = 3 if op == "linear" else 1
-    return bound.args[:arrays], normalized(op, bound.args[arrays:])
+    operator = OPERATORS[op]
+    return bound.args[: operator.arrays], operator.normalized(bound.args[operator.arrays :])

@@ -12,7 +12,7 @@ from functools import partial as _partial
 from typing import Any
 
 from ._dispatch import apply as _apply
-from ._dispatch import refuse_torchscript as _refuse_torchscript
+from ._errors import refuse_torchscript as _refuse_torchscript
 from ._types import Array, OutputSize, Padding, Size
 
 # The extension returns arrays of the input's kind, which its stub cannot say.

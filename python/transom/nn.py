@@ -83,7 +83,6 @@ class AdaptiveAvgPool3d(_modules.AdaptiveAvgPool, torch.nn.AdaptiveAvgPool3d):
 
 class Upsample(_modules.Windowed, torch.nn.Upsample):
     _name = "interpolate"
-    _fields = ("size", "scale_factor", "mode", "align_corners", "recompute_scale_factor")
 
     def __init__(
         self,
@@ -101,12 +100,9 @@ class Upsample(_modules.Windowed, torch.nn.Upsample):
         sizes = scale_factor if size is None else size
         likely = len(sizes) if isinstance(sizes, (tuple, list)) else 2
         likely = {"linear": 1, "trilinear": 3}.get(str(mode), min(max(likely, 1), 3))
-        self._check((*arguments, False), ranks=(likely, 1, 2, 3))
+        self._check(arguments, ranks=(likely, 1, 2, 3))
         super().__init__(*arguments)
         self._choose(kernel, tune)
-
-    def _arguments(self) -> Arguments:
-        return (*super()._arguments(), False)
 
 
 class Linear(_modules.Planned, torch.nn.Linear):

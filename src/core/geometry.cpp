@@ -5,47 +5,51 @@
 
 #include "core/float_mode.hpp"
 #include "core/layout.hpp"
+#include "core/parameters.hpp"
 
 namespace transom {
-namespace {
 
-template <class Pool>
-std::string ranked_name(std::string_view stem, const Pool& op) {
-  return std::string(stem) + std::to_string(op.rank) + "d";
+std::string name_of(const Operator& any) {
+  return std::visit(
+      []<class Op>(const Op& op) {
+        std::string name(Op::kFamily);
+        if constexpr (core::HasRank<Op>) name += std::to_string(op.rank) + "d";
+        return name;
+      },
+      any);
 }
-
-struct Namer {
-  std::string operator()(const MaxPool& op) const { return ranked_name("max_pool", op); }
-  std::string operator()(const AvgPool& op) const { return ranked_name("avg_pool", op); }
-  std::string operator()(const AdaptiveMaxPool& op) const {
-    return ranked_name("adaptive_max_pool", op);
-  }
-  std::string operator()(const AdaptiveAvgPool& op) const {
-    return ranked_name("adaptive_avg_pool", op);
-  }
-  std::string operator()(const Interpolate& /*op*/) const { return "interpolate"; }
-};
-
-}  // namespace
-
-std::string name_of(const Operator& op) { return std::visit(Namer{}, op); }
 
 Dims output_shape(const Operator& op, const Dims& input_shape) {
   return core::geometry_of(name_of(op), op, input_shape, DType::Float32).output_shape;
 }
 
 namespace core {
+namespace {
+
+template <class Op>
+SlidingWindows sliding_windows_of(const Op& op) {
+  SlidingWindows windows{op.rank, op.kernel_size, op.stride, op.padding, op.ceil_mode};
+  if constexpr (requires { op.dilation; }) windows.dilation = op.dilation;
+  if constexpr (requires { op.count_include_pad; })
+    windows.count_include_pad = op.count_include_pad;
+  if constexpr (requires { op.divisor_override; }) windows.divisor_override = op.divisor_override;
+  return windows;
+}
+
+}  // namespace
 
 Geometry geometry_of(std::string_view name, const Operator& op, const Dims& shape, DType dtype) {
   const StandardFloatMode standard;
   check_shape(name, "input", shape);
   return std::visit(
-      [&]<class Op>(const Op& arguments) {
-        if constexpr (std::is_same_v<Op, Interpolate>) {
-          const bool precise = dtype == DType::Float64 || dtype == DType::UInt8;
-          return geometry_of(name, arguments, shape, precise);
+      [&]<class Op>(const Op& each) {
+        if constexpr (kSizingOf<Op> == Sizing::Sliding) {
+          return sliding_geometry(name, reduction_of<Op>(), sliding_windows_of(each), shape);
+        } else if constexpr (kSizingOf<Op> == Sizing::Adaptive) {
+          return adaptive_geometry(name, reduction_of<Op>(), each.rank, each.output_size, shape);
         } else {
-          return geometry_of(name, arguments, shape);
+          const bool precise = dtype == DType::Float64 || dtype == DType::UInt8;
+          return resize_geometry(name, each, shape, precise);
         }
       },
       op);

@@ -15,14 +15,28 @@ struct Geometry {
   int rank = 0;  // The last `rank` of `axes` are the tensor's; the others are unit axes.
   std::array<Axis, 3> axes{};
   Dims output_shape;
+  std::int64_t divisor_override = 0;  // Zero means none.
 };
 
-Geometry geometry_of(std::string_view name, const MaxPool& op, const Dims& shape);
-Geometry geometry_of(std::string_view name, const AvgPool& op, const Dims& shape);
-Geometry geometry_of(std::string_view name, const AdaptiveMaxPool& op, const Dims& shape);
-Geometry geometry_of(std::string_view name, const AdaptiveAvgPool& op, const Dims& shape);
+/// The arguments of any pooling by sliding windows.
+struct SlidingWindows {
+  int rank = 0;
+  Dims kernel_size;
+  Dims stride;
+  Padding padding;
+  bool ceil_mode = false;
+  Dims dilation{1};
+  bool count_include_pad = false;
+  std::optional<std::int64_t> divisor_override{};
+};
+
+Geometry sliding_geometry(std::string_view name, Reduction reduction, const SlidingWindows& op,
+                          const Dims& shape);
+Geometry adaptive_geometry(std::string_view name, Reduction reduction, int rank,
+                           const OutputSize& output_size, const Dims& shape);
 /// `precise` asks for double coordinates, as float64 and uint8 data do.
-Geometry geometry_of(std::string_view name, const Interpolate& op, const Dims& shape, bool precise);
+Geometry resize_geometry(std::string_view name, const Interpolate& op, const Dims& shape,
+                         bool precise);
 
 Geometry geometry_of(std::string_view name, const Operator& op, const Dims& shape, DType dtype);
 

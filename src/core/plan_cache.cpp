@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/fork_safe_mutex.hpp"
+#include "core/parameters.hpp"
 
 namespace transom {
 namespace core {
@@ -35,37 +36,22 @@ void add_field(PlanKey& key, const SmallList<T>& list) {
   for (const T& value : list) add_field(key, value);
 }
 
+void add_field(PlanKey& key, const Padding& padding) {
+  const auto& [form, before, after] = padding;
+  add_field(key, form);
+  add_field(key, before);
+  add_field(key, after);
+}
+
 template <class... Fields>
 void add_fields(PlanKey& key, const Fields&... fields) {
   (add_field(key, fields), ...);
 }
 
-// Structured bindings, so that a member added to an operator cannot be left out of its key.
-void add_operator(PlanKey& key, const MaxPool& op) {
-  const auto& [rank, kernel, stride, padding, dilation, ceil_mode, indices] = op;
-  const auto& [form, before, after] = padding;
-  add_fields(key, rank, kernel, stride, form, before, after, dilation, ceil_mode, indices);
-}
-
-void add_operator(PlanKey& key, const AvgPool& op) {
-  const auto& [rank, kernel, stride, padding, ceil_mode, count_pad, divisor] = op;
-  const auto& [form, before, after] = padding;
-  add_fields(key, rank, kernel, stride, form, before, after, ceil_mode, count_pad, divisor);
-}
-
-void add_operator(PlanKey& key, const AdaptiveMaxPool& op) {
-  const auto& [rank, output_size, indices] = op;
-  add_fields(key, rank, output_size, indices);
-}
-
-void add_operator(PlanKey& key, const AdaptiveAvgPool& op) {
-  const auto& [rank, output_size] = op;
-  add_fields(key, rank, output_size);
-}
-
-void add_operator(PlanKey& key, const Interpolate& op) {
-  const auto& [size, scale_factor, mode, align_corners, recompute, antialias] = op;
-  add_fields(key, size, scale_factor, mode, align_corners, recompute, antialias);
+template <class Op>
+void add_operator(PlanKey& key, const Op& op) {
+  if constexpr (HasRank<Op>) add_field(key, op.rank);
+  for_each_parameter(op, [&](auto /*parameter*/, const auto& member) { add_field(key, member); });
 }
 
 struct Cache {

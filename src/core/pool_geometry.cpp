@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/geometry.hpp"
+#include "core/output_size.hpp"
 
 namespace transom::core {
 namespace {
@@ -30,12 +31,11 @@ Dims at_least(std::string_view name, std::string_view argument, const Dims& list
 
 /// Sliding windows' arguments, checked, with one entry per axis.
 struct Windows {
-  template <class Pool>
-  Windows(std::string_view op_name, const Pool& op, const Dims& dilations)
+  Windows(std::string_view op_name, const SlidingWindows& op)
       : name(op_name),
         kernel(at_least(name, "kernel_size", op.kernel_size, op.rank, 1)),
         stride(op.stride.empty() ? kernel : at_least(name, "stride", op.stride, op.rank, 1)),
-        dilation(at_least(name, "dilation", dilations, op.rank, 1)),
+        dilation(at_least(name, "dilation", op.dilation, op.rank, 1)),
         before(at_least(name, "padding", op.padding.before, op.rank, 0)),
         after(at_least(name, "padding", op.padding.after, op.rank, 0)),
         form(op.padding.form),
@@ -77,15 +77,12 @@ struct Windows {
     }
     pad(axis, at);
 
-    const bool round_up = ceil_mode && form != Padding::Form::Same;
-    const std::int64_t room =
-        axis.in + axis.pad_before + axis.pad_after - axis.span() + (round_up ? axis.stride - 1 : 0);
-    if (room < 0) {
+    axis.out = sliding_outputs(axis.in, axis.span(), axis.stride, axis.pad_before, axis.pad_after,
+                               ceil_mode && form != Padding::Form::Same);
+    if (axis.out < 1) {
       refuse(name, "the window must fit in the padded input, got kernel_size ", kernel,
              " and dilation ", dilation, " for shape ", shape);
     }
-    axis.out = room / axis.stride + 1;
-    if (round_up && (axis.out - 1) * axis.stride >= axis.in + axis.pad_before) --axis.out;
     if (axis.out == 1) axis.stride = axis.span();  // Unused, so let it say "no overlap".
     return axis;
   }
@@ -99,32 +96,6 @@ struct Windows {
   Padding::Form form;
   bool ceil_mode;
 };
-
-template <class Pool>
-Geometry sliding(std::string_view name, Reduction reduction, const Pool& op, const Dims& dilation,
-                 const Dims& shape) {
-  check_input(name, op.rank, shape, false);
-  const Windows windows(name, op, dilation);
-  Geometry geometry{reduction, op.rank, {}, {}};
-  for (int at = 0; at < op.rank; ++at) geometry.axes[3 - op.rank + at] = windows.axis(at, shape);
-  finish(name, geometry, shape);
-  return geometry;
-}
-
-template <class Pool>
-Geometry adaptive(std::string_view name, Reduction reduction, const Pool& op, const Dims& shape) {
-  check_input(name, op.rank, shape, reduction == Reduction::Average && op.rank == 2);
-  const OutputSize sizes = per_axis(name, "output_size", op.output_size, op.rank);
-  Geometry geometry{reduction, op.rank, {}, {}};
-  for (int at = 0; at < op.rank; ++at) {
-    const std::int64_t in = shape[shape.size() - op.rank + at];
-    const std::int64_t out = sizes[at].value_or(in);
-    if (out < 0) refuse(name, "output_size must not be negative, got ", sizes);
-    geometry.axes[3 - op.rank + at] = adaptive_axis(name, in, out);
-  }
-  finish(name, geometry, shape);
-  return geometry;
-}
 
 }  // namespace
 
@@ -147,16 +118,19 @@ Axis adaptive_axis(std::string_view name, std::int64_t in, std::int64_t out) {
   return axis;
 }
 
-Geometry geometry_of(std::string_view name, const MaxPool& op, const Dims& shape) {
-  return sliding(name, Reduction::Max, op, op.dilation, shape);
-}
-
-Geometry geometry_of(std::string_view name, const AvgPool& op, const Dims& shape) {
+Geometry sliding_geometry(std::string_view name, Reduction reduction, const SlidingWindows& op,
+                          const Dims& shape) {
   if (op.divisor_override == 0) refuse(name, "divisor_override must not be zero");
-  Geometry geometry = sliding(name, Reduction::Average, op, {1}, shape);
+  check_input(name, op.rank, shape, false);
+  const Windows windows(name, op);
+  Geometry geometry{reduction, op.rank, {}, {}, op.divisor_override.value_or(0)};
+  for (int at = 0; at < op.rank; ++at) geometry.axes[3 - op.rank + at] = windows.axis(at, shape);
+  finish(name, geometry, shape);
+  const bool needs_whole_window = reduction == Reduction::Average && op.rank == 3 &&
+                                  op.padding.form == Padding::Form::Symmetric;
   for (Axis& axis : geometry.axes) {
     axis.count_include_pad = op.count_include_pad ? 1 : 0;
-    if (op.rank == 3 && op.padding.form == Padding::Form::Symmetric && axis.in < axis.taps) {
+    if (needs_whole_window && axis.in < axis.taps) {
       refuse(name, "input must be at least as large as kernel_size ", op.kernel_size,
              ", got shape ", shape);
     }
@@ -164,12 +138,19 @@ Geometry geometry_of(std::string_view name, const AvgPool& op, const Dims& shape
   return geometry;
 }
 
-Geometry geometry_of(std::string_view name, const AdaptiveMaxPool& op, const Dims& shape) {
-  return adaptive(name, Reduction::Max, op, shape);
-}
-
-Geometry geometry_of(std::string_view name, const AdaptiveAvgPool& op, const Dims& shape) {
-  return adaptive(name, Reduction::Average, op, shape);
+Geometry adaptive_geometry(std::string_view name, Reduction reduction, int rank,
+                           const OutputSize& output_size, const Dims& shape) {
+  check_input(name, rank, shape, reduction == Reduction::Average && rank == 2);
+  const OutputSize sizes = per_axis(name, "output_size", output_size, rank);
+  Geometry geometry{reduction, rank, {}, {}};
+  for (int at = 0; at < rank; ++at) {
+    const std::int64_t in = shape[shape.size() - rank + at];
+    const std::int64_t out = sizes[at].value_or(in);
+    if (out < 0) refuse(name, "output_size must not be negative, got ", sizes);
+    geometry.axes[3 - rank + at] = adaptive_axis(name, in, out);
+  }
+  finish(name, geometry, shape);
+  return geometry;
 }
 
 }  // namespace transom::core

@@ -81,7 +81,7 @@ core::Image image_of(const Preprocess& op, const ConstTensorView& view, const Di
   const Interpolate resize{.size = resized_sides(op, shape),
                            .mode = op.mode,
                            .antialias = op.antialias.value_or(filters)};
-  const auto axes = core::geometry_of(kName, resize, {1, 1, shape[1], shape[2]}, true).axes;
+  const auto axes = core::resize_geometry(kName, resize, {1, 1, shape[1], shape[2]}, true).axes;
   core::Image image{static_cast<const std::uint8_t*>(view.data),
                     strides[0],
                     strides[1],

@@ -1,9 +1,9 @@
 // What folds a window, and the rule of each reduction that selects one of its taps.
 // NVRTC compiles this file too, so it includes no system header.
 //
-// A new reduction that selects needs a value at the end of the enum, and a case in `displaces` and
-// in `initial_value`. Each back end's general kernel then runs it in every pass, and the others
-// decline it until they list it.
+// A new reduction that selects needs a value at the end of the enum, and a case in each switch
+// below. Each back end's general kernel then runs it in every pass, and the others decline it until
+// they list it.
 #pragma once
 
 #include "core/window.hpp"
@@ -15,6 +15,19 @@ enum class Reduction : int {
   Resize,   // A weighted sum. Every axis has the same sampling, unit axes included.
   Max,      // Those from here on select, along sliding or adaptive axes.
 };
+
+/// As an operator's struct and Python spell it.
+TRANSOM_INLINE constexpr const char* spelling_of(Reduction reduction) {
+  switch (reduction) {
+    case Reduction::Average:
+      return "average";
+    case Reduction::Resize:
+      return "resize";
+    case Reduction::Max:
+      return "max";
+  }
+  return nullptr;
+}
 
 /// Whether a result is one tap of its window. It is then exact, and an index can name the tap.
 TRANSOM_INLINE constexpr bool selects(Reduction reduction) { return reduction >= Reduction::Max; }

@@ -140,8 +140,8 @@ Axis resize_axis(const Interpolate& op, std::int64_t in, std::int64_t out, doubl
 
 }  // namespace
 
-Geometry geometry_of(std::string_view name, const Interpolate& op, const Dims& shape,
-                     bool precise) {
+Geometry resize_geometry(std::string_view name, const Interpolate& op, const Dims& shape,
+                         bool precise) {
   check_arguments(name, op, shape);
   const Dims sizes = output_sizes(name, op, shape);
   const bool area = op.mode == Mode::Area;

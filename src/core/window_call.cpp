@@ -4,15 +4,10 @@
 
 #include "core/call.hpp"
 #include "core/geometry.hpp"
+#include "core/parameters.hpp"
 
 namespace transom::core {
 namespace {
-
-Indices index_form_of(const Operator& op) {
-  if (const auto* pool = std::get_if<MaxPool>(&op)) return pool->indices;
-  if (const auto* pool = std::get_if<AdaptiveMaxPool>(&op)) return pool->indices;
-  return Indices::None;
-}
 
 DType index_dtype_of(std::string_view name, const WindowProblem& problem) {
   if (problem.index_form != Indices::Offsets) return DType::Int64;
@@ -45,21 +40,23 @@ void check_pass(std::string_view name, const Operator& op, const WindowProblem& 
   }
 }
 
+bool selects_by_sliding(const Record& record) {
+  return record.sizing == Sizing::Sliding && selects(record.reduction);
+}
+
 /// Whether PyTorch gives a channels-last result to an operator that follows `spec`'s format.
-bool keeps_channels_last(const Operator& op, const Geometry& geometry, const TensorSpec& spec) {
+bool keeps_channels_last(const Record& record, const Geometry& geometry, const TensorSpec& spec) {
   const int rank = geometry.rank;
   if (spec.shape.size() != rank + 2) return false;
-  const auto* max_pool = std::get_if<MaxPool>(&op);
-  const auto* resize = std::get_if<Interpolate>(&op);
-  const bool resizes = resize != nullptr && resize->mode != Mode::Area;
+  const bool resizes = record.reduction == Reduction::Resize;
   const bool is_mean =
-      geometry.reduction == Reduction::Average && !std::holds_alternative<AvgPool>(op) &&
+      record.reduction == Reduction::Average && record.sizing != Sizing::Sliding &&
       std::ranges::all_of(geometry.axes, [](const Axis& axis) { return axis.out == 1; });
-  if (rank == 3 && max_pool == nullptr && !resizes && !is_mean) return false;
+  if (rank == 3 && !selects_by_sliding(record) && !resizes && !is_mean) return false;
   if (rank > 1) return looks_channels_last(spec.shape, spec.strides);
 
   // 1d pooling is 2d pooling of one row, except on the path for the CPU's plain max_pool1d.
-  const bool plain_cpu_max = max_pool != nullptr && max_pool->indices == Indices::None &&
+  const bool plain_cpu_max = selects_by_sliding(record) && record.indices == Indices::None &&
                              spec.device.type == DeviceType::Cpu;
   if (resizes || plain_cpu_max || spec.strides[2] < 0) return false;
   const auto& [dtype, device, shape, strides] = spec;
@@ -77,9 +74,8 @@ TensorSpec unbatched_channels_last(DType dtype, const Dims& shape, Device device
 }
 
 /// Of the operators on unbatched tensors, only max_pool3d keeps channels last, if they are dense.
-bool keeps_unbatched_channels_last(const Operator& op, const TensorSpec& spec) {
-  const auto* pool = std::get_if<MaxPool>(&op);
-  if (pool == nullptr || pool->rank != 3 || spec.shape.size() != 4) return false;
+bool keeps_unbatched_channels_last(const Record& record, int rank, const TensorSpec& spec) {
+  if (!selects_by_sliding(record) || rank != 3 || spec.shape.size() != 4) return false;
   return is_same_layout(spec, unbatched_channels_last(spec.dtype, spec.shape, spec.device)) &&
          !is_same_layout(spec, contiguous(spec.dtype, spec.shape, spec.device));
 }
@@ -149,26 +145,25 @@ Call window_call(const Operator& op, Pass pass, const TensorSpec& input,
   const std::string_view name = call.name;
   check_tensor(name, "input", input);
   const Geometry geometry = geometry_of(name, op, input.shape, input.dtype);
+  const Record record = record_of(op);
 
   auto& problem = call.problem.emplace<WindowProblem>();
   problem.reduction = geometry.reduction;
   problem.pass = pass;
-  problem.resizes = std::holds_alternative<Interpolate>(op) ? 1 : 0;
+  problem.resizes = record.sizing == Sizing::Resize ? 1 : 0;
   problem.dtype = input.dtype;
   problem.device = input.device;
   problem.axes = geometry.axes;
-  problem.index_form = index_form_of(op);
+  problem.index_form = record.indices;
   problem.index_dtype = index_dtype_of(name, problem);
-  if (const auto* pool = std::get_if<AvgPool>(&op)) {
-    problem.divisor_override = pool->divisor_override.value_or(0);
-  }
+  problem.divisor_override = geometry.divisor_override;
   check_pass(name, op, problem);
 
   const auto dense_like = [&](const TensorSpec& model, DType dtype, const Dims& shape) {
-    if (keeps_unbatched_channels_last(op, model)) {
+    if (keeps_unbatched_channels_last(record, geometry.rank, model)) {
       return unbatched_channels_last(dtype, shape, input.device);
     }
-    const bool keep = keeps_channels_last(op, geometry, model);
+    const bool keep = keeps_channels_last(record, geometry, model);
     return (keep ? channels_last : contiguous)(dtype, shape, input.device);
   };
   const TensorSpec output = dense_like(input, input.dtype, geometry.output_shape);

@@ -27,7 +27,7 @@ TEST(FixedPointShift, FitsTheLargestAntialiasedWeightOfTheWholeAxis) {
       for (std::int64_t in = 1; in < 17 * out + 40; ++in) {
         const Interpolate op{.size = {1, out}, .mode = mode, .antialias = true};
         const core::Axis axis =
-            core::geometry_of("test", op, {1, 1, 1, in}, true).axes[core::kWidth];
+            core::resize_geometry("test", op, {1, 1, 1, in}, true).axes[core::kWidth];
         ASSERT_EQ(core::fixed_point_shift("test", axis), shift_from_every_weight(axis))
             << name_of(mode) << " from " << in << " to " << out;
       }

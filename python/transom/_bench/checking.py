@@ -41,7 +41,7 @@ def _cuda_is_sound(row: Row, gradient: bool) -> bool:
 
 def check_transom(row: Row, result: Any, expected: tuple[Tensor, ...]) -> None:
     """Every element must be right: exactly, unless it is a sum that PyTorch gave as a float."""
-    picks = "max_pool" in row.op or row.mode.startswith("nearest")
+    picks = row.operator.has_indices or row.mode.startswith("nearest")
     for position, (got, want) in enumerate(_pairs(result, expected)):
         bound = 0.0
         if got.is_floating_point() and not (picks and position == 0):

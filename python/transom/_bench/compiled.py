@@ -17,6 +17,7 @@ from transom._bench.eager import torch_call
 from transom._bench.rows import Row
 from transom._bench.timing import release_memory
 from transom._bench.trial import Outcome, Trial, one_line
+from transom._torch import internals
 
 _MOST_WORKERS = 16
 _DEVICE_BYTES_PER_WORKER = 4 << 30
@@ -49,9 +50,7 @@ class CompiledPeer:
 
 
 def _start_worker(threads: int) -> None:
-    from torch._dynamo import config as dynamo
-    from torch._inductor import config as inductor
-
+    dynamo, inductor = internals.dynamo_settings(), internals.inductor()[0]
     warnings.simplefilter("ignore")
     torch.set_num_threads(threads)
     inductor.compile_threads = 1

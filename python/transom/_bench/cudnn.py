@@ -65,7 +65,7 @@ def _describe_pooling(row: Row) -> ctypes.c_void_p:
     if row.rank == 1:
         kernel, stride, padding = (1, *kernel), (1, *stride), (0, *padding)
     mode = _MAX
-    if row.op.startswith("avg"):
+    if row.operator.reduction == "average":
         counts_padding = row.kwargs.get("count_include_pad", True)
         mode = _AVERAGE_WITH_PADDING if counts_padding else _AVERAGE_WITHOUT_PADDING
     descriptor = _create("PoolingDescriptor")
@@ -75,7 +75,7 @@ def _describe_pooling(row: Row) -> ctypes.c_void_p:
 
 
 def cudnn_call(row: Row, inputs: Inputs) -> Call | None:
-    if "kernel_size" not in row.kwargs or row.dtype not in _DATA_TYPES:
+    if row.operator.family not in ("max_pool", "avg_pool") or row.dtype not in _DATA_TYPES:
         return None
     if row.kwargs.get("return_indices") or row.kwargs.get("divisor_override"):
         return None

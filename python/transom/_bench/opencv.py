@@ -53,7 +53,7 @@ def _resize(cv2: Any, row: Row) -> Callable[..., object] | None:
 
 
 def _filter(cv2: Any, row: Row) -> Callable[..., object] | None:
-    if "kernel_size" not in row.kwargs or row.kwargs.get("return_indices"):
+    if row.op not in ("max_pool2d", "avg_pool2d") or row.kwargs.get("return_indices"):
         return None
     kernel, stride, padding, dilation = row.windows
     grows = any(out > size for out, size in zip(row.output_shape, row.shape, strict=True))

@@ -6,6 +6,7 @@ from random import Random
 from typing import Any
 
 from transom._bench.rows import RANDOM, Row
+from transom._operators import OPERATORS
 
 _SEED = 0
 # The range of a row's size, and the most window elements that a peer must get through.
@@ -47,7 +48,7 @@ def _draw(random: Random, name: str, device: str) -> Row:
         kwargs = _resize_arguments(random, sides)
         if rank == 2 and random.random() < 0.2:
             dtype = "uint8"
-    elif family.startswith("adaptive"):
+    elif OPERATORS[f"{family}{rank}d"].sizing == "adaptive":
         sizes = [min(_log_uniform(random, 1, 64), 2 * side) for side in sides]
         kwargs = {"output_size": 1 if random.random() < 0.3 else sizes}
     else:

@@ -76,9 +76,11 @@ def _mean(values: Iterable[float | None]) -> float | None:
 
 
 _FAMILIES: dict[str, Callable[[Row], bool]] = {
-    "max pooling": lambda row: row.op.startswith("max_pool"),
-    "average and adaptive": lambda row: row.op.startswith(("avg_pool", "adaptive")),
-    "all pooling": lambda row: "pool" in row.op,
+    "max pooling": lambda row: row.operator.family == "max_pool",
+    "average and adaptive": lambda row: (
+        row.operator.family == "avg_pool" or row.operator.sizing == "adaptive"
+    ),
+    "all pooling": lambda row: row.operator.sizing in ("sliding", "adaptive"),
     "resize": lambda row: row.op == "interpolate",
     "float resize": lambda row: row.op == "interpolate" and row.is_floating,
     "uint8 with antialias": lambda row: row.dtype == "uint8" and bool(row.kwargs.get("antialias")),

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import transom
+from transom._operators import OPERATORS, Operator, per_axis
 
 SHIPPED = Path(__file__).parent / "workloads"
 RANDOM = "random"  # The workload of the seeded rows.
@@ -49,15 +50,17 @@ class Row:
     workload: str = ""
 
     @property
+    def operator(self) -> Operator:
+        return OPERATORS[self.op]
+
+    @property
     def is_floating(self) -> bool:
         return "float" in self.dtype
 
     @property
     def rank(self) -> int:
         """The number of spatial axes."""
-        if self.op == "linear":
-            return 0
-        return len(self.shape) - 2 if self.op == "interpolate" else int(self.op[-2])
+        return self.operator.spatial_rank(self.shape)
 
     @property
     def mode(self) -> str:
@@ -87,8 +90,7 @@ class Row:
         value = self.kwargs.get(name)
         if value is None or value == []:
             value = default
-        values = tuple(value) if isinstance(value, list | tuple) else (value,)
-        return values * self.rank if len(values) == 1 else values
+        return tuple(per_axis(value, self.rank))
 
     @property
     def windows(self) -> tuple[tuple[int, ...], ...]:

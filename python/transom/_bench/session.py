@@ -33,7 +33,7 @@ def make_plans(row: Row, inputs: Inputs, gradient: bool) -> list[Any]:
     forward: Any = transom.plan(row.op, *inputs[: len(row.input_shapes)], **row.arguments)
     if not gradient or row.op == "linear":
         return [forward]
-    if "max_pool" in row.op and not row.kwargs.get("return_indices"):
+    if row.operator.has_indices and not row.kwargs.get("return_indices"):
         forward = forward._with_offsets()
     return [forward, forward._backward(inputs[-1])]
 

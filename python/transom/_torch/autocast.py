@@ -1,39 +1,37 @@
-"""The casts that `torch.autocast` makes for PyTorch's own operators."""
+"""Makes the casts that `torch.autocast` makes for PyTorch's own operators."""
 
 import torch
 
+from .. import _native
+from .._operators import OPERATORS
 from .._types import Arguments, Inputs
+from . import internals
 
 
 def cast(name: str, inputs: Inputs, arguments: Arguments) -> Inputs:
-    device = inputs[0].device.type
-    if device == "meta" or not torch.is_autocast_enabled(device):
-        return inputs
-    if name == "linear":
-        dtype = torch.get_autocast_dtype(device)
-    elif _needs_float32(name, inputs[0], arguments):
-        dtype = torch.float32
-    else:
+    dtype = dtype_for(name, inputs[0], arguments)
+    if dtype is None:
         return inputs
     return tuple([each.to(dtype) if _is_eligible(each) else each for each in inputs])
 
 
-def would_cast(weight: torch.Tensor) -> bool:
-    """Whether `linear` would have to cast this weight."""
-    device = weight.device.type
-    if not (torch.is_autocast_enabled(device) and _is_eligible(weight)):
-        return False
-    return weight.dtype != torch.get_autocast_dtype(device)
+def dtype_for(name: str, input: torch.Tensor, arguments: Arguments) -> torch.dtype | None:
+    """None if the call keeps its dtypes."""
+    device = input.device.type
+    if device == "meta" or not torch.is_autocast_enabled(device):
+        return None
+    # Sizes have no say, and may be symbolic.
+    options = tuple([each if isinstance(each, (bool, str)) else None for each in arguments])
+    rule = _rule(name, options, OPERATORS[name].spatial_rank(input.shape), input.is_cuda)
+    if rule == _native.KEEPS_DTYPE:
+        return None
+    return torch.float32 if rule == _native.CASTS_TO_FLOAT32 else torch.get_autocast_dtype(device)
+
+
+@internals.run_when_traced
+def _rule(name: str, options: Arguments, rank: int, is_cuda: bool) -> int:
+    return _native.autocast_rule(name, options, rank, is_cuda)
 
 
 def _is_eligible(tensor: torch.Tensor | None) -> bool:
     return tensor is not None and tensor.is_floating_point() and tensor.dtype != torch.float64
-
-
-def _needs_float32(name: str, input: torch.Tensor, arguments: Arguments) -> bool:
-    if name == "interpolate":
-        is_area = arguments[2] == "area"
-        return not is_area if input.is_cuda else is_area and input.dim() == 5
-    if input.is_cuda or (name == "max_pool3d" and arguments[-1]):
-        return False
-    return name.endswith("3d")

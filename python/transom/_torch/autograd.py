@@ -12,6 +12,7 @@ from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 from .. import _native, _report
+from .._operators import OPERATORS
 from .._types import Inputs
 from . import internals, schema
 from .schema import Site
@@ -25,10 +26,10 @@ def _apply_map(site: Site, arrays: Inputs) -> Any:
     """`arrays` is a tensor of the input's shape, and max pooling's indices."""
     name, arguments = site[:2]
     if not _is_direct(arrays):
-        if schema.is_max(name):
+        if OPERATORS[name].has_indices:
             return schema.dispatch_select(site, arrays)
         return schema.dispatch_forward(name, arrays, arguments)
-    if schema.is_max(name):
+    if OPERATORS[name].has_indices:
         return _native.select(name, arrays, arguments)
     return _native.forward(name, arrays, arguments, False, None)
 
@@ -110,13 +111,13 @@ class Linear(internals.Node):
             return result if bias_tangent is None else result + bias_tangent
 
 
-def record_forward(name: str, inputs: Inputs, arguments: Any, results: Any) -> Any:
-    """Gives `results` their history. Those of max pooling include its indices or offsets."""
-    if name == "linear":
+def record_forward(
+    name: str, inputs: Inputs, arguments: Any, results: Any, gives_offsets: bool = False
+) -> Any:
+    """Gives `results` their history. They include the indices or offsets of what has them."""
+    if OPERATORS[name].is_product:
         return Linear.apply(*inputs, (results,))
-    (input,) = inputs
-    site = Site(name, arguments, input.shape, input.stride())
-    return Window.apply(input, (site, False, results, results[1] if schema.is_max(name) else None))
+    return _native.record(name, inputs[0], arguments, results, gives_offsets)
 
 
 def record_derivative(site: Site, is_transpose: bool, arrays: Inputs, result: Any) -> Any:

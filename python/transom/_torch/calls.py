@@ -1,22 +1,32 @@
 """Calls on PyTorch tensors that the extension could not simply run."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import torch
 from torch.compiler import is_dynamo_compiling
 
 from .. import _native
-from .._dispatch import is_large_batch
 from .._errors import ArgumentError
-from .._types import Arguments, Inputs
+from .._operators import OPERATORS, is_large_batch
+from .._types import Arguments, Inputs, Kernel
 from . import autocast, autograd, fake, hand_off, internals, schema
-
-if TYPE_CHECKING:
-    from .._plan import Plan
 
 Runner: TypeAlias = Callable[[str, Inputs, Arguments, bool, Any], Any]
 """`_native.forward`, or a plan's stand-in for it."""
+
+
+class Plan(Protocol):
+    """What `call_plan` needs of a `transom.plan`."""
+
+    _name: str
+    _arguments: Arguments
+    _kernel: Kernel
+    _shape: tuple[Any, ...]
+
+    def _run(
+        self, name: str, inputs: Inputs, arguments: Arguments, offsets: bool, out: Any
+    ) -> Any: ...
 
 
 def call(
@@ -34,7 +44,7 @@ def call(
         return _deliver(name, hand_off.run_unsupported(name, inputs, arguments, reason), out)
     if internals.is_autocast_enabled():
         inputs = autocast.cast(name, inputs, arguments)
-    if name == "linear" and is_large_batch(inputs[0].shape):
+    if OPERATORS[name].is_product and is_large_batch(inputs[0].shape):
         if route != _native.DISPATCHED:
             checks = _native.Plan.forward(name, inputs, arguments, "")
             if out is not None:
@@ -43,7 +53,7 @@ def call(
     return execute(route, name, inputs, arguments, out, run)
 
 
-def call_plan(plan: "Plan", inputs: Inputs, out: Any) -> Any:
+def call_plan(plan: Plan, inputs: Inputs, out: Any) -> Any:
     """A plan runs exactly what it was made for: it casts nothing, and hands nothing off."""
     name = plan._name
     if callable(plan._kernel):
@@ -73,9 +83,9 @@ def execute(
     run = run or _native.forward
     if route == _native.DIRECT:
         return run(name, inputs, arguments, False, out)
-    results = run(name, inputs, arguments, True, None)
-    results = autograd.record_forward(name, inputs, _native.frozen(arguments), results)
-    return results[0] if schema.is_max(name) and not arguments[-1] else results
+    return autograd.record_forward(
+        name, inputs, arguments, run(name, inputs, arguments, True, None)
+    )
 
 
 def refuse_if_traced(name: str, inputs: Inputs) -> None:
@@ -85,7 +95,7 @@ def refuse_if_traced(name: str, inputs: Inputs) -> None:
 
 def _route(name: str, inputs: Inputs) -> int:
     route = _native.DISPATCHED if is_dynamo_compiling() else _native.route(inputs)
-    if route == _native.DISPATCHED and name == "linear":
+    if route == _native.DISPATCHED and OPERATORS[name].is_product:
         _check_tensor(name, "weight", inputs[1])
         if inputs[2] is not None:
             _check_tensor(name, "bias", inputs[2])

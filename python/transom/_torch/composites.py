@@ -16,8 +16,9 @@ from torch.compiler import is_dynamo_compiling
 
 from .. import _native
 from .._errors import DeviceError
+from .._operators import OPERATORS, per_axis
 from .._types import Arguments, Inputs
-from . import autocast, autograd, internals, schema
+from . import autocast, autograd, internals
 from .internals import untraced
 from .schema import Site
 
@@ -79,9 +80,9 @@ class MaxPoolWithOffsets(internals.Node):
 
 def _aten_max_gradient(ctx: Any, gradient: Any, offsets: Any, placeholder: Any) -> Any:
     name, (kernel_size, stride, padding, dilation, ceil_mode, _), shape, _ = ctx.site
-    rank = schema.rank_of(name, shape)
-    stride = schema.per_axis(stride, rank) or kernel_size
-    window = [schema.per_axis(each, rank) for each in (kernel_size, stride, padding, dilation)]
+    rank = OPERATORS[name].rank
+    stride = per_axis(stride, rank) or kernel_size
+    window = [per_axis(each, rank) for each in (kernel_size, stride, padding, dilation)]
     # A mode sees only what PyTorch's node would show it.
     with contextlib.nullcontext() if is_dynamo_compiling() else internals.without_modes():
         indices = _flat_indices(offsets, shape[-rank:], window)
@@ -193,7 +194,10 @@ class _Linear(Composite):
     @untraced
     def autocast(self, tensors: Inputs) -> Inputs | None:
         """None if the weight needs a cast, of which PyTorch has a cache."""
-        return None if autocast.would_cast(tensors[1]) else autocast.cast(self.name, tensors, ())
+        weight = tensors[1]
+        if autocast.dtype_for(self.name, weight, ()) not in (None, weight.dtype):
+            return None
+        return autocast.cast(self.name, tensors, ())
 
     @untraced
     def record(self, tensors: Inputs, arguments: Arguments, result: Any, is_last: bool) -> Any:

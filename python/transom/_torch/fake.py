@@ -11,8 +11,8 @@ import torch
 
 from .. import _native
 from .._errors import ArgumentError
+from .._operators import OPERATORS, per_axis
 from .._types import Arguments, Inputs, Layout
-from . import schema
 from .schema import Site
 
 _DATA_DEPENDENT_SIZE = 4096
@@ -77,18 +77,26 @@ def _empty(like: torch.Tensor, shape: Sequence[Any], layout: Layout) -> torch.Te
 
 
 def _output_shape(name: str, inputs: Inputs, arguments: Arguments) -> list[Any]:
-    shape = inputs[0].shape
-    if name == "linear":
+    operator, shape = OPERATORS[name], inputs[0].shape
+    if operator.is_product:
         return [*shape[:-1], *inputs[1].shape[:-1]]
-    rank = schema.rank_of(name, shape)
+    rank, given = operator.spatial_rank(shape), operator.named(arguments)
     sizes = shape[-rank:]
-    if name == "interpolate" and arguments[0] is None:
-        scaled = zip(sizes, schema.per_axis(arguments[1], rank), strict=True)
+    if operator.sizing == "sliding":
+        kernel_size = given["kernel_size"]
+        window = (
+            kernel_size,
+            given["stride"] or kernel_size,
+            given["padding"],
+            given.get("dilation", 1),
+        )
+        axes = zip(sizes, *(per_axis(each, rank) for each in window), strict=True)
+        spatial = [_pooled_size(axis, given["ceil_mode"]) for axis in axes]
+    elif given.get("scale_factor") is not None:
+        scaled = zip(sizes, per_axis(given["scale_factor"], rank), strict=True)
         spatial = [_scaled_size(size, factor) for size, factor in scaled]
-    elif schema.family_of(name) in ("max_pool", "avg_pool"):
-        spatial = _pooled_sizes(name, sizes, arguments)
     else:
-        spatial = schema.per_axis(arguments[0], rank)
+        spatial = per_axis(arguments[0], rank)
     return [*shape[:-rank], *spatial]
 
 
@@ -97,23 +105,10 @@ def _scaled_size(size: Any, factor: float) -> Any:
     return size * int(factor) if factor == int(factor) else torch.sym_int(size * factor)
 
 
-def _pooled_sizes(name: str, sizes: Sequence[Any], arguments: Arguments) -> list[Any]:
-    kernel_size, stride, padding = arguments[:3]
-    dilation, ceil_mode = arguments[3:5] if schema.is_max(name) else (1, arguments[3])
-    lists = (sizes, kernel_size, stride or kernel_size, padding, dilation)
-    results = []
-    for size, taps, step, pad, gap in zip(
-        *(schema.per_axis(each, len(sizes)) for each in lists), strict=True
-    ):
-        if isinstance(pad, str):
-            results.append((size + step - 1) // step)
-            continue
-        before, after = pad if isinstance(pad, tuple) else (pad, pad)
-        span = gap * (taps - 1) + 1
-        last = (size + before + after - span + (step - 1 if ceil_mode else 0)) // step
-        if ceil_mode and after + step > span:  # The last window may start past the input.
-            inside = (size + before - 1) // step
-            last = torch.sym_max(last - 1, torch.sym_min(last, inside))
-        results.append(last + 1)
-
-    return results
+def _pooled_size(axis: tuple[Any, ...], ceil: bool) -> Any:
+    size, taps, stride, padding, dilation = axis
+    if isinstance(padding, str):  # "same" pads until a window has as many places as one tap.
+        taps, padding, ceil = 1, 0, False
+    before, after = padding if isinstance(padding, tuple) else (padding, padding)
+    span = dilation * (taps - 1) + 1
+    return _native.sliding_outputs(torch, (size, span, stride, before, after), ceil)

@@ -9,6 +9,7 @@ from torch.compiler import is_dynamo_compiling
 
 from .. import _native, _report
 from .._errors import ArgumentError
+from .._operators import OPERATORS
 from .._types import Arguments, Inputs
 from .bridge import Hooks
 from .internals import FakeTensor, FunctionalTensor
@@ -26,7 +27,8 @@ def missing_kernel(name: str, inputs: Inputs) -> str | None:
 
 def missing_dtype(name: str, dtype: torch.dtype) -> str | None:
     """PyTorch also sums int64, with truncation."""
-    if dtype == torch.int64 and (name == "linear" or "avg" in name):
+    operator = OPERATORS[name]
+    if dtype == torch.int64 and (operator.is_product or operator.reduction == "average"):
         return f"{name}: no kernel for dtype {dtype}"
     return None
 
@@ -61,7 +63,9 @@ def handing_off(reason: str) -> Iterator[None]:
 
 
 def run_unsupported(name: str, inputs: Inputs, arguments: Arguments, reason: str) -> Any:
-    function = getattr(torch.nn.functional, name)
+    function = getattr(torch.nn.functional, name, None)
+    if function is None:
+        raise ArgumentError(reason)
     _report.refuse_if_strict(reason)
     if is_dynamo_compiling():
         return function(*inputs, *arguments)

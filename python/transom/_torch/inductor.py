@@ -15,6 +15,7 @@ from torch.fx import Graph, Node
 
 from .. import _native, functional
 from .._errors import ArgumentError
+from .._operators import OPERATORS, per_axis
 from .._types import Arguments
 from . import fake, internals, ops, schema, trial  # noqa: F401  (Cached graphs name ops.)
 from .build_id import build_id
@@ -29,7 +30,9 @@ _MOST_FUSED_TAPS = 25
 """Inductor fuses an average this small into its neighbours, which saves more than we can."""
 
 _NAMES = {
-    getattr(torch.nn.functional, name): name for name in functional.__all__ if name != "linear"
+    getattr(torch.nn.functional, name): name
+    for name, each in OPERATORS.items()
+    if not each.is_product and hasattr(torch.nn.functional, name)
 }
 
 
@@ -84,11 +87,9 @@ def _rewrite(graph: Graph, node: Node, name: str) -> None:
     with graph.inserting_before(node):
         if input.dtype != output.dtype:  # Autocast's doing.
             source = graph.call_method("to", (source, output.dtype))
-        values = schema.encode(
-            name, tuple(_unpacked(graph, each) for each in arguments), input.shape
-        )
-    node.target = schema.registered_op(name)
-    node.args = (source, *(values[:-1] if schema.is_max(name) else values))
+        unpacked = tuple(_unpacked(graph, each) for each in arguments)
+    node.target, values = schema.forward_op(name, unpacked, input.shape)
+    node.args = (source, *values)
     node.kwargs = {}
 
 
@@ -105,7 +106,7 @@ def _can_run(name: str, input: torch.Tensor, arguments: Arguments) -> bool:
     # Only the first argument, a size, may be computed by the graph.
     computed: list[Node] = []
     torch.fx.node.map_arg(arguments[1:], computed.append)
-    if computed or (name.startswith("adaptive") and None in schema.per_axis(arguments[0], 1)):
+    if computed or None in per_axis(OPERATORS[name].named(arguments).get("output_size", 1), 1):
         return False
     try:
         fake.forward_layouts(name, (input,), _example(arguments), False)
@@ -117,15 +118,16 @@ def _can_run(name: str, input: torch.Tensor, arguments: Arguments) -> bool:
 def _wins(name: str, input: torch.Tensor, output: torch.Tensor, arguments: Arguments) -> bool:
     if sum(fake.concrete((input.numel(), output.numel()))) < _LEAST_ELEMENTS[input.device.type]:
         return False
-    rank = schema.rank_of(name, input.shape)
-    if name.startswith("adaptive") or (name == "interpolate" and arguments[2] == "area"):
+    record = OPERATORS[name]
+    rank, given = record.spatial_rank(input.shape), record.named(arguments)
+    if record.sizing == "adaptive" or given.get("mode") == "area":
         sizes = zip(*fake.concrete((input.shape[-rank:], output.shape[-rank:])), strict=True)
         return any(after > 0 and before % after for before, after in sizes)
-    if name == "interpolate":
-        return arguments[5] or (output.requires_grad and not arguments[2].startswith("nearest"))
-    kernel_size, stride = arguments[0], arguments[1] or arguments[0]
-    window = schema.per_axis(kernel_size, rank)
-    if name.startswith("avg") and math.prod(window) <= _MOST_FUSED_TAPS:
+    if record.sizing == "resize":
+        filters = given["mode"] not in ("nearest", "nearest-exact")
+        return bool(given["antialias"]) or (output.requires_grad and filters)
+    window = per_axis(given["kernel_size"], rank)
+    if record.reduction == "average" and math.prod(window) <= _MOST_FUSED_TAPS:
         return False
-    pairs = zip(window, schema.per_axis(stride, rank), strict=True)
+    pairs = zip(window, per_axis(given["stride"] or window, rank), strict=True)
     return any(taps > step for taps, step in pairs)

@@ -54,6 +54,15 @@ def untraced(function: _Function) -> _Function:
     return function
 
 
+def run_when_traced(function: _Function) -> _Function:
+    """Makes Dynamo call a function with constant arguments, rather than trace it.
+
+    `torch.compiler.assume_constant_result` would do, but it imports Dynamo.
+    """
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
+
+
 def run_when_ready(node: Any) -> None:
     """Makes the engine run a node as soon as it has its gradient, rather than in its turn."""
     node._set_sequence_nr(2**63)
@@ -105,6 +114,12 @@ def inductor() -> tuple[Any, type]:
     from torch._inductor.custom_graph_pass import CustomGraphPass
 
     return config, CustomGraphPass
+
+
+def dynamo_settings() -> Any:
+    from torch._dynamo import config
+
+    return config
 
 
 def add_to_inductors_cache_key(name: str, value: Callable[[], str]) -> None:

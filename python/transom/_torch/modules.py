@@ -1,17 +1,18 @@
 """What the modules of `transom.nn` share. Each public class adds its `torch.nn` twin."""
 
+import inspect
 from collections.abc import Iterable
 from typing import Any
 
 import torch
 
 from .. import _native
-from .._arguments import normalized
-from .._dispatch import apply, refuse_torchscript
-from .._errors import ArgumentError
+from .._dispatch import apply
+from .._errors import ArgumentError, refuse_torchscript
+from .._operators import OPERATORS
 from .._plan import Plan, check_choice
 from .._types import Arguments, Inputs, Kernel, OutputSize, Padding, Size
-from . import calls, ops, schema  # noqa: F401  (An exported program may name the ops.)
+from . import calls, ops  # noqa: F401  (An exported program may name the ops.)
 
 _TRIAL_SIDES = (1 << 10, 1, 1 << 19, 1 << 28, 1 << 48)
 
@@ -59,17 +60,22 @@ class Windowed(Planned):
     _fields: tuple[str, ...]
     """The attributes that hold the function's arguments, in its order."""
 
-    def forward(self, input: torch.Tensor) -> Any:
-        return self._call((input,), normalized(self._name, self._arguments()))
+    def __init_subclass__(cls) -> None:
+        if "_name" in vars(cls):
+            taken = inspect.signature(cls.__init__).parameters
+            names = (each.name for each in OPERATORS[cls._name].parameters)
+            cls._fields = tuple(name for name in names if name in taken)
 
-    def _arguments(self) -> Arguments:
-        return tuple([getattr(self, field) for field in self._fields])
+    def forward(self, input: torch.Tensor) -> Any:
+        arguments = tuple([getattr(self, field) for field in self._fields])
+        return self._call((input,), OPERATORS[self._name].normalized(arguments))
 
     def _check(self, arguments: Arguments, ranks: Iterable[int] = ()) -> None:
         """Refuses arguments that no input could satisfy."""
-        arguments = normalized(self._name, arguments)
+        operator = OPERATORS[self._name]
+        arguments = operator.normalized(arguments)
         errors = []
-        for rank in ranks or [schema.rank_of(self._name, ())]:
+        for rank in ranks or [operator.rank]:
             for side in _TRIAL_SIDES:
                 try:
                     _native.output_shape(self._name, ((1, 1) + (side,) * rank,), arguments)
@@ -85,8 +91,6 @@ class Windowed(Planned):
 
 
 class MaxPool(Windowed):
-    _fields = ("kernel_size", "stride", "padding", "dilation", "ceil_mode", "return_indices")
-
     def __init__(
         self,
         kernel_size: Size,
@@ -105,8 +109,6 @@ class MaxPool(Windowed):
 
 
 class AvgPool1d(Windowed):
-    _fields = ("kernel_size", "stride", "padding", "ceil_mode", "count_include_pad")
-
     def __init__(
         self,
         kernel_size: Size,
@@ -126,8 +128,6 @@ class AvgPool1d(Windowed):
 
 
 class AvgPool(Windowed):
-    _fields = (*AvgPool1d._fields, "divisor_override")
-
     def __init__(
         self,
         kernel_size: Size,
@@ -147,8 +147,6 @@ class AvgPool(Windowed):
 
 
 class AdaptiveMaxPool(Windowed):
-    _fields = ("output_size", "return_indices")
-
     def __init__(
         self,
         output_size: OutputSize,
@@ -163,8 +161,6 @@ class AdaptiveMaxPool(Windowed):
 
 
 class AdaptiveAvgPool(Windowed):
-    _fields = ("output_size",)
-
     def __init__(
         self, output_size: OutputSize, *, kernel: Kernel = None, tune: bool = False
     ) -> None:

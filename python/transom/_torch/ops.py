@@ -1,7 +1,7 @@
 """Importing this registers the `transom::` operators, which tracers, transforms and modes see.
 
-A window operator `x` has the ops `x` and `x_backward`. Max pooling adds `x_with_indices`, which
-gives PyTorch's indices or compact window offsets, and `x_select`, which gathers at them.
+A window operator `x` has the ops `x` and `x_backward`. One that has indices adds `x_with_indices`,
+which gives PyTorch's indices or compact window offsets, and `x_select`, which gathers at them.
 """
 
 import math
@@ -10,10 +10,10 @@ from typing import Any
 
 import torch
 
-from .. import _native, functional
-from .._dispatch import is_large_batch
+from .. import _native
+from .._operators import OPERATORS, is_large_batch
 from .._types import Arguments, Inputs
-from . import autograd, fake, internals, schema
+from . import autograd, fake, hand_off, internals, schema
 from .build_id import build_id
 from .internals import untraced
 from .schema import Site
@@ -29,9 +29,7 @@ class _Op:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.parameters = schema.SCHEMAS.get(schema.family_of(name), "")
-        if schema.is_max(name) and self.suffix:
-            self.parameters += ", bool flat_indices"
+        self.parameters = schema.declarations(OPERATORS[name], with_indices=bool(self.suffix))
 
     def register(self) -> None:
         name = self.name + self.suffix
@@ -90,7 +88,7 @@ class _Op:
 
     def record(self, values: Inputs, results: Any) -> Any:
         inputs = values[: self.arrays]
-        return autograd.record_forward(self.name, inputs, self.arguments(values), results)
+        return autograd.record_forward(self.name, inputs, self.arguments(values), results, True)
 
     def vmap(self, info: Any, axes: Sequence[Any], *values: Any) -> Any:
         """The mapped axis joins the first, whose items are independent."""
@@ -106,16 +104,16 @@ class _Op:
         return rest
 
 
-class _MaxValues(_Op):
+class _SelectedValues(_Op):
     def arguments(self, values: Sequence[Any]) -> Arguments:
         return (*super().arguments(values), False)
 
     def differentiate(self, values: Inputs, compute: Callable[[], Any]) -> Any:
-        with_indices = getattr(torch.ops.transom, self.name + _MaxWithIndices.suffix).default
+        with_indices = getattr(torch.ops.transom, self.name + _WithIndices.suffix).default
         return with_indices(*values, False)[0]
 
 
-class _MaxWithIndices(_Op):
+class _WithIndices(_Op):
     suffix = "_with_indices"
 
     def signature(self) -> str:
@@ -145,7 +143,7 @@ class _Backward(_Op):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.arrays = 2 if schema.is_max(name) else 1
+        self.arrays = 2 if OPERATORS[name].has_indices else 1
 
     def signature(self) -> str:
         tensors = "Tensor grad_output" + ", Tensor indices" * (self.arrays - 1)
@@ -180,7 +178,7 @@ class _Linear(_Op):
         input, weight, bias = values
         if axes[1] is None and axes[2] is None:
             input = input.movedim(axes[0], 0)
-            linear = functional.linear if is_large_batch(input.shape) else self.op
+            linear = hand_off.run_large_batch if is_large_batch(input.shape) else self.op
             return linear(input, weight, bias), 0
         batches = _leading(info.batch_size, axes, values)
         items = [
@@ -201,12 +199,12 @@ def _leading(size: int, axes: Sequence[int | None], tensors: Inputs) -> list[Any
 
 
 def _register() -> None:
-    for name in functional.__all__:
+    for name, operator in OPERATORS.items():
         kinds: Sequence[type[_Op]] = (_Op, _Backward)
-        if name == "linear":
+        if operator.is_product:
             kinds = (_Linear,)
-        elif schema.is_max(name):
-            kinds = (_MaxValues, _MaxWithIndices, _Select, _Backward)
+        elif operator.has_indices:
+            kinds = (_SelectedValues, _WithIndices, _Select, _Backward)
         for kind in kinds:
             kind(name).register()
 

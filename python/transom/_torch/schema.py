@@ -3,25 +3,34 @@
 Exported programs store these schemas, so they must not change.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
-from .._dispatch import refuse_torchscript
+from .._errors import refuse_torchscript
+from .._operators import OPERATORS, Operator, per_axis
 from .._types import Arguments, Inputs
 from . import internals
 
-_WINDOW = "SymInt[] kernel_size, SymInt[] stride, SymInt[] padding, str padding_form"
-
-SCHEMAS = {
-    "max_pool": f"{_WINDOW}, SymInt[] dilation, bool ceil_mode",
-    "avg_pool": f"{_WINDOW}, bool ceil_mode, bool count_include_pad, int? divisor_override",
-    "adaptive_max_pool": "SymInt[] output_size",
-    "adaptive_avg_pool": "SymInt[] output_size",
-    "interpolate": "SymInt[]? size, float[]? scale_factor, str mode, bool? align_corners, "
-    "bool? recompute_scale_factor, bool antialias",
+_DECLARATIONS = {  # By a parameter's form.
+    "sizes": "SymInt[] {}",
+    "stride": "SymInt[] {}",
+    "padding": "SymInt[] {}, str padding_form",
+    "output_size": "SymInt[] {}",
+    "resize_size": "SymInt[]? {}",
+    "scale_factor": "float[]? {}",
+    "optional_integer": "int? {}",
+    "mode": "str {}",
+    "flag": "bool {}",
+    "truth": "bool {}",
+    "optional_flag": "bool? {}",
+    "optional_truth": "bool? {}",
+    "indices": "bool flat_indices",
 }
+
+register_ops: Callable[[], object]
+"""Set by the package, since the ops' own derivatives are calls of this module."""
 
 
 class Site(NamedTuple):
@@ -33,80 +42,83 @@ class Site(NamedTuple):
     input_strides: Sequence[int]
 
 
-def family_of(name: str) -> str:
-    return name[:-2] if "pool" in name else name
-
-
-def rank_of(name: str, input_shape: Sequence[int]) -> int:
-    return int(name[-2]) if "pool" in name else len(input_shape) - 2
-
-
-def is_max(name: str) -> bool:
-    """For these, the last argument is `return_indices`."""
-    return "max" in name
-
-
-def per_axis(value: Any, rank: int) -> list[Any]:
-    values = list(value) if isinstance(value, (tuple, list)) else [value]
-    return values * rank if len(values) == 1 else values
+def declarations(operator: Operator, with_indices: bool) -> str:
+    kept = [each for each in operator.parameters if with_indices or each.form != "indices"]
+    return ", ".join(_DECLARATIONS[each.form].format(each.name) for each in kept)
 
 
 def encode(name: str, arguments: Arguments, input_shape: Sequence[int]) -> list[Any]:
-    """The op's arguments. Those of max pooling end with `return_indices`."""
-    rank = rank_of(name, input_shape)
-    if name == "interpolate":
-        size, scale = (None if each is None else _spread(each, rank) for each in arguments[:2])
-        return [size, scale and [float(factor) for factor in scale], *arguments[2:]]
-    if name.startswith("adaptive"):
-        sizes = enumerate(_spread(arguments[0], rank), -rank)
-        return [[input_shape[axis] if n is None else n for axis, n in sizes], *arguments[1:]]
-    kernel_size, stride, padding, *rest = arguments
-    if is_max(name):
-        rest = [per_axis(rest[0], rank), *rest[1:]]
-    elif rank == 1:
-        rest = [*rest[:2], None]
-    kernel_size = per_axis(kernel_size, rank)
-    stride = [] if stride is None else per_axis(stride, rank)
-    return [kernel_size, stride or kernel_size, *_encode_padding(padding, rank), *rest]
+    """The values of `declarations`, with indices."""
+    operator = OPERATORS[name]
+    rank, given = operator.spatial_rank(input_shape), operator.named(arguments)
+    values: list[Any] = []
+    for parameter in operator.parameters:
+        form, value = parameter.form, given[parameter.name]
+        if form == "padding":
+            values += _encode_padding(value, rank)
+        elif form == "sizes":
+            values.append(per_axis(value, rank))
+        elif form == "stride":
+            stride = [] if value is None else per_axis(value, rank)
+            values.append(stride or per_axis(given["kernel_size"], rank))
+        elif form == "output_size":
+            sizes = enumerate(_spread(value, rank), -rank)
+            values.append([input_shape[axis] if size is None else size for axis, size in sizes])
+        elif form == "resize_size" and value is not None:
+            values.append(_spread(value, rank))
+        elif form == "scale_factor" and value is not None:
+            values.append([float(factor) for factor in _spread(value, rank)])
+        else:
+            values.append(value)
+    return values
 
 
 def decode(name: str, values: Sequence[Any]) -> Arguments:
-    if family_of(name) not in ("max_pool", "avg_pool"):
-        return tuple(values)
-    kernel_size, stride, padding, form, *rest = values
-    if form == "per_side":
-        padding = list(zip(padding[::2], padding[1::2], strict=True))
-    elif form != "symmetric":
-        padding = form
-    return (kernel_size, stride, padding, *rest)
+    rest = list(values)
+    for at, parameter in enumerate(OPERATORS[name].parameters):
+        if parameter.form == "padding":
+            rest[at : at + 2] = [_decode_padding(*rest[at : at + 2])]
+    return tuple(rest)
 
 
 def _spread(value: Any, rank: int) -> list[Any]:
     return list(value) if isinstance(value, (tuple, list)) else [value] * rank
 
 
-def _encode_padding(padding: Any, rank: int) -> tuple[list[int], str]:
+def _encode_padding(padding: Any, rank: int) -> list[Any]:
     if isinstance(padding, str):
-        return [], padding
+        return [[], padding]
     amounts = per_axis(padding, rank)
     if amounts and isinstance(amounts[0], (tuple, list)):
-        return [amount for before, after in amounts for amount in (before, after)], "per_side"
-    return amounts, "symmetric"
+        return [[amount for before, after in amounts for amount in (before, after)], "per_side"]
+    return [amounts, "symmetric"]
 
 
-def dispatch_forward(name: str, inputs: Inputs, arguments: Arguments) -> Any:
-    if name == "linear":
-        return registered_op(name)(*inputs)
-    values = encode(name, arguments, inputs[0].shape)
+def _decode_padding(amounts: list[int], form: str) -> Any:
+    if form == "per_side":
+        return list(zip(amounts[::2], amounts[1::2], strict=True))
+    return amounts if form == "symmetric" else form
+
+
+def forward_op(
+    name: str, arguments: Arguments, input_shape: Sequence[int]
+) -> tuple[Any, list[Any]]:
+    """The op for a call of a function, and its values after the arrays."""
+    operator, values = OPERATORS[name], encode(name, arguments, input_shape)
     if internals.is_torchscript_tracing() and any(map(_has_traced_size, values)):
         refuse_torchscript(name, "trace a size that is computed from a tensor")
-    if is_max(name) and arguments[-1]:
-        return registered_op(f"{name}_with_indices")(*inputs, *values)
-    return registered_op(name)(*inputs, *(values[:-1] if is_max(name) else values))
+    if operator.saves_offsets(arguments):
+        return registered_op(name), values[:-1]
+    return registered_op(f"{name}_with_indices" if operator.has_indices else name), values
 
 
 def _has_traced_size(value: Any) -> bool:
     return isinstance(value, list) and any(map(torch.is_tensor, value))
+
+
+def dispatch_forward(name: str, inputs: Inputs, arguments: Arguments) -> Any:
+    op, values = forward_op(name, arguments, inputs[0].shape)
+    return op(*inputs, *values)
 
 
 def dispatch_select(site: Site, arrays: Inputs) -> Any:
@@ -123,7 +135,5 @@ def dispatch_backward(site: Site, arrays: Inputs) -> Any:
 
 
 def registered_op(name: str) -> Any:
-    # Registering takes tens of milliseconds, which a program of plain calls never has to spend.
-    import transom._torch.ops  # noqa: F401
-
+    register_ops()  # noqa: F821
     return getattr(torch.ops.transom, name).default
