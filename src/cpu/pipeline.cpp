@@ -1,7 +1,6 @@
 #include "cpu/pipeline.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <utility>
 
 #include "cpu/element.hpp"
@@ -24,18 +23,6 @@ const bool* mark_used(const AxisTable& table, Range results, Buffer& buffer) {
     }
   }
   return used;
-}
-
-/// Whether the tensor goes on for a slide's margin before and after a part of it.
-bool has_margins(const Box& tensor, const Sizes& sizes, const Region& part) {
-  std::array<int64_t, 2> spare{};
-  for (int dim = 0; dim < kDimCount; ++dim) {
-    const int64_t stride = std::abs(tensor.strides[dim]) * size_of(tensor.dtype);
-    const bool is_reversed = tensor.strides[dim] < 0;
-    spare[is_reversed ? 1 : 0] += part.first[dim] * stride;
-    spare[is_reversed ? 0 : 1] += (sizes[dim] - part.first[dim] - part.size[dim]) * stride;
-  }
-  return std::min(spare[0], spare[1]) >= simd::kRowMarginBytes;
 }
 
 }  // namespace
@@ -88,9 +75,7 @@ void Pipeline::run(const Region& tile, const Region* next_tile, const Operands& 
 
   const DType element = route_.folds_dtype() ? route_.problem.dtype : route_.lanes;
   Block block{reach.size, source.from(reach.first), {}};
-  const bool would_overrun =
-      route_.stages[0].slides() && !has_margins(source, source_sizes(route_.problem), reach);
-  if (would_overrun || !can_fold_in_place(route_, route_.stages[0], block.values, block.size)) {
+  if (!can_fold_in_place(route_, route_.stages[0], block.values, block.size)) {
     const Box copy = allocate(Scratch::kOtherValues, element, block.size);
     copy_box(block.values, copy, block.size, scratch_);
     block.values = copy;

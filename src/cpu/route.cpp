@@ -110,32 +110,18 @@ bool needs_stage(const WindowProblem& problem, int axis) {
 
 // Costs are estimates, in elements through a loop of one load and one operation.
 
-/// For one line along the width, by the methods that need no transposition.
-double row_cost(const Route& route, Method method) {
+/// For one row, by Method::Along.
+double along_cost(const Route& route) {
   const WindowProblem& problem = route.problem;
-  const Axis& axis = problem.axes[kWidth];
-  const AxisShape shape = shape_of(problem, kWidth);
+  const double taps = shape_of(problem, kWidth).taps;
   const auto width = static_cast<double>(route.width);
-  const auto channels = static_cast<double>(problem.inner);
-  const auto results = static_cast<double>(problem.result_size(kWidth));
-  if (problem.inner >= simd::kVectorsPerPiece * route.width) return HUGE_VAL;
-  if (method == Method::Along) {
-    const bool sums_pixels = problem.reduction == Reduction::Average && !problem.is_backward() &&
-                             problem.inner < route.width && route.sums_in_blocks(kWidth);
-    const bool is_possible = (problem.inner == 1 || sums_pixels) && axis.dilation == 1 &&
-                             route.lanes != DType::UInt8 && shape.taps >= width;
-    const double finish = route.reducer == Reducer::ArgMax ? 30 : 12;
-    return is_possible ? results * (shape.taps + finish * width) : HUGE_VAL;
-  }
-  const bool is_half = is_floating(problem.dtype) && size_of(problem.dtype) == 2;
-  const bool is_possible = axis.sampling == core::Sampling::Sliding && !problem.is_backward() &&
-                           route.lanes != DType::Int64 && !is_half && axis.stride <= 2 &&
-                           (problem.inner == 1 || (axis.stride == 1 && !problem.has_indices())) &&
-                           !route.sums_in_blocks(kWidth);
-  // The vectors at the ends of a row cost about one more.
-  const double lanes = std::max(results, width / channels) + width / channels;
-  const double per_tap = axis.stride == 1 ? 1 : 1.7;
-  return is_possible ? lanes * (static_cast<double>(axis.taps) * per_tap + 1) : HUGE_VAL;
+  const bool sums_pixels = problem.reduction == Reduction::Average && !problem.is_backward() &&
+                           problem.inner < route.width && route.sums_in_blocks(kWidth);
+  const bool is_possible = (problem.inner == 1 || sums_pixels) &&
+                           problem.axes[kWidth].dilation == 1 && route.lanes != DType::UInt8 &&
+                           taps >= width;
+  const double finish = route.reducer == Reducer::ArgMax ? 30 : 12;
+  return is_possible ? core::real(problem.result_size(kWidth)) * (taps + finish * width) : HUGE_VAL;
 }
 
 double method_cost(const Route& route, Stage stage, const std::array<double, kDimCount>& size) {
@@ -146,8 +132,8 @@ double method_cost(const Route& route, Stage stage, const std::array<double, kDi
   const double sources = size[dim_of(stage.axis)];
   double others = 1;
   for (int dim = 0; dim < kDimCount; ++dim) others *= dim == dim_of(stage.axis) ? 1 : size[dim];
-  if (stage.method > Method::Scan) {
-    return stage.axis == kWidth ? others * row_cost(route, stage.method) : HUGE_VAL;
+  if (stage.method == Method::Along) {
+    return stage.axis == kWidth ? others * along_cost(route) : HUGE_VAL;
   }
 
   double cost = results * (shape.taps + 1);
@@ -179,7 +165,7 @@ double choose_methods(const Route& route, SmallList<Stage>& stages) {
   for (int at = 0; at < stages.size(); ++at) {
     const int axis = stages[at].axis;
     const auto cost = [&](Method method) { return method_cost(route, {axis, method}, size); };
-    stages[at].method = std::min({Method::Direct, Method::Scan, Method::Along, Method::Slide},
+    stages[at].method = std::min({Method::Direct, Method::Scan, Method::Along},
                                  [&](Method a, Method b) { return cost(a) < cost(b); });
     total += cost(stages[at].method);
     size[dim_of(axis)] = static_cast<double>(problem.result_size(axis));
@@ -226,7 +212,7 @@ bool Route::sums_in_blocks(int axis) const {
 
 std::string Route::describe() const {
   constexpr std::array kAxes{"depth", "height", "width"};
-  constexpr std::array kMethods{"", " by scan", " along rows", " by sliding"};
+  constexpr std::array kMethods{"", " by scan", " along rows"};
   std::string text;
   for (const Stage& stage : stages) {
     text += core::concat(text.empty() ? "" : ", ", kAxes[stage.axis],

@@ -15,8 +15,6 @@ namespace transom::cpu {
 struct Stage {
   int axis = 0;
   simd::Method method = simd::Method::Direct;
-
-  [[nodiscard]] bool slides() const { return method == simd::Method::Slide; }
 };
 
 struct Route {
@@ -45,7 +43,7 @@ struct Route {
   }
   /// Whether a stage turns rows into lanes, as it must when pixels are narrower than a vector.
   [[nodiscard]] bool transposes(const Stage& stage, std::int64_t channels) const {
-    return stage.axis == core::kWidth && stage.method <= simd::Method::Scan && channels < width;
+    return stage.axis == core::kWidth && stage.method != simd::Method::Along && channels < width;
   }
   /// How many rows such a stage takes at once.
   [[nodiscard]] std::int64_t rows_per_group(std::int64_t channels) const;

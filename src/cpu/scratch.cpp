@@ -17,7 +17,7 @@ std::array<Buffer, Scratch::kUseCount>& thread_buffers() {
 void Buffer::grow(std::int64_t bytes) {
   // The extra spares a new allocation when the next tile is slightly larger.
   const std::int64_t capacity = bytes + bytes / 8;
-  const std::size_t lines = (capacity + 2 * simd::kRowMarginBytes) / sizeof(CacheLine) + 1;
+  const std::size_t lines = (capacity + 2 * kMarginBytes) / sizeof(CacheLine) + 1;
   *this = {};
   lines_.reset(new CacheLine[lines]);  // Not make_unique, which would clear it.
   advise_huge_pages(lines_.get(), capacity);

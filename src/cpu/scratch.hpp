@@ -7,17 +7,16 @@
 #include <memory>
 
 #include "cpu/simd/lookahead.hpp"
-#include "cpu/simd/slide.hpp"
 
 namespace transom::cpu {
 
-/// Aligned for any vector, with a margin at each end that slides may read.
+/// Aligned for any vector, with a margin at each end for loads and stores that overshoot.
 class Buffer {
  public:
   /// The contents are lost if the buffer has to grow.
   std::byte* reserve(std::int64_t bytes) {
     if (bytes > capacity_ || !lines_) grow(bytes);
-    return reinterpret_cast<std::byte*>(lines_.get()) + simd::kRowMarginBytes;
+    return reinterpret_cast<std::byte*>(lines_.get()) + kMarginBytes;
   }
 
   template <class T>
@@ -28,6 +27,8 @@ class Buffer {
   [[nodiscard]] std::int64_t capacity() const { return capacity_; }
 
  private:
+  static constexpr std::int64_t kMarginBytes = 128;
+
   struct alignas(64) CacheLine {
     std::array<std::byte, 64> bytes;
   };

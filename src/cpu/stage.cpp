@@ -4,7 +4,6 @@
 
 #include "cpu/simd/fold.hpp"
 #include "cpu/simd/move.hpp"
-#include "cpu/simd/slide.hpp"
 #include "cpu/simd/target.hpp"
 
 namespace transom::cpu {
@@ -62,20 +61,7 @@ Lines list_lines(const StageJob& job, const Block& source, const Block& result, 
   return lines;
 }
 
-simd::Slide slide_of(const StageJob& job, int64_t origin, const Sizes& source) {
-  const core::Axis& axis = job.route.problem.axes[core::kWidth];
-  const int64_t first = job.results.first * axis.stride - axis.pad_before;
-  const bool is_flat = job.route.problem.index_form == Indices::Flat;
-  return {.stride = axis.stride,
-          .taps = axis.taps,
-          .tap_step = axis.dilation * source[kChannel],
-          .first = (first - origin) * source[kChannel],
-          .source_size = source[kX] * source[kChannel],
-          .first_label = is_flat ? first : 0,
-          .label_stride = is_flat ? axis.stride : 0};
-}
-
-void run_fold(const StageJob& job, simd::Fold& fold, const Sizes& source, Scratch& scratch) {
+void run_fold(const StageJob& job, simd::Fold& fold, Scratch& scratch) {
   fold.lookahead = &scratch.lookahead();
   switch (job.stage.method) {
     case simd::Method::Direct:
@@ -86,17 +72,14 @@ void run_fold(const StageJob& job, simd::Fold& fold, const Sizes& source, Scratc
       return simd::fold_scan(fold);
     case simd::Method::Along:
       return simd::fold_along(fold);
-    case simd::Method::Slide:
-      return simd::slide(fold, slide_of(job, fold.origin, source));
   }
 }
 
 void fold_in_place(const StageJob& job, const Block& source, const Block& result,
                    Scratch& scratch) {
   const int dim = dim_of(job.stage.axis);
-  const bool folds_rows =
-      job.stage.slides() || (dim != kX && source.values.has_dense_rows(source.size) &&
-                             result.values.has_dense_rows(result.size));
+  const bool folds_rows = dim != kX && source.values.has_dense_rows(source.size) &&
+                          result.values.has_dense_rows(result.size);
   Sizes counts = result.size;
   counts[dim] = counts[kChannel] = 1;
   if (folds_rows) counts[kX] = 1;
@@ -113,7 +96,7 @@ void fold_in_place(const StageJob& job, const Block& source, const Block& result
                   .result = operand(result.values, lines.result),
                   .source_labels = source.labels.data,
                   .result_labels = operand(result.labels, lines.labels)};
-  run_fold(job, fold, source.size, scratch);
+  run_fold(job, fold, scratch);
 }
 
 /// Folds the width of narrow pixels. A group of rows is transposed, a piece at a time, so that each
@@ -181,7 +164,7 @@ class Transposer {
                     .result = columns(Scratch::kFoldedColumns, result_.values, results),
                     .result_labels = columns(Scratch::kColumnLabels, result_.labels, results)};
     transpose(Direction::ToColumns, source_.values, rows.source, reach, origin_, fold.source);
-    run_fold(job_, fold, source_.size, scratch_);
+    run_fold(job_, fold, scratch_);
     const int64_t first = job_.results.first;
     transpose(Direction::ToRows, result_.values, rows.result, results, first, fold.result);
     if (result_.labels.data != nullptr) {
@@ -201,8 +184,8 @@ class Transposer {
 
 bool can_fold_in_place(const Route& route, Stage stage, const Box& box, const Sizes& size) {
   if (!route.folds_dtype()) return false;
-  if (size[kChannel] >= route.width && !stage.slides()) return box.has_dense_pixels(size);
-  const bool takes_any_row = stage.axis == core::kWidth && !stage.slides();
+  if (size[kChannel] >= route.width) return box.has_dense_pixels(size);
+  const bool takes_any_row = stage.axis == core::kWidth;
   return box.has_dense_rows(size) && (takes_any_row || size[kX] * size[kChannel] >= route.width);
 }
 

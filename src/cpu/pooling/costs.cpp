@@ -70,7 +70,7 @@ double separable_cost(const WindowProblem& given) {
   double cost =
       route.cost / lanes *
       (0.2 * tap_factor(problem) + (std::ranges::any_of(route.stages, transposes) ? 0.14 : 0));
-  if (std::ranges::any_of(route.stages, &Stage::slides)) cost *= 1.4;
+
   // A volume's tile overlaps on every side, which can take it past the second-level cache. But the
   // others lose more than that where they must transpose a result.
   if (route.stages.size() == 3 && given.has_dense_rows() && usual_scratch_bytes(route) > 384 << 10)

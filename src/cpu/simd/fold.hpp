@@ -22,7 +22,6 @@ enum class Method : std::uint8_t {
   Scan,    // Joins a suffix and a prefix (van Herk), at a cost that is the same for any window.
   Along,   // For long windows of adjacent elements: the lanes are taps. The run is 1, or
            // less than a vector in a Sum whose weights are all 1.
-  Slide,   // See slide.hpp.
 };
 
 /// The window of one result: positions `start + t * dilation` for t in [0, count).
@@ -44,7 +43,7 @@ struct Folding {
   std::int32_t weight_step = 1;   // Zero if all taps share one weight.
   std::int32_t label_step = 0;
   int shift = 0;           // FixedPoint: the weights' fractional bits.
-  bool in_blocks = false;  // Sum: see blocks.hpp. Slides cannot, and Along always does.
+  bool in_blocks = false;  // Sum: see blocks.hpp. Along always does.
   bool divides = false;    // Sum: whether to divide each result by `divisor`.
   double divisor = 1;
 };

@@ -1,7 +1,6 @@
 // The arithmetic of each Reducer, on one vector of independent windows.
 //
-// `read` makes the state of one tap, `extend` adds a later tap, and `join` a later state. Slides
-// load for themselves: `state_of` makes the state of an unweighted tap, and `identity` is padding.
+// `read` makes the state of one tap, `extend` adds a later tap, and `join` a later state.
 #if defined(TRANSOM_CPU_SIMD_REDUCERS_INL_HPP) == defined(HWY_TARGET_TOGGLE)
 #ifdef TRANSOM_CPU_SIMD_REDUCERS_INL_HPP
 #undef TRANSOM_CPU_SIMD_REDUCERS_INL_HPP
@@ -62,8 +61,6 @@ struct Sum : Ends<In, Out> {
   [[nodiscard]] HWY_INLINE State extend(State sum, State weight, int64_t at) const {
     return hn::MulAdd(weight, load(this->source + at), sum);
   }
-  static HWY_INLINE State identity() { return hn::Zero(Tag<In>()); }
-  static HWY_INLINE State state_of(State value, int64_t /*t*/) { return value; }
   static HWY_INLINE State join(State earlier, State later) { return hn::Add(earlier, later); }
   template <std::size_t kCount, class Places>
   HWY_INLINE void write(std::array<State, kCount> sums, const Places& place) const {
@@ -131,8 +128,6 @@ struct Max : Ends<In, Out> {
   [[nodiscard]] HWY_INLINE State extend(State best, int tap, int64_t at) const {
     return winner(best, read(tap, at));
   }
-  static HWY_INLINE State identity() { return hn::Set(Tag<In>(), lowest<Builtin<In>>()); }
-  static HWY_INLINE State state_of(State value, int64_t /*t*/) { return value; }
   static HWY_INLINE State join(State earlier, State later) { return winner(earlier, later); }
   template <std::size_t kCount, class Places>
   HWY_INLINE void write(const std::array<State, kCount>& best, const Places& place) const {
@@ -144,7 +139,6 @@ template <class In, class Out, bool kInherits>
 struct ArgMax : Ends<In, Out> {
   using Label = hwy::MakeSigned<Builtin<In>>;
   using Labels = Vector<Label>;
-  static constexpr bool kInheritsLabels = kInherits;
   struct State {
     Vector<In> best;
     Labels label;
@@ -169,10 +163,6 @@ struct ArgMax : Ends<In, Out> {
     const auto stays = holds(earlier.best, later.best);
     return {hn::IfThenElse(stays, earlier.best, later.best),
             hn::IfThenElse(hn::RebindMask(Tag<Label>(), stays), earlier.label, later.label)};
-  }
-  static HWY_INLINE Vector<In> identity() { return Max<In, Out>::identity(); }
-  [[nodiscard]] HWY_INLINE State state_of(Vector<In> value, int64_t t) const {
-    return {value, tap({}, t)};
   }
   static HWY_INLINE State relabelled(State state, Labels by) {
     return {state.best, hn::Add(state.label, by)};
