@@ -152,15 +152,14 @@ double claim_cost(const WindowProblem& problem, int64_t run) {
          inputs / real(problem.result_size(kWidth) * problem.inner) * (3.2 * readers + 5);
 }
 
-double rowwise_cost(const WindowProblem& given) {
-  const WindowProblem problem = with_longest_rows(given);
+double rowwise_cost(const WindowProblem& problem) {
   const RowWork work = work_per_row(problem);
   double sources = real(problem.batch * problem.planes);
   for (const int axis : {kDepth, kHeight}) {
     sources *= std::min(real(problem.source_size(axis)),
                         shape_of(problem, axis).used(real(problem.result_size(axis))));
   }
-  const int64_t run = work.gathered_run;
+  const int64_t run = problem.result_size(kWidth) * problem.inner;
   const double runs = real(problem.result_elements() / run);
   const double vectors = runs * gathered_vectors(run);
   const int group = rows_per_group(problem);

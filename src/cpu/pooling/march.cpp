@@ -18,7 +18,6 @@ using core::kWidth;
 using core::WindowProblem;
 using simd::Row;
 using simd::RowCursor;
-using simd::Rule;
 using std::int32_t;
 using std::int64_t;
 
@@ -26,16 +25,15 @@ using std::int64_t;
 class Marcher {
  public:
   Marcher(const MarchPlan& plan, const Buffers& buffers) : plan_(plan), buffers_(buffers) {
+    const int64_t floats = plan.shelf.lines() * row_.line_pitch;
     const int64_t copies = simd::floats_per_element(plan.rule);
-    const auto allocate = [&](Scratch::Use use, int64_t rows, int64_t pitch) {
-      return simd::Rows{scratch_[use].reserve_array<float>(copies * rows * pitch), pitch,
-                        (copies - 1) * rows * pitch};
-    };
-    shelf_ = allocate(Scratch::kValues, plan.shelf.lines(), row_.line_pitch);
+    shelf_ = {scratch_[Scratch::kValues].reserve_array<float>(copies * floats), row_.line_pitch,
+              (copies - 1) * floats};
     sheets_ = scratch_[Scratch::kSheets].reserve_array<Row>(plan.shelf.planes *
                                                             plan.shelf.axes[kDepth].capacity);
     if (!row_.folds_width()) return;
-    copies_ = allocate(Scratch::kOtherValues, std::ssize(plan.copied_rows), row_.copy_pitch());
+    const int64_t copied = std::ssize(plan.copied_rows) * row_.row_pitch;
+    copies_ = {scratch_[Scratch::kOtherValues].reserve_array<float>(copied), row_.row_pitch};
   }
 
   void run(Range steps) {
@@ -67,8 +65,6 @@ class Marcher {
     planes_ = std::min(shelf_plan_.planes, problem_.planes - plane_);
     strip_ = &row_.strips[strip_number];
     tables_ = &row_.tables[strip_->tables];
-    const int64_t output = problem_.is_backward() ? strip_->source : strip_->result;
-    strip_origin_ = static_cast<int32_t>(index_origin(problem_, kWidth, output));
     held_ = {};
   }
 
@@ -111,7 +107,7 @@ class Marcher {
     Row* sheet = sheets_;
     for (int64_t plane = plane_; plane < plane_ + planes_; ++plane) {
       const Row corner{plane * problem_.source.plane + column,
-                       plane * problem_.indices.plane + column, strip_origin_,
+
                        problem_.is_backward() ? tables_->divisor : 1};
       for (int64_t z = depths.first; z < depths.last; ++z) *sheet++ = corner.plus(depth.slots[z]);
     }
@@ -143,7 +139,7 @@ class Marcher {
     for (int64_t at = 0; at < total; at += piece) {
       const int64_t count = std::min(piece, total - at);
       import({sheets.data(), rows, at}, count, copies_);
-      fold_levels(count);
+
       fold(fold_job(copied_rows(), count, to));
       to.data += count * to.pitch;
     }
@@ -176,45 +172,22 @@ class Marcher {
         .rule = plan_.rule,
         .dtype = problem_.dtype,
         .source = operands_.source.data,
-        .indices = plan_.rule == Rule::Match ? operands_.indices.data : nullptr,
-        .index_bytes = size_of(problem_.index_dtype),
         .cursor = cursor,
         .rows = rows,
         .run = tables_->sources,
         .before = tables_->before,
         .after = tables_->after,
-        .columns = problem_.is_backward() ? tables_->columns() : simd::Columns{},
+        .divisors = problem_.is_backward() ? tables_->columns().divisors : nullptr,
         .ahead = plan_.ahead,
         .result = to,
     });
   }
 
-  void fold_levels(int64_t rows) const {
-    simd::Rows to = copies_;
-    for (const Level& level : row_.levels) {
-      const bool is_first = to.data == copies_.data;
-      to.data += row_.row_pitch;
-      simd::across({
-          .rule = plan_.rule,
-          .source = copies_.data + row_.origin,
-          .labels_at = is_first ? 0 : copies_.labels_at,
-          .cursor = copied_rows(),
-          .rows = rows,
-          .taps = level.taps,
-          .run = tables_->before + tables_->sources + tables_->after - level.span,
-          .result = to,
-          .stride = 1,
-      });
-    }
-  }
-
   /// For copied rows.
   [[nodiscard]] simd::Across fold_job(RowCursor cursor, int64_t rows, simd::Rows to) const {
-    const bool has_labels = plan_.rule == Rule::Match || !row_.levels.empty();
     return {
         .rule = plan_.rule,
         .source = copies_.data + row_.origin,
-        .labels_at = has_labels ? copies_.labels_at : 0,
         .cursor = cursor,
         .rows = rows,
         .taps = row_.taps,
@@ -224,7 +197,6 @@ class Marcher {
         .picks = tables_->picks,
         .tables = tables_->pick_tables.data(),
         .common_taps = row_.common_taps,
-        .layer_pitch = row_.layer_pitch,
     };
   }
 
@@ -258,7 +230,7 @@ class Marcher {
         .shapes = plan_.shapes.lists(),
         .loops = {simd::Gather::Loop{plan_.shapes.reaches(kWidth)}, loop(kDepth), loop(kHeight)},
         .base = {.offset = line_of(0, 0) * shelf_.pitch + (row_.folds_width() ? 0 : row_.origin),
-                 .label = is_forward ? strip_origin_ : 0,
+                 .label = static_cast<int32_t>(index_origin(problem_, kWidth, strip_->result)),
                  .divisor = is_forward ? tables_->divisor : 1},
         .planes = planes_,
         .plane_steps = {plane * shelf_.pitch, result.strides[kPlane], problem_.indices.plane},
@@ -268,14 +240,9 @@ class Marcher {
         .from = simd::From::Scratch,
         .labels_at = shelf_.labels_at,
         .result = result.data,
-        .indices = is_forward ? operands_.indices.from(tile.first).data : nullptr,
+        .indices = operands_.indices.from(tile.first).data,
         .index_bytes = size_of(problem_.index_dtype),
     };
-    if (row_.way == Way::Pixel) {
-      job.loops = {job.loops[1], job.loops[2], loop(kWidth)};
-      job.base.offset -= strip_->source * problem_.inner;
-      job.run = problem_.inner;
-    }
     if (plan_.group == 1) return simd::gather(job);
     simd::gather_in_groups(job, {shelf_.pitch, shelf_plan_.axes[kHeight].in_slots.step.label},
                            plan_.group);
@@ -289,7 +256,7 @@ class Marcher {
 
   Scratch scratch_;
   simd::Rows shelf_;
-  simd::Rows copies_;  // Each is a padded row, and then its levels.
+  simd::Rows copies_;  // Padded rows, for those that cannot be folded in place.
   Row* sheets_;
 
   int64_t item_ = -1;
@@ -298,7 +265,6 @@ class Marcher {
   int64_t planes_ = 0;
   const Strip* strip_ = nullptr;
   const StripTables* tables_ = nullptr;
-  int32_t strip_origin_ = 0;
   std::array<int64_t, 2> band_{};
   std::array<Range, 2> held_{};  // The slots on the shelf.
 };

@@ -11,7 +11,6 @@ using core::kDepth;
 using core::kHeight;
 using core::kWidth;
 using core::WindowProblem;
-using simd::Rule;
 using std::int64_t;
 
 // A strip is narrow enough for a step to add about this many lines.
@@ -39,10 +38,8 @@ int64_t distance_ahead(const WindowProblem& problem, const RowPlan& row) {
 int rows_per_group(const WindowProblem& problem) {
   const core::Axis& depth = problem.axes[kDepth];
   const core::Axis& axis = problem.axes[kHeight];
-  const Way way = choose_way(problem);
   const bool only_down =
-      depth.copies() && rule_of(problem) != Rule::Match &&
-      (way <= Way::Pick || (way == Way::Shift && problem.axes[kWidth].taps == 1));
+      depth.copies() && (choose_way(problem) != Way::Shift || problem.axes[kWidth].taps == 1);
   const bool is_regular =
       slides(axis) && axis.dilation == 1 && (!problem.is_backward() || axis.stride == 1);
   if (!only_down || !is_regular || problem.result_size(kWidth) * problem.inner < float_lanes())
@@ -65,11 +62,11 @@ MarchPlan::MarchPlan(const WindowProblem& pooling, int64_t budget)
       group(rows_per_group(problem)),
       shelf(problem, row.line_pitch * simd::floats_per_element(rule), budget, group),
       shapes({shelf.axes[kDepth].in_slots, shelf.axes[kHeight].in_slots, row.gathered},
-             {shelf.axes[kHeight].capacity * row.line_pitch, row.line_pitch, row.gathered_stride}),
-      copied_rows(round_up(budget / 2 / row.copy_pitch() + 1, simd::kBundle)),
+             {shelf.axes[kHeight].capacity * row.line_pitch, row.line_pitch, problem.inner}),
+      copied_rows(round_up(budget / 2 / row.row_pitch + 1, simd::kBundle)),
       ahead(distance_ahead(problem, row)) {
   for (int64_t at = 0; at < std::ssize(copied_rows); ++at) {
-    copied_rows[at].source = at * row.copy_pitch();
+    copied_rows[at].source = at * row.row_pitch;
   }
 }
 

@@ -12,115 +12,24 @@ namespace {
 using core::Axis;
 using core::kWidth;
 using core::WindowProblem;
-using simd::Rule;
 using simd::Tap;
 using std::int32_t;
 using std::int64_t;
 
-// Writing a level and starting on the next costs about as much as this many taps.
-constexpr int64_t kLevelCost = 2;
-// Longer windows are quicker in levels.
+// Longer windows are quicker to fold across.
 constexpr int64_t kMostShiftedTaps = 9;
 // Shorter windows are quicker tap by tap.
 constexpr int64_t kFewestDoubledTaps = 6;
 
-/// A window as runs of taps whose lengths are powers of `radix`, up to the power `levels`.
-struct Split {
-  /// Adjacent runs of one level. They are counted, not listed, since a window can have any length.
-  struct Runs {
-    int64_t level;
-    int64_t first;
-    int64_t length;
-    int64_t count;
-  };
-
-  int64_t radix = 1;
-  int64_t levels = 0;
-  std::vector<Runs> runs;
-
-  Split(int64_t taps, int64_t base, int64_t depth, bool may_overlap) : radix(base), levels(depth) {
-    int64_t length = 1;
-    for (int64_t level = 0; level < levels; ++level) length *= radix;
-    int64_t first = 0;
-    for (int64_t level = levels; first < taps; --level, length /= radix) {
-      const int64_t count = (taps - first) / length;
-      runs.push_back({level, first, length, count});
-      first += count * length;
-      if (may_overlap && first < taps) {
-        runs.push_back({level, taps - length, length, 1});
-        break;
-      }
-    }
-  }
-
-  [[nodiscard]] int64_t run_count() const {
-    int64_t count = 0;
-    for (const Runs& adjacent : runs) count += adjacent.count;
-    return count;
-  }
-
-  /// Levels are folded at every position, but runs only once a stride.
-  [[nodiscard]] int64_t cost(int64_t stride) const {
-    return levels * (radix + kLevelCost) * stride + run_count() * std::min<int64_t>(stride, 2);
-  }
-};
-
-/// The cheapest. Irregular windows, of up to `most_taps`, are taken tap by tap.
-Split split_of(const WindowProblem& problem, int64_t most_taps) {
-  if (!has_regular_windows(problem)) return {most_taps, 1, 0, false};
-  const Axis& axis = problem.axes[kWidth];
-  const bool may_overlap = problem.reduction == core::Reduction::Max;
-  Split best(axis.taps, 1, 0, may_overlap);
-  if (can_double(problem)) return best;
-  for (int64_t radix = 2; radix <= 8 && axis.stride <= 2; ++radix) {
-    for (int64_t levels = 1, length = radix; length < axis.taps; ++levels, length *= radix) {
-      Split split(axis.taps, radix, levels, may_overlap);
-      if (split.cost(axis.stride) < best.cost(axis.stride)) best = std::move(split);
-    }
-  }
-  return best;
-}
-
-bool can_read_in_place(const WindowProblem& problem, const Split& split) {
+bool can_read_in_place(const WindowProblem& problem) {
   const Axis& axis = problem.axes[kWidth];
   // At a stride of 1, every tap converts half precision again.
   const bool converts_often =
       slides(axis) && axis.stride == 1 && axis.taps > 3 && problem.dtype != DType::Float32;
-  return !problem.is_backward() && split.levels == 0 && (!converts_often || can_double(problem));
-}
-
-void plan_folds(const WindowProblem& problem, const Split& split, RowPlan& plan) {
-  const Tap step = tap_step(problem, kWidth);
-  const auto tap = [&](int64_t t, int64_t level) {
-    return Tap{
-        t * step.offset * problem.inner + (level > 0 ? level * plan.row_pitch - plan.origin : 0),
-        static_cast<int32_t>(t * step.label)};
-  };
-  for (int64_t level = 0, length = 1; level < split.levels; ++level, length *= split.radix) {
-    Level& next = plan.levels.emplace_back();
-    for (int64_t t = 0; t < split.radix; ++t) next.taps.push_back(tap(t * length, level));
-    next.span = tap(length * split.radix - 1, 0).offset;
-  }
-  for (const auto& [level, first, length, count] : split.runs) {
-    for (int64_t at = 0; at < count; ++at) plan.taps.push_back(tap(first + at * length, level));
-  }
+  return !problem.is_backward() && (!converts_often || can_double(problem));
 }
 
 }  // namespace
-
-WindowProblem with_longest_rows(WindowProblem problem) {
-  for (int outer = core::kHeight; outer >= core::kDepth && problem.is_backward(); --outer) {
-    Axis& row = problem.axes[kWidth];
-    if (!is_global(row) || !is_global(problem.axes[outer]) ||
-        problem.result.axis[outer] != row.in * problem.result.axis[kWidth]) {
-      break;
-    }
-    const int64_t size = row.in * problem.axes[outer].in;
-    row = {.in = size, .taps = size, .stride = size};
-    problem.axes[outer] = {};
-  }
-  return problem;
-}
 
 bool can_double(const WindowProblem& problem) {
   const Axis& axis = problem.axes[kWidth];
@@ -131,14 +40,13 @@ bool can_double(const WindowProblem& problem) {
 
 Way choose_way(const WindowProblem& problem) {
   const Axis& axis = problem.axes[kWidth];
-  const Rule rule = rule_of(problem);
   if (slides(axis) && axis.stride == 1) {
     const bool only_across = problem.window_taps() == axis.taps && axis.taps <= kMostShiftedTaps;
-    const bool shifts = rule != Rule::ArgMax && (axis.taps == 1 || only_across);
-    return shifts || rule == Rule::Match ? Way::Shift : Way::Slide;
+    const bool shifts = !problem.has_indices() && (axis.taps == 1 || only_across);
+    return shifts ? Way::Shift : Way::Slide;
   }
-  if (problem.is_backward()) return problem.inner >= 2 * float_lanes() ? Way::Pixel : Way::Pick;
-  return slides(axis) && axis.stride == 2 && problem.inner == 1 ? Way::Slide : Way::Pick;
+  const bool halves = slides(axis) && axis.stride == 2 && problem.inner == 1;
+  return halves && !problem.is_backward() ? Way::Slide : Way::Pick;
 }
 
 RowWork work_per_row(const WindowProblem& problem) {
@@ -150,7 +58,7 @@ RowWork work_per_row(const WindowProblem& problem) {
   const double copy = std::ceil((shape.reach(static_cast<double>(problem.result_size(kWidth))) *
                                  static_cast<double>(problem.inner)) /
                                 lanes);
-  if (way > Way::Pick) return {copy, 0, 0, shape.taps, way == Way::Pixel ? problem.inner : run};
+  if (way == Way::Shift) return {.copied_vectors = copy, .gathered_taps = shape.taps};
 
   // A pick takes the results that start within a vector, and never spans two wide pixels.
   const auto pixel = static_cast<double>(problem.inner);
@@ -158,38 +66,31 @@ RowWork work_per_row(const WindowProblem& problem) {
   const double filled =
       way == Way::Slide ? lanes : std::min(lanes, pixels * pixel / std::ceil(pixel / lanes));
   const double vectors = std::ceil(static_cast<double>(run) / filled);
-  if (rule_of(problem) == Rule::Match)
-    return {copy, vectors * shape.taps, vectors * shape.taps, shape.taps, run};
   if (can_double(problem)) {
     // Starting on a row costs about as much as six of its vectors.
-    return {problem.is_backward() ? copy : 0, 0, (copy + 6) * (3 + shape.taps / lanes / 2), 1, run};
+    return {problem.is_backward() ? copy : 0, 0, (copy + 6) * (3 + shape.taps / lanes / 2)};
   }
-  const Split split = split_of(problem, std::llround(shape.taps));
-  const double levels = static_cast<double>(split.levels) * copy;
   const double shuffles = way == Way::Slide && axis.stride == 2 ? 1.5 : 1;
-  return {can_read_in_place(problem, split) ? 0 : copy, way == Way::Pick ? vectors : 0,
-          vectors * static_cast<double>(split.run_count()) * shuffles +
-              levels * static_cast<double>(split.radix),
-          1, run};
+  return {can_read_in_place(problem) ? 0 : copy, way == Way::Pick ? vectors : 0,
+          vectors * shape.taps * shuffles};
 }
 
 int64_t longest_chain(const WindowProblem& problem) {
-  if (choose_way(problem) > Way::Pick || problem.reduction == core::Reduction::Max) {
+  if (choose_way(problem) == Way::Shift || problem.reduction == core::Reduction::Max) {
     return most_terms(problem, core::kDepth, kWidth);
   }
   const int64_t down = most_terms(problem, core::kDepth, core::kHeight);
   // Doubling fills a vector in fewer additions than it has lanes, and then adds whole vectors.
   if (can_double(problem)) return float_lanes() + simd::kDoubledVectors + down;
-  const Split split = split_of(problem, most_terms(problem, kWidth));
-  return split.levels * split.radix + split.run_count() + down;
+  return most_terms(problem, kWidth) + down;
 }
 
 double line_floats(const WindowProblem& problem, int64_t budget) {
   const AxisShape shape = shape_of(problem, kWidth);
   const double results =
       core::real(std::min(pixels_per_strip(problem, budget), problem.result_size(kWidth)));
-  const double layers = rule_of(problem) == Rule::Match ? shape.taps : 1;
-  const double pixels = choose_way(problem) > Way::Pick ? shape.reach(results) : results * layers;
+
+  const double pixels = choose_way(problem) == Way::Shift ? shape.reach(results) : results;
   return pixels * core::real(problem.inner) + core::real(float_lanes());
 }
 
@@ -209,28 +110,19 @@ RowPlan::RowPlan(const WindowProblem& problem, int64_t budget)
   row_pitch = round_up(origin + padded + overshoot, lanes) + 2 * lanes;
   line_pitch = row_pitch;
 
-  if (way == Way::Pixel) {
-    gathered = windows_of(problem, kWidth);
-    gathered_stride = problem.inner;
-  } else if (way == Way::Shift) {
-    // In a gradient, an input is the last tap of its first reader.
-    const auto taps_count = static_cast<int32_t>(axis.taps);
-    gathered = {{{0, taps_count, taps_count - 1}}, tap_step(problem, kWidth)};
-    gathered_stride = problem.inner;
-  } else {
-    stride = way == Way::Slide ? static_cast<int>(axis.stride) : 0;
-    const Split split = split_of(problem, counts.last);
-    plan_folds(problem, split, *this);
-    doubles = can_double(problem);
-    reads_in_place = can_read_in_place(problem, split);
-    common_taps = has_regular_windows(problem) ? std::ssize(taps) : counts.first;
-    line_pitch = layer_pitch = round_up(results, lanes) + (way == Way::Pick ? lanes : 0);
-    if (rule_of(problem) == Rule::Match) {
-      gathered = {{{0, static_cast<int32_t>(counts.last)}}, {1, 0}};
-      gathered_stride = layer_pitch;
-      line_pitch *= counts.last;
-    }
+  if (way == Way::Shift) {
+    gathered = {{{0, static_cast<int32_t>(axis.taps)}}, tap_step(problem, kWidth)};
+    return;
   }
+  stride = way == Way::Slide ? static_cast<int>(axis.stride) : 0;
+  const Tap step = tap_step(problem, kWidth);
+  for (int32_t t = 0; t < counts.last; ++t) {
+    taps.push_back({t * step.offset * problem.inner, t * step.label});
+  }
+  common_taps = counts.first;
+  doubles = can_double(problem);
+  reads_in_place = can_read_in_place(problem);
+  line_pitch = round_up(results, lanes) + (way == Way::Pick ? lanes : 0);
 }
 
 }  // namespace transom::cpu

@@ -12,17 +12,12 @@
 
 namespace transom::cpu {
 
+/// How a row becomes a line.
 enum class Way : std::uint8_t {
-  // These fold the width into the line.
-  Slide,  // At a stride of 1, or of 2 in planar data.
-  Pick,   // For any windows, by permuting lanes.
-  // These copy the row, and leave its taps to be gathered with those of the other axes.
-  Shift,  // At a stride of 1, a tap is the whole line shifted.
-  Pixel,  // A tap is one wide pixel.
+  Slide,  // Folds the width from plain loads, at a stride of 1, or of 2 in planar data.
+  Pick,   // Folds it for any windows, by permuting lanes.
+  Shift,  // Only copies the row. At a stride of 1, a tap is then the whole line shifted.
 };
-
-/// The same problem, with the rows of a plane that is pooled whole made into one.
-core::WindowProblem with_longest_rows(core::WindowProblem problem);
 
 Way choose_way(const core::WindowProblem& problem);
 
@@ -31,8 +26,7 @@ struct RowWork {
   double copied_vectors = 0;
   double picks = 0;
   double folded_taps = 0;
-  double gathered_taps = 1;       // For each row under a result.
-  std::int64_t gathered_run = 0;  // In elements.
+  double gathered_taps = 1;  // For each row under a result.
 };
 
 RowWork work_per_row(const core::WindowProblem& problem);
@@ -46,41 +40,28 @@ bool can_double(const core::WindowProblem& problem);
 /// Roughly the `line_pitch` of a RowPlan.
 double line_floats(const core::WindowProblem& problem, std::int64_t budget);
 
-/// A long window is folded from shorter ones, so that its cost grows with its logarithm.
-struct Level {
-  std::vector<simd::Tap> taps;  // Of the level below, or of the row.
-  std::int64_t span = 0;        // From the first element under a result to the last.
-
-  [[nodiscard]] std::size_t table_bytes() const { return heap_bytes(taps); }
-};
-
 /// Offsets and pitches count floats.
 struct RowPlan : Strips {
   /// `budget` is the floats of scratch memory that a strip's row should take.
   RowPlan(const core::WindowProblem& problem, std::int64_t budget);
 
-  [[nodiscard]] bool folds_width() const { return way <= Way::Pick; }
+  [[nodiscard]] bool folds_width() const { return way != Way::Shift; }
 
-  [[nodiscard]] std::int64_t copy_pitch() const { return row_pitch * (std::ssize(levels) + 1); }
   [[nodiscard]] std::size_t table_bytes() const {
-    return heap_bytes(strips, tables, levels, taps, gathered.windows);
+    return heap_bytes(strips, tables, taps, gathered.windows);
   }
 
   Way way;
   bool reads_in_place = false;  // Rather than from a copy in float32.
   bool doubles = false;         // See simd::across_by_doubling.
   int stride = 0;               // As in simd::Across.
-  std::vector<Level> levels;
-  /// Those that give the line. They count from the row, past which the levels follow at its pitch.
-  std::vector<simd::Tap> taps;
+  std::vector<simd::Tap> taps;  // Those that are folded into a line.
   std::int64_t common_taps = 0;
   /// The width's part in the windows that are gathered from lines.
   AxisWindows gathered;
-  std::int64_t gathered_stride = 0;
 
   std::int64_t origin = 0;     // Where the padding of a copied row starts, to align what follows.
   std::int64_t row_pitch = 0;  // Room for a copied row, and for all that reads past its end.
-  std::int64_t layer_pitch = 0;
   std::int64_t line_pitch = 0;
 };
 

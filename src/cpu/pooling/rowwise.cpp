@@ -23,9 +23,7 @@ using std::int64_t;
 
 // The floats that a step adds to the shelf.
 constexpr std::array<int64_t, 3> kBudgets{6144, 512, 24576};
-constexpr int64_t kMostMatchedTaps = 512;
 constexpr int64_t kLongestPickedRow = 1 << 16;
-constexpr int64_t kLongestRowOfPixels = 1 << 20;
 constexpr double kCachedShelfFloats = 1 << 18;
 constexpr double kMostShelfFloats = 1 << 21;
 
@@ -42,11 +40,11 @@ class Rowwise final : public core::Program {
   }
 
   [[nodiscard]] std::string describe() const override {
-    constexpr std::array kWays{"slides", "picks", "shifts", "pixels"};
+    constexpr std::array kWays{"slides", "picks", "shifts"};
     const auto& [depth, height] = plan_.shelf.axes;
     return core::concat(
-        kWays[static_cast<std::size_t>(plan_.row.way)], " in ", plan_.row.levels.size() + 1,
-        " passes, groups of ", plan_.group, "; steps of ",
+        kWays[static_cast<std::size_t>(plan_.row.way)], plan_.row.doubles ? " by doubling" : "",
+        ", groups of ", plan_.group, "; steps of ",
         Dims{plan_.shelf.planes, depth.band, height.band, plan_.row.tables[0].results});
   }
 
@@ -59,41 +57,27 @@ class Rowwise final : public core::Program {
 bool has_small_row_tables(const WindowProblem& problem) {
   const Axis& width = problem.axes[kWidth];
   const int64_t row = std::max(width.in, width.out) + 2 * width.span();
-  if (choose_way(problem) == Way::Pixel) {
-    return row <= kLongestRowOfPixels / problem.inner && has_small_tables(problem, 3);
-  }
   // The strips of a sliding axis share their tables, and need be only a few windows wide.
   const int64_t tabled = slides(width) ? std::min(row, 8 * (width.span() + width.stride)) : row;
   return tabled <= kLongestPickedRow / problem.inner && has_small_tables(problem, 2);
 }
 
-Estimate estimate(const WindowProblem& given) {
-  if (const auto refusal = decline_unless_float_pooling(given)) return *refusal;
-  if (!given.has_dense_rows(given.source) ||
-      (given.has_indices() && !given.has_dense_rows(given.indices))) {
+Estimate estimate(const WindowProblem& problem) {
+  if (const auto refusal = decline_unless_float_pooling(problem)) return *refusal;
+  if (rule_of(problem) == simd::Rule::Match)
+    return Estimate::declined("it does not follow indices");
+  if (!problem.has_dense_rows(problem.source) ||
+      (problem.has_indices() && !problem.has_dense_rows(problem.indices))) {
     return Estimate::declined("its rows have gaps");
   }
-  const WindowProblem problem = with_longest_rows(given);
-  const bool matches = rule_of(problem) == simd::Rule::Match;
-  for (const Axis& axis : problem.axes) {
-    if (matches && (axis.dilation > 1 || !slides(axis))) {
-      return Estimate::declined("the taps that read an input are not evenly spaced");
-    }
-  }
   if (is_too_long(longest_chain(problem))) return Estimate::declined(kSumsTooLong);
-  if (matches && problem.window_taps() > kMostMatchedTaps) {
-    return Estimate::declined("it would compare each index with too many taps");
-  }
   if (!has_small_row_tables(problem)) {
     return Estimate::declined("its tables would be too large");
   }
   const double shelf = shelf_floats(problem, kBudgets[0]);
   if (shelf > kMostShelfFloats)
     return Estimate::declined("one window needs too much scratch memory");
-  if (matches && std::ranges::none_of(problem.axes, overlaps)) {
-    return Estimate::slow("windows that do not overlap are quicker to scatter");
-  }
-  if (given.is_backward() && core::TensorLayouts(given).are_opposed()) {
+  if (problem.is_backward() && core::TensorLayouts(problem).are_opposed()) {
     return Estimate::slow("'separable' transposes its results better");
   }
   // Doubling gains enough across to pay for some misses on the way down, unless that is long.
@@ -102,12 +86,12 @@ Estimate estimate(const WindowProblem& given) {
   if (shelf > kCachedShelfFloats * (can_miss ? 2 : 1)) {
     return Estimate::slow("its lines would not stay in the cache");
   }
-  return prefer_if(rowwise_cost(given) <= fallback_cost(given));
+  return prefer_if(rowwise_cost(problem) <= fallback_cost(problem));
 }
 
 std::unique_ptr<core::Program> build(const WindowProblem& problem, int variant) {
   if (variant >= std::ssize(kBudgets)) return nullptr;
-  return std::make_unique<Rowwise>(with_longest_rows(problem), kBudgets[variant]);
+  return std::make_unique<Rowwise>(problem, kBudgets[variant]);
 }
 
 }  // namespace

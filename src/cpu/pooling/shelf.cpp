@@ -43,11 +43,8 @@ ShelfAxis::ShelfAxis(const WindowProblem& problem, int axis_number)
     : in_slots(windows_of(problem, axis_number)) {
   const core::Axis& axis = problem.axes[axis_number];
   const auto add_slot = [&](int64_t position) {
-    const bool is_output = problem.is_backward();
-    slots.push_back(
-        {position * problem.source.axis[axis_number], position * problem.indices.axis[axis_number],
-         static_cast<std::int32_t>(is_output ? index_origin(problem, axis_number, position) : 0),
-         is_output ? divisor_of(problem, axis_number, position) : 1});
+    const float divisor = problem.is_backward() ? divisor_of(problem, axis_number, position) : 1;
+    slots.push_back({position * problem.source.axis[axis_number], divisor});
   };
   const bool may_skip = slides(axis) && !problem.is_backward();
   if (may_skip && axis.stride >= axis.span()) {

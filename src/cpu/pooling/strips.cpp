@@ -55,9 +55,8 @@ void add_picks(const WindowProblem& problem, Range results, int64_t origin, Stri
   for (int64_t x = results.first; x < results.last; ++x) {
     const int64_t start = (padded_window(problem, x).first - origin) * problem.inner;
     const auto taps = static_cast<int32_t>(taps_of(problem, x));
-    const int32_t label = problem.is_backward() ? window_of(problem, kWidth, x).label : 0;
     for (int64_t channel = 0; channel < problem.inner; ++channel) {
-      elements.push_back({static_cast<int32_t>(start + channel), taps, label});
+      elements.push_back({static_cast<int32_t>(start + channel), taps});
     }
   }
   for (int64_t first = 0, last = 0; first < std::ssize(elements); first = last) {

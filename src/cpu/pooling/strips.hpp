@@ -7,6 +7,7 @@
 #include "core/window_problem.hpp"
 #include "cpu/box.hpp"
 #include "cpu/simd/across.hpp"
+#include "cpu/simd/gather.hpp"
 #include "cpu/table_bytes.hpp"
 
 namespace transom::cpu {

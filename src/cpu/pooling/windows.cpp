@@ -99,8 +99,7 @@ Window window_of(const WindowProblem& problem, int axis_number, int64_t result) 
   const int64_t radix = label_radix(problem, axis_number);
   if (problem.is_backward()) {
     const auto [first, last] = core::readers(axis, result);
-    return {first, static_cast<int32_t>(last - first),
-            static_cast<int32_t>((result - origin_of(axis, first)) * radix)};
+    return {first, static_cast<int32_t>(last - first)};
   }
   const auto [start, count, skipped] = core::window(axis, result);
   return {start, static_cast<int32_t>(count),
@@ -111,7 +110,7 @@ Window window_of(const WindowProblem& problem, int axis_number, int64_t result) 
 simd::Tap tap_step(const WindowProblem& problem, int axis_number) {
   const Axis& axis = problem.axes[axis_number];
   const int64_t radix = label_radix(problem, axis_number);
-  if (problem.is_backward()) return {1, static_cast<int32_t>(-axis.stride * radix)};
+  if (problem.is_backward()) return {1, 0};
   return {axis.dilation, static_cast<int32_t>(is_flat(problem) ? axis.dilation * radix : radix)};
 }
 

@@ -13,13 +13,12 @@ namespace transom::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 /// Folds `kRows` rows side by side, which hides latency and spreads the cost of the loops.
-template <Rule kRule, class T, bool kInherits, int kRows>
+template <Rule kRule, class T, int kRows>
 class Bundle {
  public:
   // NOLINTNEXTLINE(*-member-init): the folds are set by their first tap.
   explicit Bundle(const Across& job)
       : taps_(job.taps),
-        labels_at_(job.labels_at),
         first_inside_(job.first_inside),
         last_inside_(job.last_inside),
         ahead_(job.ahead),
@@ -42,8 +41,8 @@ class Bundle {
 
   HWY_INLINE void slide_by_two(int64_t run) {
     // Adjacent taps are the even and the odd elements of the same loads.
-    const bool has_pairs = taps_.size() > 1 && taps_.back().offset == std::ssize(taps_) - 1 &&
-                           taps_[1].offset == 1 && !kInherits;
+    const bool has_pairs =
+        taps_.size() > 1 && taps_.back().offset == std::ssize(taps_) - 1 && taps_[1].offset == 1;
     const Tap* const end = taps_.data() + taps_.size();
     for (int64_t at = 0; at < run; at += kWidth) {
       fetch(2 * at);
@@ -63,8 +62,7 @@ class Bundle {
     }
   }
 
-  HWY_INLINE void pick(std::span<const Pick> picks, const int32_t* table, int64_t common,
-                       int64_t layer_pitch) {
+  HWY_INLINE void pick(std::span<const Pick> picks, const int32_t* table, int64_t common) {
     for (const Pick pick : picks) {
       const auto starts = hn::SetTableIndices(kFloats, table + Pick::kStarts * kWidth);
       const auto picked = [&](Partial all) HWY_ATTR -> Partial {
@@ -83,23 +81,18 @@ class Bundle {
       for (int64_t t = common; t < std::ssize(taps_); ++t) {
         const auto counts = hn::RebindMask(
             kFloats, hn::Gt(load(table + Pick::kCounts * kWidth), hn::Set(kLabels, t)));
-        Labels label = hn::Set(kLabels, taps_[t].label);
-        if (kRule == Rule::Match) label = hn::Add(label, load(table + Pick::kFirstLabels * kWidth));
+        const Labels label = hn::Set(kLabels, taps_[t].label);
         unrolled<kRows>([&](int row) HWY_ATTR {
-          const T* const from = rows_[row] + pick.source + taps_[t].offset;
-          const Partial next = picked(read_tap<kInherits>(from, labels_at_, hn::Zero(kLabels)));
-          if constexpr (kRule == Rule::Match) {
-            folds_[row] = {hn::IfThenElseZero(counts, next.value), hn::Sub(next.label, label)};
-          } else if constexpr (kRule == Rule::Sum) {
-            folds_[row].value = add_where(counts, folds_[row].value, next.value);
+          const Floats next =
+              hn::TableLookupLanes(load(rows_[row] + pick.source + taps_[t].offset), starts);
+          if constexpr (kRule == Rule::Sum) {
+            folds_[row].value = add_where(counts, folds_[row].value, next);
           } else {
-            const Partial tap{next.value, kInherits ? hn::Add(next.label, label) : label};
-            folds_[row] = choose(counts, join<kRule>(folds_[row], tap), folds_[row]);
+            folds_[row] = choose(counts, join<kRule>(folds_[row], {next, label}), folds_[row]);
           }
         });
-        if (kRule == Rule::Match) write(pick.result + t * layer_pitch);
       }
-      if (kRule != Rule::Match) write(pick.result);
+      write(pick.result);
       table += Pick::kTableSize * kWidth;
     }
   }
@@ -117,8 +110,7 @@ class Bundle {
   /// Calls `fold(pad)`, where `pad(values, position)` gives the lanes outside the row the identity.
   template <int kStride, class Fold>
   HWY_INLINE void with_padding(int64_t at, const Fold& fold) const {
-    // Sources that have labels are copies, with their padding in place.
-    if (kInherits || (at >= first_inside_ && at + reach_ + kStride * (kWidth - 1) < last_inside_)) {
+    if (at >= first_inside_ && at + reach_ + kStride * (kWidth - 1) < last_inside_) {
       return fold([](Floats values, int64_t) HWY_ATTR { return values; });
     }
     const Tag<std::uint32_t> d;
@@ -136,8 +128,7 @@ class Bundle {
         const int64_t position = at + tap.offset;
         const Labels label = hn::Set(kLabels, tap.label);
         unrolled<kRows>([&](int row) HWY_ATTR {
-          const Partial next = read_tap<kInherits>(rows_[row] + position, labels_at_, label);
-          take(row, {pad(next.value, position), next.label}, is_first);
+          take(row, {pad(load(rows_[row] + position), position), label}, is_first);
         });
       };
       take_all(taps.front(), true);
@@ -150,11 +141,7 @@ class Bundle {
     const int64_t position = at + taps[0].offset;
     unrolled<kRows>([&](int row) HWY_ATTR {
       const T* const from = rows_[row] + position;
-      Partial even{pad(load_woven(from, 0), position), hn::Set(kLabels, taps[0].label)};
-      if constexpr (kInherits) {
-        even.label = hn::Add(even.label, hn::BitCast(kLabels, load_woven(from + labels_at_, 0)));
-      }
-      take(row, even, is_first);
+      take(row, {pad(load_woven(from, 0), position), hn::Set(kLabels, taps[0].label)}, is_first);
       if constexpr (kIsPair) {
         take(row, {pad(load_woven(from, 1), position + 1), hn::Set(kLabels, taps[1].label)}, false);
       }
@@ -172,7 +159,6 @@ class Bundle {
   // Copies of the job's fields: vector stores may alias anything, and would force reloads.
   std::span<const Tap> taps_;
   int64_t reach_ = taps_.back().offset;
-  int64_t labels_at_;
   int64_t first_inside_;
   int64_t last_inside_;
   int64_t ahead_;
@@ -184,12 +170,12 @@ class Bundle {
   std::array<Partial, kRows> folds_;
 };
 
-template <Rule kRule, class T, bool kInherits, int kStride>
+template <Rule kRule, class T, int kStride>
 HWY_NOINLINE HWY_FLATTEN void across_as(const Across& job) {
   RowCursor cursor = job.cursor;
   int64_t row = 0;
   const auto fold_bundles = [&]<int kRows>(std::integral_constant<int, kRows>) HWY_ATTR {
-    Bundle<kRule, T, kInherits, kRows> bundle(job);
+    Bundle<kRule, T, kRows> bundle(job);
     for (; row + kRows <= job.rows; row += kRows) {
       bundle.move_to(job.source, cursor, job.result.data + row * job.result.pitch);
       if constexpr (kStride == 1) {
@@ -197,8 +183,7 @@ HWY_NOINLINE HWY_FLATTEN void across_as(const Across& job) {
       } else if constexpr (kStride == 2) {
         bundle.slide_by_two(job.run);
       } else {
-        bundle.pick(job.picks, job.tables, kRule == Rule::Match ? 0 : job.common_taps,
-                    job.layer_pitch);
+        bundle.pick(job.picks, job.tables, job.common_taps);
       }
     }
   };
@@ -206,20 +191,18 @@ HWY_NOINLINE HWY_FLATTEN void across_as(const Across& job) {
   fold_bundles(std::integral_constant<int, 1>());
 }
 
-template <Rule kRule, class T, bool kInherits>
+template <Rule kRule, class T>
 void across_from(const Across& job) {
-  if (job.stride == 1) return across_as<kRule, T, kInherits, 1>(job);
-  job.stride == 2 ? across_as<kRule, T, kInherits, 2>(job) : across_as<kRule, T, kInherits, 0>(job);
+  if (job.stride == 1) return across_as<kRule, T, 1>(job);
+  job.stride == 2 ? across_as<kRule, T, 2>(job) : across_as<kRule, T, 0>(job);
 }
 
 }  // namespace
 
 void across(const Across& job) {
-  if (job.rule == Rule::Match) return across_as<Rule::Match, float, true, 0>(job);
-  if (job.labels_at != 0) return across_from<Rule::ArgMax, float, true>(job);
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
-    dispatch_rule(job.rule, [&]<Rule kRule>(RuleConstant<kRule>)
-                                HWY_ATTR { across_from<kRule, T, false>(job); });
+    dispatch_rule(job.rule,
+                  [&]<Rule kRule>(RuleConstant<kRule>) HWY_ATTR { across_from<kRule, T>(job); });
   });
 }
 

@@ -1,11 +1,9 @@
 // Pools along rows into scratch memory, with neighbouring results in the lanes of a vector.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <span>
 
-#include "cpu/simd/gather.hpp"
 #include "cpu/simd/rule.hpp"
 #include "transom/tensor.hpp"
 
@@ -18,16 +16,13 @@ struct Rows {
   std::int64_t labels_at = 0;  // From a value to its label; zero if there are none.
 };
 
-/// Where a row is, or one axis's share of that. Only gradients use the fields after the first.
+/// Where a row is, or one axis's share of that.
 struct Row {
   std::int64_t source = 0;
-  std::int64_t indices = 0;
-  std::int32_t origin = 0;  // With the columns' origins, what an index has more than a label.
-  float divisor = 1;
+  float divisor = 1;  // Only in a gradient.
 
   [[nodiscard]] Row plus(const Row& other) const {
-    return {source + other.source, indices + other.indices, origin + other.origin,
-            divisor * other.divisor};
+    return {source + other.source, divisor * other.divisor};
   }
 };
 
@@ -61,15 +56,13 @@ struct Import {
   Rule rule = Rule::Sum;
   DType dtype = DType::Float32;
   const void* source = nullptr;
-  const std::byte* indices = nullptr;  // Match only.
-  int index_bytes = 0;
   RowCursor cursor;
   std::int64_t rows = 0;
   std::int64_t run = 0;
   std::int64_t before = 0;  // The margins, each of which may be overshot by a vector.
   std::int64_t after = 0;
-  Columns columns;
-  std::int64_t ahead = 0;  // How many bytes of the source to fetch ahead.
+  const float* divisors = nullptr;  // As in Columns.
+  std::int64_t ahead = 0;           // How many bytes of the source to fetch ahead.
   Rows result;
 };
 
@@ -78,7 +71,7 @@ void import_rows(const Import& job);
 /// Neighbouring results whose first taps lie within one vector of the source.
 struct Pick {
   /// A pick's table has these vectors, with a lane for each result.
-  enum Table { kStarts, kCounts, kFirstLabels, kTableSize };
+  enum Table { kStarts, kCounts, kTableSize };
 
   std::int32_t source;
   std::int32_t result;
@@ -89,8 +82,7 @@ struct Pick {
 struct Across {
   Rule rule = Rule::Sum;
   DType dtype = DType::Float32;
-  const void* source = nullptr;  // Float32 if it has labels.
-  std::int64_t labels_at = 0;
+  const void* source = nullptr;
   RowCursor cursor;
   std::int64_t rows = 0;
   std::span<const Tap> taps;
@@ -106,9 +98,6 @@ struct Across {
   std::span<const Pick> picks{};
   const std::int32_t* tables = nullptr;
   std::int64_t common_taps = 0;  // The taps past these count only where a pick's table says so.
-  /// Match folds nothing. It gives each tap a layer of the result's row, this far from the last,
-  /// and takes the label that the tap expects off those that it finds.
-  std::int64_t layer_pitch = 0;
 };
 
 void across(const Across& job);

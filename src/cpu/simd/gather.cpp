@@ -44,14 +44,7 @@ HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> 
       }
       unrolled<kFolds>([&](int v) HWY_ATTR {
         const Source* const from = plane(v / kCount) + kStride * pieces[v % kCount];
-        if constexpr (kRule == Rule::Match) {
-          const auto is_match = hn::RebindMask(
-              kFloats,
-              hn::Eq(load_labels(from + labels_at), hn::Set(kLabels, to.window.label + tap.label)));
-          // From +0, no sum is -0. So it cannot matter whether a label in the padding matches.
-          const Floats sum = is_first ? hn::Zero(kFloats) : folds[v].value;
-          folds[v].value = add_where(is_match, sum, load(from));
-        } else if constexpr (kAlternates) {
+        if constexpr (kAlternates) {
           const Floats next = load_alternate(plane(0) + v / 2 * 2 * kWidth, v % 2);
           folds[v].value = is_first ? next : join_values<kRule>(folds[v].value, next);
         } else if constexpr (kFrom == From::Pairs) {
@@ -131,7 +124,6 @@ void gather_from(const Gather& job) {
 void gather(const Gather& job) {
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
     if (job.in_blocks) return gather_from<Rule::Sum, T, From::Tensor, true>(job);
-    if (job.rule == Rule::Match) return gather_from<Rule::Match, T, From::Scratch>(job);
     dispatch_rule(job.rule, [&]<Rule kRule>(RuleConstant<kRule>) HWY_ATTR {
       if (job.from == From::Scratch) return gather_from<kRule, T, From::Scratch>(job);
       job.from == From::Pairs ? gather_from<kRule, T, From::Pairs>(job)

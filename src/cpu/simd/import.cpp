@@ -17,41 +17,26 @@ HWY_NOINLINE HWY_FLATTEN void import_as(const Import& shared, Access access) {
   const bool is_max = job.rule == Rule::Max || job.rule == Rule::ArgMax;
   const Floats padding = is_max ? identity<Rule::Max>() : identity<Rule::Sum>();
   const int64_t last = core::greater<int64_t>(job.run - kWidth, 0);
-  const auto for_each_vector = [&](const auto& step) HWY_ATTR {
-    for (int64_t at = 0; at < last; at += kWidth) step(at);
-    step(last);
-  };
-  const int64_t indices_ahead = job.ahead / int64_t{sizeof(T)} * job.index_bytes;
   float* to = job.result.data;
   for (int64_t left = job.rows; left > 0; --left) {
     const Row row = job.cursor.next();
     const T* const from = static_cast<const T*>(job.source) + row.source;
     const auto copy = [&](const auto& adjust) HWY_ATTR {
-      for_each_vector([&](int64_t at) HWY_ATTR {
+      const auto step = [&](int64_t at) HWY_ATTR {
         fetch_lines(from + at, job.ahead);
         store(adjust(get_values(access, from + at), at), to + at);
-      });
+      };
+      for (int64_t at = 0; at < last; at += kWidth) step(at);
+      step(last);
     };
     if (job.rule == Rule::Sum) {
-      with_division(row.divisor, job.columns.divisors, copy);
+      with_division(row.divisor, job.divisors, copy);
     } else {
       copy([](Floats values, int64_t) HWY_ATTR { return values; });
     }
     for (int64_t at = 0; at < job.before; at += kWidth) store(padding, to - at - kWidth);
     for (int64_t at = 0; at < job.after; at += kWidth) store(padding, to + job.run + at);
 
-    if (job.indices != nullptr) {
-      for_each_vector([&](int64_t at) HWY_ATTR {
-        const std::byte* const indices = job.indices + (row.indices + at) * job.index_bytes;
-        fetch_lines(indices, indices_ahead, kWidth * job.index_bytes);
-        Labels labels = get_indices(access, indices, job.index_bytes);
-        if (job.columns.origins != nullptr) {
-          labels = hn::Sub(hn::Sub(labels, hn::Set(kLabels, row.origin)),
-                           load(job.columns.origins + at));
-        }
-        store_labels(labels, to + job.result.labels_at + at);
-      });
-    }
     to += job.result.pitch;
   }
 }
