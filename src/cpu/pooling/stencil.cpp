@@ -60,7 +60,6 @@ class Stencil final : public core::Program {
         sheet_{.rule = rule_of(problem),
                .is_gradient = problem.is_backward(),
                .dtype = problem.dtype,
-               .takes_pairs = problem.axes[kWidth].taps > 1 && has_pixels_of_vectors(problem),
                .looks_ahead = moves_more_than(problem, kCachedBytes),
                .height = stencil_axis(problem, kHeight, 1),
                .width = stencil_axis(problem, kWidth, problem.inner),

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <utility>
 
 #include "core/check.hpp"
 #include "cpu/simd/target.hpp"
@@ -147,7 +146,6 @@ Resampler::Resampler(const core::WindowProblem& problem, int64_t budget_bytes)
     steps_.emplace(columns_, problem.inner, source_length_, turns);
   }
   choose_order();
-  if (method_ == Method::Steps && !problem.is_fixed_point() && problem.inner > 1) shorten_steps();
   const DType lanes = lanes_of(problem);
   const int64_t row_bytes = std::max(source_length_, result_length_) * size_of(lanes);
   group_rows_ = std::min(round_up(kGroupBytes / row_bytes + 1, kFewestGroupRows), kMostGroupRows);
@@ -194,15 +192,6 @@ void Resampler::choose_order() {
   } else if (!uses_ring_ && takes_pairs) {
     method_ = Method::StepsOnPairs;
   }
-}
-
-/// A pixel's next tap is often beyond a step's load, which leaves the second turn little to do.
-void Resampler::shorten_steps() {
-  StepTable shorter(columns_, problem_.inner, source_length_, 1);
-  // A step of two turns takes about half as long again as one of one.
-  if (2 * shorter.size() >= 3 * steps_->size()) return;
-  steps_ = std::move(shorter);
-  method_ = Method::ShortSteps;
 }
 
 void Resampler::cut_strips(int64_t budget_bytes) {

@@ -47,7 +47,6 @@ class Resampler {
   class Band;
 
   void choose_order();
-  void shorten_steps();
   void cut_strips(std::int64_t budget_bytes);
 
   core::WindowProblem problem_;

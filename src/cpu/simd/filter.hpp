@@ -76,7 +76,7 @@ struct Across : RowPass {
   enum class Method {
     Pixels,
     Steps,         // Of two turns.
-    ShortSteps,    // Of one turn.
+    ShortSteps,    // Of one turn, for uint8.
     StepsOnPairs,  // Floats. A term has one or two rows, which are summed as they are loaded.
   };
 

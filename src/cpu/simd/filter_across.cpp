@@ -86,8 +86,9 @@ HWY_INLINE auto lane_order(const uint8_t* lanes) {
   return hn::IndicesFromVec(Tag<T>(), hn::PromoteTo(Tag<int32_t>(), narrow));
 }
 
-template <class From, class To, bool kSumsPairs, int kTurns>
+template <class From, class To, bool kSumsPairs>
 HWY_FLATTEN void floats_by_steps(const Across& job) {
+  constexpr int kTurns = 2;
   const Tag<float> d;
   const Steps steps = job.steps;
   for_rows<From, To, kSumsPairs>(job, [&]<class Some>(const Some rows) HWY_ATTR {
@@ -191,14 +192,13 @@ HWY_FLATTEN void bytes_by_steps(const Across& job) {
 
 template <class From, class To>
 filter::AcrossPass floats(Across::Method method) {
-  if (method == Across::Method::Pixels) return floats_by_pixels<From, To>;
-  return method == Across::Method::ShortSteps ? floats_by_steps<From, To, false, 1>
-                                              : floats_by_steps<From, To, false, 2>;
+  return method == Across::Method::Pixels ? floats_by_pixels<From, To>
+                                          : floats_by_steps<From, To, false>;
 }
 
 template <class T>
 filter::AcrossPass floats_with(DType source, Across::Method method) {
-  if (method == Across::Method::StepsOnPairs) return floats_by_steps<T, T, true, 2>;
+  if (method == Across::Method::StepsOnPairs) return floats_by_steps<T, T, true>;
   return source == DType::Float32 ? floats<float, T>(method) : floats<T, float>(method);
 }
 

@@ -44,30 +44,19 @@ class Band {
 
   HWY_INLINE void pool() const {
     const Stencil::Axis& width = job_.width;
-    const int64_t step = width.tap_step;
-    for (int64_t x = width.first; x < width.last;) {
-      if (kHasRoomForPairs && job_.takes_pairs && x + 2 * step <= width.last &&
-          is_inside(x, 2 * step)) {
-        cover(step, kWidth, [&](int64_t at) TRANSOM_INLINED {
-          if constexpr (kHasRoomForPairs) pool_pair(x + at);
-        });
-        x += 2 * step;
-      } else {
-        pool_vector(std::min(x, width.last - kWidth));
-        x += kWidth;
-      }
+    for (int64_t x = width.first; x < width.last; x += kWidth) {
+      pool_vector(std::min(x, width.last - kWidth));
     }
   }
 
  private:
   using Folds = std::array<Floats, kStencilRows>;
-  static constexpr bool kHasRoomForPairs = HWY_ARCH_ARM_A64 || HWY_TARGET == HWY_AVX3;
 
-  /// Whether some results have no padding to their left or right.
-  [[nodiscard]] HWY_INLINE bool is_inside(int64_t x, int64_t results) const {
+  /// Whether a vector of results has no padding to their left or right.
+  [[nodiscard]] HWY_INLINE bool is_inside(int64_t x) const {
     const Stencil::Axis& width = job_.width;
     return x >= width.before &&
-           x - width.before + (width.taps - 1) * width.tap_step + results <= width.sources;
+           x - width.before + (width.taps - 1) * width.tap_step + kWidth <= width.sources;
   }
 
   TRANSOM_INLINED void pool_vector(int64_t x) const {
@@ -76,7 +65,7 @@ class Band {
     const int64_t taps = job_.width.taps;
     if constexpr (!kUnrollsFully) {
       fold_across<true, true>(folds, first, taps);
-    } else if (is_inside(x, kWidth)) {
+    } else if (is_inside(x)) {
       padding_ == 0 ? fold_across<false, false>(folds, first, taps)
                     : fold_across<false, true>(folds, first, taps);
     } else {
@@ -84,26 +73,6 @@ class Band {
                     : fold_across<true, true>(folds, first, taps);
     }
     finish(folds, x);
-  }
-
-  /// Two vectors a tap apart, whose windows share all but a column each.
-  TRANSOM_INLINED void pool_pair(int64_t x) const {
-    Folds left;
-    Folds right;
-    padding_ == 0 ? fold_pair<false>(left, right, x) : fold_pair<true>(left, right, x);
-    finish(left, x);
-    finish(right, x + job_.width.tap_step);
-  }
-
-  template <bool kIsPadded>
-  TRANSOM_INLINED void fold_pair(Folds& left, Folds& right, int64_t x) const {
-    const Stencil::Axis& width = job_.width;
-    const int64_t first = x - width.before;
-    fold_across<false, kIsPadded>(right, first + width.tap_step, width.taps - 1);
-    take<true, false, kIsPadded>(left, first);
-    expanded<kStencilRows>(
-        [&](auto row) TRANSOM_INLINED { left[row] = join_values<kRule>(left[row], right[row]); });
-    take<false, false, kIsPadded>(right, first + width.taps * width.tap_step);
   }
 
   template <bool kAtEnd, bool kIsPadded>

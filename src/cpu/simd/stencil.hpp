@@ -30,7 +30,6 @@ struct Stencil {
   Rule rule = Rule::Sum;  // Or Max.
   bool is_gradient = false;
   DType dtype = DType::Float32;
-  bool takes_pairs = false;  // Of results a tap apart, which must be a vector or more.
   bool looks_ahead = false;  // Whether to fetch the next rows meanwhile.
   Axis height;
   Axis width;
