@@ -8,7 +8,7 @@
 
 #include "core/check.hpp"
 #include "cpu/kernels.hpp"
-#include "cpu/simd/target.hpp"
+#include "cpu/runtime/simd_target.hpp"
 
 namespace transom::cpu {
 namespace {

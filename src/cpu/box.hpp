@@ -7,7 +7,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/window_problem.hpp"
-#include "cpu/scratch.hpp"
+#include "cpu/runtime/scratch.hpp"
 #include "transom/plan.hpp"
 
 namespace transom::cpu {

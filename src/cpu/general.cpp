@@ -9,7 +9,7 @@
 #include "core/filter.hpp"
 #include "cpu/element.hpp"
 #include "cpu/kernels.hpp"
-#include "cpu/parallel.hpp"
+#include "cpu/runtime/parallel.hpp"
 #include "cpu/taps.hpp"
 #include "cpu/wide_sum.hpp"
 

@@ -5,7 +5,6 @@
 #include <cstdint>
 
 #include "cpu/box.hpp"
-#include "cpu/route.hpp"
 
 namespace transom::cpu {
 
@@ -13,17 +12,8 @@ using DimOrder = std::array<int, kDimCount>;
 
 inline constexpr DimOrder kOutermostFirst{kPlane, kZ, kY, kX, kChannel};
 
-/// The largest tile of `sizes` whose scratch memory fits the budget, unless overlapping windows or
-/// the vectors need a larger one.
-Sizes choose_tile(const Route& route, const Sizes& sizes, std::int64_t budget_bytes);
-
 /// Even tiles of at most `pixels` whole pixels, as long as they can be on the innermost axes.
 Sizes tile_of(const Sizes& sizes, std::int64_t pixels);
-
-inline constexpr std::int64_t kUsualTileBudget = 48 << 10;
-
-/// What a tile takes when it is chosen for that budget.
-double usual_scratch_bytes(const Route& route);
 
 class Tiling {
  public:

@@ -7,7 +7,8 @@ if(TRANSOM_SANITIZE)
 
   # Fully instrumented, the unrolled SIMD routines take many minutes to compile. They keep the
   # checks of heap accesses and races.
-  file(GLOB simd_sources "${PROJECT_SOURCE_DIR}/src/cpu/simd/*.cpp")
+  file(GLOB_RECURSE simd_sources
+    "${PROJECT_SOURCE_DIR}/src/cpu/simd/*.cpp" "${PROJECT_SOURCE_DIR}/src/cpu/*_simd.cpp")
   string(REGEX MATCH "address|thread" simd_sanitizer "${TRANSOM_SANITIZE}")
   set(simd_options -O1 -g0 -U_GLIBCXX_ASSERTIONS
     -fno-sanitize=all -fsanitize=${simd_sanitizer} -fno-sanitize-address-use-after-scope)

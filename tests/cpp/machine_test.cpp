@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "cpu/cpu_quota.hpp"
-#include "cpu/simd/target.hpp"
+#include "cpu/runtime/cpu_quota.hpp"
+#include "cpu/runtime/simd_target.hpp"
 
 namespace transom::test {
 namespace {

@@ -6,7 +6,7 @@
 #endif
 
 #include "core/plan_cache.hpp"
-#include "cpu/scratch.hpp"
+#include "cpu/runtime/scratch.hpp"
 #include "transom/transom.hpp"
 
 namespace transom::test {

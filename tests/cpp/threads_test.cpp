@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/plan_cache.hpp"
-#include "cpu/parallel.hpp"
+#include "cpu/runtime/parallel.hpp"
 #include "support/checks.hpp"
 #include "support/random.hpp"
 #include "transom/transom.hpp"

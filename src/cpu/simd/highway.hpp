@@ -7,7 +7,7 @@
 #include <array>
 #include <cstddef>
 
-#include "cpu/simd/target.hpp"
+#include "cpu/runtime/simd_target.hpp"
 
 // Its assertions, which Debug and sanitizer builds switch on, would need its library too.
 #define HWY_IS_DEBUG_BUILD 0

@@ -24,7 +24,7 @@ using uint64_t = unsigned long long;
 #include "core/check.hpp"
 #include "core/planned.hpp"
 #include "cpu/axes.hpp"
-#include "cpu/parallel.hpp"
+#include "cpu/runtime/parallel.hpp"
 
 static_assert(!std::is_same_v<std::int64_t, std::ptrdiff_t>);
 static_assert(std::is_same_v<decltype(INT64_MAX), std::int64_t>);

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "core/planned.hpp"
-#include "cpu/simd/target.hpp"
+#include "cpu/runtime/simd_target.hpp"
 
 namespace transom::test {
 namespace {

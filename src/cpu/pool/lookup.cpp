@@ -1,0 +1,128 @@
+#include "cpu/pool/lookup_simd.hpp"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "core/check.hpp"
+#include "cpu/kernels.hpp"
+#include "cpu/long_sums.hpp"
+#include "cpu/pool/costs.hpp"
+#include "cpu/pool/lookup_row.hpp"
+#include "cpu/pool/windows.hpp"
+#include "cpu/runtime/huge_pages.hpp"
+#include "cpu/runtime/parallel.hpp"
+#include "cpu/runtime/table_bytes.hpp"
+#include "cpu/tiling.hpp"
+
+namespace transom::cpu {
+namespace {
+
+using core::ceil_div;
+using core::Estimate;
+using core::kDepth;
+using core::kHeight;
+using core::kWidth;
+using core::WindowProblem;
+using simd::kBundle;
+using std::int64_t;
+
+// Taps that a tile folds: enough to dwarf the cost of starting one.
+constexpr int64_t kTileCost = 1 << 17;
+constexpr int64_t kLongestRow = 1 << 28;
+
+class Lookups final : public core::Program {
+ public:
+  explicit Lookups(const WindowProblem& problem)
+      : problem_(problem),
+        row_(problem),
+        shapes_({windows_of(problem, kDepth), windows_of(problem, kHeight), AxisWindows()},
+                problem.source.axis),
+        sizes_{ceil_div<int64_t>(problem.planes, kBundle), problem.axes[kDepth].out,
+               problem.axes[kHeight].out, row_.strips(), 1},
+        ahead_(bundle_ahead(problem)) {
+    const int64_t strip = ceil_div(problem.axes[kWidth].out * problem.inner, row_.strips());
+    tile_ = tile_of(sizes_, kTileCost / problem.window_taps() / (kBundle * strip));
+  }
+
+  void run(const Buffers& buffers, const Context& context) const override {
+    advise_huge_pages(problem_, buffers);
+    const int64_t cost = problem_.result_elements() * (problem_.window_taps() + 2);
+    const Tiling tiling(problem_.batch, sizes_, tile_, threads_for(context, cost));
+    share(context, tiling.count(), cost, [&](int64_t first, int64_t last) {
+      for (int64_t at = first; at < last; ++at) {
+        pool(tiling.region(at), operands_of(problem_, buffers, tiling.item(at)));
+      }
+    });
+  }
+
+  [[nodiscard]] std::string describe() const override {
+    return core::concat("tiles of ", Dims{kBundle * tile_[kPlane], tile_[kZ], tile_[kY]}, "; ",
+                        row_.strips(), " strips");
+  }
+
+  [[nodiscard]] std::size_t table_bytes() const override { return heap_bytes(row_, shapes_); }
+
+ private:
+  void pool(const Region& tile, const Operands& operands) const {
+    const auto loop = [&](int axis) {
+      const int dim = dim_of(axis);
+      return simd::Gather::Loop{shapes_.reaches(axis).subspan(tile.first[dim], tile.size[dim]),
+                                problem_.result.axis[axis], problem_.indices.axis[axis]};
+    };
+    const auto lookups = row_.lookups(tile.range(kWidth));
+    const simd::Lookup& last = lookups.back();
+    const int64_t plane = kBundle * tile.first[kPlane];
+    const Sizes corner{plane, tile.first[kZ], tile.first[kY], 0, 0};
+    simd::look_up(
+        {
+            .rule = rule_of(problem_),
+            .dtype = problem_.dtype,
+            .shapes = shapes_.lists(),
+            .loops = {loop(kDepth), loop(kHeight)},
+            .planes = std::min(kBundle * tile.size[kPlane], problem_.planes - plane),
+            .plane_steps = {problem_.source.plane, problem_.result.plane, problem_.indices.plane},
+            .run = last.result + int64_t{last.repeats} * last.result_step,
+            .source = operands.source.from({plane, 0, 0, 0, 0}).data,
+            .ahead = ahead_,
+            .result = operands.result.from(corner).data,
+            .indices = operands.indices.from(corner).data,
+            .index_bytes = size_of(problem_.index_dtype),
+        },
+        lookups, row_.tables());
+  }
+
+  WindowProblem problem_;
+  LookupRow row_;
+  Shapes shapes_;
+  Sizes sizes_;  // Planes are counted in bundles, and the width in strips.
+  Sizes tile_{};
+  int64_t ahead_;
+};
+
+Estimate estimate(const WindowProblem& problem) {
+  if (const auto refusal = decline_unless_float_pooling(problem)) return *refusal;
+  if (problem.is_backward()) return Estimate::declined("it is a gradient");
+  if (!problem.has_dense_rows()) return Estimate::declined("its rows have gaps");
+  const core::Axis& width = problem.axes[kWidth];
+  const int64_t lanes = float_lanes();
+  if (problem.inner > lanes || std::min(width.span(), width.in) * problem.inner > 2 * lanes) {
+    return Estimate::declined("a pixel is wider than a vector, or a window than two");
+  }
+  if (width.in * problem.inner < lanes) return Estimate::declined("a row does not fill a vector");
+  const int64_t longest = slides(width) ? kLongestRow / problem.inner : kLongestStoredAxis;
+  if (std::max({width.in, width.out, width.stride}) > longest || width.span() > 4 * lanes ||
+      !has_small_tables(problem, 2)) {
+    return Estimate::declined("its tables would be too large");
+  }
+  if (is_too_long_across_and_down(problem)) return Estimate::declined(kSumsTooLong);
+  return prefer_if_cheapest(problem, lookup_cost(problem));
+}
+
+}  // namespace
+
+core::Kernel lookup_kernel() {
+  return core::Kernel::for_windows<estimate, build_one_variant<Lookups>>(
+      "lookup", {core::Reduction::Max, core::Reduction::Average});
+}
+
+}  // namespace transom::cpu

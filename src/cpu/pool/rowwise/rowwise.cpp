@@ -1,0 +1,104 @@
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <memory>
+
+#include "core/check.hpp"
+#include "core/opposed.hpp"
+#include "cpu/kernels.hpp"
+#include "cpu/long_sums.hpp"
+#include "cpu/pool/costs.hpp"
+#include "cpu/pool/rowwise/plan.hpp"
+#include "cpu/runtime/huge_pages.hpp"
+#include "cpu/runtime/parallel.hpp"
+
+namespace transom::cpu {
+namespace {
+
+using core::Axis;
+using core::Estimate;
+using core::kWidth;
+using core::WindowProblem;
+using std::int64_t;
+
+// The floats that a step adds to the shelf.
+constexpr std::array<int64_t, 3> kBudgets{6144, 512, 24576};
+constexpr int64_t kLongestPickedRow = 1 << 16;
+constexpr double kCachedShelfFloats = 1 << 18;
+constexpr double kMostShelfFloats = 1 << 21;
+
+class Rowwise final : public core::Program {
+ public:
+  Rowwise(const WindowProblem& problem, int64_t budget) : plan_(problem, budget) {}
+
+  void run(const Buffers& buffers, const Context& context) const override {
+    advise_huge_pages(plan_.problem, buffers);
+    const int64_t cost = 2 * (plan_.problem.source_elements() + plan_.problem.result_elements());
+    share(context, plan_.steps(), cost, [&](int64_t first, int64_t last) {
+      march(plan_, buffers, {first, last});
+    });
+  }
+
+  [[nodiscard]] std::string describe() const override {
+    constexpr std::array kWays{"slides", "picks", "shifts"};
+    const auto& [depth, height] = plan_.shelf.axes;
+    return core::concat(
+        kWays[static_cast<std::size_t>(plan_.row.way)], plan_.row.doubles ? " by doubling" : "",
+        ", groups of ", plan_.group, "; steps of ",
+        Dims{plan_.shelf.planes, depth.band, height.band, plan_.row.tables[0].results});
+  }
+
+  [[nodiscard]] std::size_t table_bytes() const override { return plan_.table_bytes(); }
+
+ private:
+  MarchPlan plan_;
+};
+
+bool has_small_row_tables(const WindowProblem& problem) {
+  const Axis& width = problem.axes[kWidth];
+  const int64_t row = std::max(width.in, width.out) + 2 * width.span();
+  // The strips of a sliding axis share their tables, and need be only a few windows wide.
+  const int64_t tabled = slides(width) ? std::min(row, 8 * (width.span() + width.stride)) : row;
+  return tabled <= kLongestPickedRow / problem.inner && has_small_tables(problem, 2);
+}
+
+Estimate estimate(const WindowProblem& problem) {
+  if (const auto refusal = decline_unless_float_pooling(problem)) return *refusal;
+  if (rule_of(problem) == simd::Rule::Match)
+    return Estimate::declined("it does not follow indices");
+  if (!problem.has_dense_rows(problem.source) ||
+      (problem.has_indices() && !problem.has_dense_rows(problem.indices))) {
+    return Estimate::declined("its rows have gaps");
+  }
+  if (is_too_long(longest_chain(problem))) return Estimate::declined(kSumsTooLong);
+  if (!has_small_row_tables(problem)) {
+    return Estimate::declined("its tables would be too large");
+  }
+  const double shelf = shelf_floats(problem, kBudgets[0]);
+  if (shelf > kMostShelfFloats)
+    return Estimate::declined("one window needs too much scratch memory");
+  if (problem.is_backward() && core::TensorLayouts(problem).are_opposed()) {
+    return Estimate::slow("'separable' transposes its results better");
+  }
+  // Doubling gains enough across to pay for some misses on the way down, unless that is long.
+  const bool can_miss =
+      can_double(problem) && problem.axes[core::kHeight].taps <= 8 * simd::kLargestGroup;
+  if (shelf > kCachedShelfFloats * (can_miss ? 2 : 1)) {
+    return Estimate::slow("its lines would not stay in the cache");
+  }
+  return prefer_if(rowwise_cost(problem) <= fallback_cost(problem));
+}
+
+std::unique_ptr<core::Program> build(const WindowProblem& problem, int variant) {
+  if (variant >= std::ssize(kBudgets)) return nullptr;
+  return std::make_unique<Rowwise>(problem, kBudgets[variant]);
+}
+
+}  // namespace
+
+core::Kernel rowwise_kernel() {
+  return core::Kernel::for_windows<estimate, build>(
+      "rowwise", {core::Reduction::Max, core::Reduction::Average});
+}
+
+}  // namespace transom::cpu

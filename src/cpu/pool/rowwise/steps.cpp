@@ -1,0 +1,278 @@
+#include "cpu/pool/rowwise/plan.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <span>
+#include <utility>
+
+#include "cpu/runtime/scratch.hpp"
+
+namespace transom::cpu {
+namespace {
+
+using core::ceil_div;
+using core::kDepth;
+using core::kHeight;
+using core::kWidth;
+using core::WindowProblem;
+using simd::Row;
+using simd::RowCursor;
+using std::int32_t;
+using std::int64_t;
+
+/// Belongs to one thread.
+class Marcher {
+ public:
+  Marcher(const MarchPlan& plan, const Buffers& buffers) : plan_(plan), buffers_(buffers) {
+    const int64_t floats = plan.shelf.lines() * row_.line_pitch;
+    const int64_t copies = simd::floats_per_element(plan.rule);
+    shelf_ = {scratch_[Scratch::kValues].reserve_array<float>(copies * floats), row_.line_pitch,
+              (copies - 1) * floats};
+    sheets_ = scratch_[Scratch::kSheets].reserve_array<Row>(plan.shelf.planes *
+                                                            plan.shelf.axes[kDepth].capacity);
+    if (!row_.folds_width()) return;
+    const int64_t copied = std::ssize(plan.copied_rows) * row_.row_pitch;
+    copies_ = {scratch_[Scratch::kOtherValues].reserve_array<float>(copied), row_.row_pitch};
+  }
+
+  void run(Range steps) {
+    const int marching = shelf_plan_.marching;
+    const auto bands_of = [&](int axis) { return std::ssize(shelf_plan_.axes[axis].bands); };
+    // A step's digits, the fastest first: marching band, other band, strip, planes and item.
+    const std::array<int64_t, 5> bases{
+        bands_of(marching), bands_of(1 - marching), std::ssize(row_.strips),
+        ceil_div(problem_.planes, shelf_plan_.planes), problem_.batch};
+    std::array<int64_t, bases.size()> digits{};
+    int64_t rest = steps.first;
+    for (std::size_t at = 0; at < bases.size(); ++at) {
+      digits[at] = std::exchange(rest, rest / bases[at]) % bases[at];
+    }
+    for (int64_t step = steps.first; step < steps.last; ++step) {
+      band_[marching] = digits[0];
+      band_[1 - marching] = digits[1];
+      if (step == steps.first || digits[0] == 0) start_over(digits[4], digits[3], digits[2]);
+      stock_shelf();
+      write_results();
+      for (std::size_t at = 0; at < bases.size() && ++digits[at] == bases[at]; ++at) digits[at] = 0;
+    }
+  }
+
+ private:
+  void start_over(int64_t item, int64_t group, int64_t strip_number) {
+    if (std::exchange(item_, item) != item) operands_ = operands_of(problem_, buffers_, item);
+    plane_ = group * shelf_plan_.planes;
+    planes_ = std::min(shelf_plan_.planes, problem_.planes - plane_);
+    strip_ = &row_.strips[strip_number];
+    tables_ = &row_.tables[strip_->tables];
+    held_ = {};
+  }
+
+  [[nodiscard]] int64_t line_of(int64_t z, int64_t y) const {
+    return (z - held_[kDepth].first) * shelf_plan_.axes[kHeight].capacity + y -
+           held_[kHeight].first;
+  }
+
+  /// Keeps the lines that the step shares with the last, and returns the slots that it lacks.
+  std::array<Range, 2> make_room() {
+    const int axis = shelf_plan_.marching;
+    std::array wanted{shelf_plan_.axes[0].bands[band_[0]], shelf_plan_.axes[1].bands[band_[1]]};
+    Range& held = held_[axis];
+    Range& lacking = wanted[axis];
+    if (lacking.first < held.first || lacking.first >= held.last) return held_ = wanted;
+    if (lacking.last - held.first > shelf_plan_.axes[axis].capacity) {
+      const int64_t sheet = shelf_plan_.axes[kHeight].capacity * shelf_.pitch;
+      const int64_t slot = axis == kDepth ? sheet : shelf_.pitch;
+      const int64_t sheets = axis == kDepth ? 1 : held_[kDepth].last - held_[kDepth].first;
+      for (int64_t z = 0; z < sheets; ++z) {
+        for (int copy = 0; copy < simd::floats_per_element(plan_.rule); ++copy) {
+          float* const front = shelf_.data + z * sheet + copy * shelf_.labels_at;
+          std::memmove(front, front + (lacking.first - held.first) * slot,
+                       (held.last - lacking.first) * slot * sizeof(float));
+        }
+      }
+      held.first = lacking.first;
+    }
+    lacking = {held.last, std::max(held.last, lacking.last)};
+    held.last = lacking.last;
+    return wanted;
+  }
+
+  void stock_shelf() {
+    const auto [depths, heights] = make_room();
+    const auto& [depth, height] = shelf_plan_.axes;
+    const auto rows = std::span(height.slots).subspan(heights.first, heights.last - heights.first);
+    if (rows.empty() || depths.first == depths.last) return;
+    const int64_t column = strip_->source * problem_.inner;
+    Row* sheet = sheets_;
+    for (int64_t plane = plane_; plane < plane_ + planes_; ++plane) {
+      const Row corner{plane * problem_.source.plane + column,
+
+                       problem_.is_backward() ? tables_->divisor : 1};
+      for (int64_t z = depths.first; z < depths.last; ++z) *sheet++ = corner.plus(depth.slots[z]);
+    }
+    // Whole sheets follow one another on the shelf.
+    if (std::ssize(rows) == height.capacity) {
+      return shelve({sheets_, sheet}, rows, line_of(depths.first, heights.first));
+    }
+    for (int64_t z = depths.first; z < depths.last; ++z) {
+      shelve({sheets_ + z - depths.first, 1}, rows, line_of(z, heights.first));
+    }
+  }
+
+  void shelve(std::span<const Row> sheets, std::span<const Row> rows, int64_t line) const {
+    simd::Rows to = shelf_;
+    to.data += line * to.pitch;
+    const int64_t total = std::ssize(sheets) * std::ssize(rows);
+    if (!row_.folds_width()) return import({sheets.data(), rows}, total, to);
+    if (can_fold_in_place(sheets, rows)) {
+      simd::Across job = fold_job({sheets.data(), rows}, total, to);
+      job.dtype = problem_.dtype;
+      job.source = operands_.source.data - tables_->before * size_of(problem_.dtype);
+      job.first_inside = static_cast<int32_t>(tables_->before);
+      if (tables_->after > 0)
+        job.last_inside = static_cast<int32_t>(tables_->before + tables_->sources);
+      job.ahead = plan_.ahead;
+      return fold(job);
+    }
+    const int64_t piece = std::ssize(plan_.copied_rows);
+    for (int64_t at = 0; at < total; at += piece) {
+      const int64_t count = std::min(piece, total - at);
+      import({sheets.data(), rows, at}, count, copies_);
+
+      fold(fold_job(copied_rows(), count, to));
+      to.data += count * to.pitch;
+    }
+  }
+
+  void fold(const simd::Across& job) const {
+    row_.doubles ? simd::across_by_doubling(job) : simd::across(job);
+  }
+
+  /// Folds read past the ends of their rows, which at the ends of the tensor they must not.
+  [[nodiscard]] bool can_fold_in_place(std::span<const Row> sheets,
+                                       std::span<const Row> rows) const {
+    const auto [low, high] = std::minmax(rows.front().source, rows.back().source);
+    const int64_t before = tables_->before + (row_.doubles ? float_lanes() : 0);
+    const Range safe{plan_.source_range.first + before - low,
+                     plan_.source_range.last - row_.row_pitch - high};
+    return row_.reads_in_place && std::ranges::all_of(sheets, [&](const Row& sheet) {
+             return sheet.source >= safe.first && sheet.source <= safe.last;
+           });
+  }
+
+  [[nodiscard]] RowCursor copied_rows() const {
+    static constexpr Row kOnlySheet;
+    return {&kOnlySheet, plan_.copied_rows};
+  }
+
+  void import(RowCursor cursor, int64_t rows, simd::Rows to) const {
+    to.data += row_.origin + tables_->before;
+    simd::import_rows({
+        .rule = plan_.rule,
+        .dtype = problem_.dtype,
+        .source = operands_.source.data,
+        .cursor = cursor,
+        .rows = rows,
+        .run = tables_->sources,
+        .before = tables_->before,
+        .after = tables_->after,
+        .divisors = problem_.is_backward() ? tables_->columns().divisors : nullptr,
+        .ahead = plan_.ahead,
+        .result = to,
+    });
+  }
+
+  /// For copied rows.
+  [[nodiscard]] simd::Across fold_job(RowCursor cursor, int64_t rows, simd::Rows to) const {
+    return {
+        .rule = plan_.rule,
+        .source = copies_.data + row_.origin,
+        .cursor = cursor,
+        .rows = rows,
+        .taps = row_.taps,
+        .run = tables_->results,
+        .result = to,
+        .stride = row_.stride,
+        .picks = tables_->picks,
+        .tables = tables_->pick_tables.data(),
+        .common_taps = row_.common_taps,
+    };
+  }
+
+  void write_results() {
+    const int64_t pixels = tables_->results / problem_.inner;
+    Region tile{{plane_, 0, 0, strip_->result, 0}, {planes_, 0, 0, pixels, problem_.inner}};
+    for (const int axis : {kDepth, kHeight}) {
+      const ShelfAxis& bands = shelf_plan_.axes[axis];
+      tile.first[dim_of(axis)] = band_[axis] * bands.band;
+      tile.size[dim_of(axis)] = std::min(bands.band, bands.size() - tile.first[dim_of(axis)]);
+    }
+    const Box result = operands_.result.from(tile.first);
+    if (problem_.has_dense_rows(problem_.result)) return gather(tile, result);
+    const Box dense =
+        allocate_box(scratch_[Scratch::kColumns], result.dtype, tile.size, tables_->results);
+    gather(tile, dense);
+    copy_box(dense, result, tile.size, scratch_);
+  }
+
+  void gather(const Region& tile, const Box& result) const {
+    const auto loop = [&](int axis) {
+      const int dim = dim_of(axis);
+      return simd::Gather::Loop{plan_.shapes.reaches(axis).subspan(tile.first[dim], tile.size[dim]),
+                                result.strides[dim], problem_.indices.axis[axis]};
+    };
+    const bool is_forward = !problem_.is_backward();
+    const int64_t plane = shelf_plan_.axes[0].capacity * shelf_plan_.axes[1].capacity;
+    simd::Gather job{
+        .rule = plan_.rule,
+        .dtype = problem_.dtype,
+        .shapes = plan_.shapes.lists(),
+        .loops = {simd::Gather::Loop{plan_.shapes.reaches(kWidth)}, loop(kDepth), loop(kHeight)},
+        .base = {.offset = line_of(0, 0) * shelf_.pitch + (row_.folds_width() ? 0 : row_.origin),
+                 .label = static_cast<int32_t>(index_origin(problem_, kWidth, strip_->result)),
+                 .divisor = is_forward ? tables_->divisor : 1},
+        .planes = planes_,
+        .plane_steps = {plane * shelf_.pitch, result.strides[kPlane], problem_.indices.plane},
+        .run = tables_->results,
+        .columns = is_forward ? tables_->columns() : simd::Columns{},
+        .source = shelf_.data,
+        .from = simd::From::Scratch,
+        .labels_at = shelf_.labels_at,
+        .result = result.data,
+        .indices = operands_.indices.from(tile.first).data,
+        .index_bytes = size_of(problem_.index_dtype),
+    };
+    if (plan_.group == 1) return simd::gather(job);
+    simd::gather_in_groups(job, {shelf_.pitch, shelf_plan_.axes[kHeight].in_slots.step.label},
+                           plan_.group);
+  }
+
+  const MarchPlan& plan_;
+  const WindowProblem& problem_ = plan_.problem;
+  const RowPlan& row_ = plan_.row;
+  const ShelfPlan& shelf_plan_ = plan_.shelf;
+  const Buffers& buffers_;
+
+  Scratch scratch_;
+  simd::Rows shelf_;
+  simd::Rows copies_;  // Padded rows, for those that cannot be folded in place.
+  Row* sheets_;
+
+  int64_t item_ = -1;
+  Operands operands_;
+  int64_t plane_ = 0;
+  int64_t planes_ = 0;
+  const Strip* strip_ = nullptr;
+  const StripTables* tables_ = nullptr;
+  std::array<int64_t, 2> band_{};
+  std::array<Range, 2> held_{};  // The slots on the shelf.
+};
+
+}  // namespace
+
+void march(const MarchPlan& plan, const Buffers& buffers, Range steps) {
+  Marcher(plan, buffers).run(steps);
+}
+
+}  // namespace transom::cpu

@@ -1,0 +1,174 @@
+#include "cpu/pool/windows.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "cpu/runtime/simd_target.hpp"
+
+namespace transom::cpu {
+namespace {
+
+using core::Axis;
+using core::Estimate;
+using core::WindowProblem;
+using std::int32_t;
+using std::int64_t;
+
+constexpr int64_t kMostListedTaps = 32768;
+
+bool is_flat(const WindowProblem& problem) { return problem.index_form == Indices::Flat; }
+
+std::vector<int32_t> distinct_counts(const AxisWindows& axis) {
+  std::vector<int32_t> counts;
+  for (const Window& window : axis.windows) {
+    if (std::ranges::find(counts, window.count) == counts.end()) counts.push_back(window.count);
+  }
+  return counts;
+}
+
+}  // namespace
+
+int64_t float_lanes() { return simd::vector_bytes() / size_of(DType::Float32); }
+
+simd::Rule rule_of(const WindowProblem& problem) {
+  if (problem.reduction != core::Reduction::Max) return simd::Rule::Sum;
+  if (problem.is_backward()) return simd::Rule::Match;
+  return problem.has_indices() ? simd::Rule::ArgMax : simd::Rule::Max;
+}
+
+std::optional<Estimate> decline_unless_float_pooling(const WindowProblem& problem) {
+  const bool pools =
+      problem.reduction == core::Reduction::Max || problem.reduction == core::Reduction::Average;
+  if (!pools || problem.pass == core::Pass::Select) return Estimate::declined("it is not pooling");
+  if (!is_floating(problem.dtype) || problem.dtype == DType::Float64) {
+    return Estimate::declined("its lanes are float32");
+  }
+  if (std::ranges::all_of(problem.axes, &Axis::copies) && !problem.has_indices() &&
+      problem.divisor_override == 0) {
+    return Estimate::declined("it is only a copy");
+  }
+  double padded_plane = 1;
+  for (const Axis& axis : problem.axes) {
+    if (axis.may_have_empty_window())
+      return Estimate::declined("a window may lie wholly in padding");
+    padded_plane *= static_cast<double>(axis.in) + 2 * static_cast<double>(axis.span() - 1) +
+                    static_cast<double>(axis.stride - 1);
+  }
+  if (padded_plane >= 0x1p30) return Estimate::declined("positions are counted in 32 bits");
+  return std::nullopt;
+}
+
+bool windows_tile_input(const WindowProblem& problem) {
+  return std::ranges::all_of(problem.axes, [](const Axis& axis) {
+    return axis.in % axis.out == 0 && axis.in / axis.out == axis.span() &&
+           axis.span() == axis.taps && axis.pad_before == 0 &&
+           (!slides(axis) || axis.out == 1 || axis.stride == axis.taps);
+  });
+}
+
+int64_t bundle_ahead(const WindowProblem& problem) {
+  if (!moves_more_than(problem, kCachedBytes)) return 0;
+  // The same place in a later bundle of planes, unless they are long enough to be streams.
+  const int64_t plane = std::clamp<int64_t>(problem.source.plane, 0, INT32_MAX);
+  const int64_t bundle = simd::kBundle * plane * size_of(problem.dtype);
+  const bool is_near = bundle > 0 && bundle <= 16 * kFetchAheadBytes;
+  return is_near ? round_up(kFetchAheadBytes, bundle) : kFetchAheadBytes;
+}
+
+int64_t label_radix(const WindowProblem& problem, int axis) {
+  int64_t radix = 1;
+  for (int later = axis + 1; later < 3 && problem.has_indices(); ++later) {
+    radix *= is_flat(problem) ? problem.axes[later].in : problem.axes[later].taps;
+  }
+  return radix;
+}
+
+float divisor_of(const WindowProblem& problem, int axis, int64_t o) {
+  if (problem.reduction == core::Reduction::Max) return 1;
+  if (problem.divisor_override == 0)
+    return static_cast<float>(core::divisor(problem.axes[axis], o));
+  return axis == core::kWidth ? static_cast<float>(problem.divisor_override) : 1;
+}
+
+int64_t index_origin(const WindowProblem& problem, int axis, int64_t o) {
+  return is_flat(problem) ? origin_of(problem.axes[axis], o) * label_radix(problem, axis) : 0;
+}
+
+Window window_of(const WindowProblem& problem, int axis_number, int64_t result) {
+  const Axis& axis = problem.axes[axis_number];
+  const int64_t radix = label_radix(problem, axis_number);
+  if (problem.is_backward()) {
+    const auto [first, last] = core::readers(axis, result);
+    return {first, static_cast<int32_t>(last - first)};
+  }
+  const auto [start, count, skipped] = core::window(axis, result);
+  return {start, static_cast<int32_t>(count),
+          static_cast<int32_t>((is_flat(problem) ? start : skipped) * radix),
+          divisor_of(problem, axis_number, result)};
+}
+
+simd::Tap tap_step(const WindowProblem& problem, int axis_number) {
+  const Axis& axis = problem.axes[axis_number];
+  const int64_t radix = label_radix(problem, axis_number);
+  if (problem.is_backward()) return {1, 0};
+  return {axis.dilation, static_cast<int32_t>(is_flat(problem) ? axis.dilation * radix : radix)};
+}
+
+AxisWindows windows_of(const WindowProblem& problem, int axis) {
+  AxisWindows all{std::vector<Window>(problem.result_size(axis)), tap_step(problem, axis)};
+  for (int64_t at = 0; at < std::ssize(all.windows); ++at) {
+    all.windows[at] = window_of(problem, axis, at);
+  }
+  return all;
+}
+
+Shapes::Shapes(const std::array<AxisWindows, 3>& axes, const std::array<int64_t, 3>& strides) {
+  // From the width outwards, each axis multiplies the lists by the counts that it has.
+  std::vector<std::vector<simd::Tap>> lists{{simd::Tap{}}};
+  for (int axis = core::kWidth; axis >= core::kDepth; --axis) {
+    const std::vector<int32_t> counts = distinct_counts(axes[axis]);
+    for (const Window& window : axes[axis].windows) {
+      const int64_t kind = std::ranges::find(counts, window.count) - counts.begin();
+      reaches_[axis].push_back({window.start * strides[axis],
+                                static_cast<int32_t>(kind * std::ssize(lists)), window.label,
+                                window.divisor});
+    }
+    const simd::Tap step = axes[axis].step;
+    std::vector<std::vector<simd::Tap>> longer;
+    for (const int32_t count : counts) {
+      for (const std::vector<simd::Tap>& inner : lists) {
+        std::vector<simd::Tap>& list = longer.emplace_back();
+        for (int32_t t = 0; t < count; ++t) {
+          for (const simd::Tap& tap : inner) {
+            list.push_back(
+                {t * step.offset * strides[axis] + tap.offset, t * step.label + tap.label});
+          }
+        }
+      }
+    }
+    lists = std::move(longer);
+  }
+  for (const auto& list : lists) taps_.insert(taps_.end(), list.begin(), list.end());
+  const simd::Tap* first = taps_.data();
+  for (const auto& list : lists) {
+    lists_.emplace_back(first, list.size());
+    first += list.size();
+  }
+}
+
+bool has_small_tables(const WindowProblem& problem, int axes) {
+  int64_t listed = 1;
+  for (int axis = 0; axis < axes; ++axis) {
+    if (problem.result_size(axis) > kLongestStoredAxis ||
+        problem.source_size(axis) > 8 * kLongestStoredAxis) {
+      return false;
+    }
+    int64_t taps = 0;
+    for (const int32_t count : distinct_counts(windows_of(problem, axis))) taps += count;
+    listed *= taps;
+    if (listed > kMostListedTaps) return false;
+  }
+  return true;
+}
+
+}  // namespace transom::cpu

@@ -1,0 +1,112 @@
+#include "cpu/resize/pick_simd.hpp"
+
+#include <bit>
+#include <cstring>
+
+#include "cpu/simd/highway.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/resize/pick_simd.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/lanes-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace transom::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+using std::uint8_t;
+
+template <int kWidth>
+HWY_INLINE void copy_long(const uint8_t* from, uint8_t* to, int64_t bytes) {
+  const hn::FixedTag<uint8_t, kWidth> d;
+  cover(bytes, kWidth,
+        [&](int64_t at) HWY_ATTR { hn::StoreU(hn::LoadU(d, from + at), d, to + at); });
+}
+
+/// Calls `fill(from, to, next)`, where `next` is the source of a later line, to fetch meanwhile.
+template <class FillLine>
+HWY_INLINE void for_each_line(const Picking& job, const FillLine& fill) {
+  const int64_t bytes = std::ssize(job.pieces) * job.piece_bytes;
+  Picking::Line last{};
+  for (const Picking::Line& line : job.lines) {
+    auto* result = reinterpret_cast<uint8_t*>(line.result);
+    if (line.source == last.source && bytes >= 256) {
+      copy_long<HWY_MAX_BYTES>(reinterpret_cast<const uint8_t*>(last.result), result, bytes);
+    } else {
+      const Picking::Line* next = &line + (&line != &job.lines.back());
+      fill(reinterpret_cast<const uint8_t*>(line.source), result, next->source);
+      last = line;
+    }
+  }
+}
+
+template <int kCount>
+HWY_INLINE void shuffle_blocks(const Picking& job) {
+  for_each_line(
+      job, [all = job.shuffles](const uint8_t* from, uint8_t* to, const std::byte* next) HWY_ATTR {
+        const hn::FixedTag<uint8_t, kShuffleBytes> d;
+        for (auto shuffles = all.begin(); shuffles != all.end(); shuffles += kCount) {
+          auto block = hn::Zero(d);
+          unrolled<kCount>([&](int at) HWY_ATTR {
+            const Shuffle& shuffle = shuffles[at];
+            if (kCount > 1 && at % 4 == 0) __builtin_prefetch(next + shuffle.from);
+            block = hn::Or(block, hn::TableLookupBytesOr0(hn::LoadU(d, from + shuffle.from),
+                                                          hn::LoadU(d, shuffle.order.data())));
+          });
+          hn::StoreU(block, d, to + shuffles->to);
+        }
+      });
+}
+
+/// The first `count` pieces of a line take `copy`, and the others a copy of their exact size.
+template <class CopyPiece>
+HWY_INLINE void pick_pieces(const Picking& job, int64_t count, const CopyPiece& copy) {
+  for_each_line(job, [&, pieces = job.pieces, bytes = job.piece_bytes](
+                         const uint8_t* from, uint8_t* to, const std::byte* next) HWY_ATTR {
+#pragma GCC unroll 4
+    for (const int64_t piece : pieces.first(count)) {
+      if (bytes >= 4 && bytes < 16) __builtin_prefetch(next + piece);
+      copy(from + piece, to);
+      to += bytes;
+    }
+    for (const int64_t piece : pieces.subspan(count)) {
+      std::memcpy(to, from + piece, bytes);
+      to += bytes;
+    }
+  });
+}
+
+}  // namespace
+
+HWY_FLATTEN void pick(const Picking& job) {
+  const int64_t bytes = job.piece_bytes;
+  const int64_t pieces = std::ssize(job.pieces);
+  if (!job.shuffles.empty()) {
+    with_constants<kMostShuffles>([&](auto less) TRANSOM_INLINED {
+      if (job.shuffles_per_block == less + 1) shuffle_blocks<less + 1>(job);
+    });
+  } else if (bytes >= 16) {
+    pick_pieces(job, pieces, [bytes](const uint8_t* from, uint8_t* to) HWY_ATTR {
+      // NOLINTBEGIN(misc-redundant-expression): the two are the same only for 16-byte vectors.
+      bytes >= HWY_MAX_BYTES ? copy_long<HWY_MAX_BYTES>(from, to, bytes)
+                             : copy_long<16>(from, to, bytes);
+      // NOLINTEND(misc-redundant-expression)
+    });
+  } else {
+    const auto rounded = static_cast<int64_t>(std::bit_ceil(std::uint64_t(bytes)));
+    with_constants<5>([&](auto power) TRANSOM_INLINED {
+      static constexpr int kBytes = 1 << power;
+      if (rounded != kBytes) return;
+      pick_pieces(job, bytes == kBytes ? pieces : job.roomy_pieces,
+                  [](const uint8_t* from, uint8_t* to) { std::memcpy(to, from, kBytes); });
+    });
+  }
+}
+
+}  // namespace transom::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+void transom::cpu::simd::pick(const Picking& job) { TRANSOM_DISPATCH(pick)(job); }
+#endif

@@ -1,0 +1,250 @@
+#include "cpu/resize/resampler.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/check.hpp"
+#include "cpu/runtime/simd_target.hpp"
+
+namespace transom::cpu {
+namespace {
+
+using core::kDepth;
+using core::kHeight;
+using core::kWidth;
+using std::int64_t;
+using Method = filter::Across::Method;
+
+constexpr int64_t kFewestGroupRows = filter::Across::kRowsAtOnce;
+constexpr int64_t kMostGroupRows = 28;
+// Short rows go through a pass in larger groups, which spreads the cost of starting it.
+constexpr int64_t kGroupBytes = 8 << 10;
+constexpr float kOne = 1;
+// Strips take turns within this much of the result, which a page fault has just put in the cache.
+constexpr int64_t kBandBytes = 1 << 20;
+constexpr int64_t kFewestBandRows = 16;
+// A source sheet of this size will have left the cache by the time that its rows are read again.
+constexpr int64_t kLargeSheetBytes = 8 << 20;
+
+/// Terms that name each row of a group in turn.
+constexpr auto kEachRow = [] {
+  std::array<filter::Terms, kMostGroupRows> terms{};
+  for (int row = 0; row < kMostGroupRows; ++row) terms[row] = {row, 1, 0};
+  return terms;
+}();
+
+int64_t length_of(Range range) { return range.last - range.first; }
+
+DType lanes_of(const core::WindowProblem& problem) {
+  return problem.is_fixed_point() ? DType::UInt8 : DType::Float32;
+}
+
+/// An odd number of cache lines, so that the rows do not compete for the same sets.
+int64_t pitch_for(int64_t bytes) { return (core::ceil_div<int64_t>(bytes, 64) | 1) * 64; }
+
+}  // namespace
+
+bool has_wide_pixels(const core::WindowProblem& problem) {
+  return !problem.is_fixed_point() &&
+         problem.inner * size_of(DType::Float32) >= simd::vector_bytes();
+}
+
+/// One strip of some rows of a sheet.
+class Resampler::Band {
+ public:
+  Band(const Resampler& plan, const Strip& strip, const std::byte* source, std::byte* result,
+       int64_t z, std::byte* memory)
+      : plan_(plan) {
+    const core::WindowProblem& problem = plan.problem_;
+    const int64_t element = size_of(problem.dtype);
+    const filter::Terms& sheets = plan.sheets_.terms[z];
+    const auto rows_of = [&](const std::byte* plane, const core::Strides& strides, int64_t sheet,
+                             Range columns) {
+      return filter::Rows{
+          const_cast<std::byte*>(plane) + (sheet * strides.axis[kDepth] + columns.first) * element,
+          strides.axis[kHeight] * element};
+    };
+    const filter::Rows staging{memory, plan.staging_pitch_};
+    const filter::Rows ring{memory + plan.group_rows_ * staging.pitch, plan.ring_pitch_,
+                            plan.ring_rows_ - 1};
+
+    stage_.source = rows_of(source, problem.source, sheets.start, strip.source);
+    stage_.result = staging;
+    stage_.rows_ahead = plan.rows_ahead_;
+    stage_.weights = plan.uses_ring_ ? &kOne : plan.rows_.any_weights();
+    stage_.length = length_of(strip.source);
+    stage_.sheet_pitch = problem.source.axis[kDepth] * element;
+    if (plan.stages_) {
+      stage_.sheet_weights = std::span(plan.sheets_.weights).subspan(sheets.weights, sheets.count);
+    }
+
+    finish_.source = ring;
+    finish_.result = rows_of(result, problem.result, z, strip.result);
+    finish_.weights = plan.rows_.any_weights();
+    finish_.shift = plan.rows_.shift;
+    finish_.length = length_of(strip.result);
+    finish_.sheet_weights = {&kOne, 1};
+
+    across_.source = plan.stages_ ? staging : stage_.source;
+    across_.result = plan.uses_ring_ ? ring : finish_.result;
+    across_.weights = plan.rows_.any_weights();
+    across_.shift = plan.columns_.shift;
+    across_.source_origin = strip.source.first;
+    across_.result_origin = strip.result.first;
+    across_.result_length = plan.result_length_;
+    across_.first = strip.units.first;
+    across_.last = strip.units.last;
+    if (plan.steps_) across_.steps = plan.steps_->steps();
+    across_.pixels = {plan.columns_.terms.data(), plan.columns_.weights.data(), problem.inner};
+  }
+
+  void fill_directly(Range rows) {
+    while (rows.first < rows.last) filter_group(plan_.rows_.terms, rows);
+  }
+
+  void fill_through_ring(Range rows) {
+    const std::span<const filter::Terms> terms = plan_.rows_.terms;
+    const auto end_of = [&](int64_t y) { return terms[y].start + terms[y].count; };
+    Range unfiltered{terms[rows.first].start, end_of(rows.last - 1)};
+    for (int64_t y = rows.first; y < rows.last;) {
+      filter_group(plan_.ring_sources_, unfiltered);
+      finish_.first_row = y;
+      while (y < rows.last && end_of(y) <= unfiltered.first) ++y;
+      finish_.terms = terms.subspan(finish_.first_row, y - finish_.first_row);
+      plan_.finish_(finish_);
+    }
+  }
+
+ private:
+  /// Filters the first few of `rows` across, and takes them off the range.
+  void filter_group(std::span<const filter::Terms> terms, Range& rows) {
+    const int64_t count = std::min(length_of(rows), plan_.group_rows_);
+    stage_.terms = terms.subspan(rows.first, count);
+    if (plan_.stages_) plan_.stage_(stage_);
+    across_.terms = plan_.stages_ ? std::span(kEachRow).first(count) : stage_.terms;
+    across_.first_row = rows.first;
+    plan_.across_(across_);
+    rows.first += count;
+  }
+
+  const Resampler& plan_;
+  filter::Down stage_{};
+  filter::Across across_{};
+  filter::Down finish_{};
+};
+
+Resampler::Resampler(const core::WindowProblem& problem, int64_t budget_bytes)
+    : problem_(problem),
+      source_length_(problem.source_size(kWidth) * problem.inner),
+      result_length_(problem.result_size(kWidth) * problem.inner),
+      sheets_(problem, kDepth),
+      rows_(problem, kHeight),
+      columns_(problem, kWidth) {
+  if (!has_wide_pixels(problem)) {
+    // A turn takes two taps of uint8.
+    const int turns = problem.is_fixed_point() && columns_.longest <= 2 ? 1 : 2;
+    steps_.emplace(columns_, problem.inner, source_length_, turns);
+  }
+  choose_order();
+  const DType lanes = lanes_of(problem);
+  const int64_t row_bytes = std::max(source_length_, result_length_) * size_of(lanes);
+  group_rows_ = std::min(round_up(kGroupBytes / row_bytes + 1, kFewestGroupRows), kMostGroupRows);
+  if (uses_ring_) {
+    ring_sources_ = rows_.close_gaps();
+    ring_rows_ =
+        static_cast<int64_t>(std::bit_ceil<std::uint64_t>(rows_.longest + group_rows_ - 1));
+  }
+  stage_ = simd::filter_down(problem.dtype, lanes);
+  across_ = simd::filter_across(stages_ ? lanes : problem.dtype, uses_ring_ ? lanes : problem.dtype,
+                                method_);
+  finish_ = simd::filter_down(lanes, problem.dtype);
+  cut_strips(budget_bytes);
+}
+
+/// Counts the vectors that each order loads and stores.
+void Resampler::choose_order() {
+  const int64_t width = simd::vector_bytes() / size_of(lanes_of(problem_));
+  const int64_t source = core::ceil_div(source_length_, width);
+  const int64_t result = core::ceil_div(result_length_, width);
+  const int64_t across = result + (steps_ ? 2 * steps_->size()
+                                          : columns_.total * core::ceil_div(problem_.inner, width));
+  const int64_t height = std::ssize(rows_.terms);
+  const bool sums_sheets = !problem_.axes[kDepth].copies();
+  const int64_t depth = core::ceil_div<int64_t>(sheets_.total, std::ssize(sheets_.terms));
+  const bool takes_pairs = steps_ && !sums_sheets && rows_.shortest > 0 && rows_.longest <= 2;
+  const int64_t rows_read = std::min(problem_.source_size(kHeight), rows_.total);
+  const bool is_large = rows_read * source_length_ * size_of(problem_.dtype) > kLargeSheetBytes;
+
+  // Rows of wide pixels are long, so reading them once is worth more than the count shows.
+  const int64_t loads = depth * rows_.total * (is_large && !steps_ ? 2 : 1);
+  const int64_t summing = takes_pairs ? height * 2 * steps_->size() : (loads + height) * source;
+  const int64_t direct = summing + height * across;
+  const int64_t ringed = rows_read * (across + (sums_sheets ? (depth + 1) * source : 0)) +
+                         (rows_.total + height) * result;
+  uses_ring_ = problem_.is_fixed_point() || ringed < direct;
+  stages_ = sums_sheets || !(uses_ring_ || takes_pairs);
+  cost_ = (uses_ring_ ? ringed : direct) * simd::vector_bytes() / 16;
+  rows_ahead_ = uses_ring_ || !steps_ ? 0 : rows_read / height;
+  if (!steps_) {
+    method_ = Method::Pixels;
+  } else if (steps_->turns() == 1) {
+    method_ = Method::ShortSteps;
+  } else if (!uses_ring_ && takes_pairs) {
+    method_ = Method::StepsOnPairs;
+  }
+}
+
+void Resampler::cut_strips(int64_t budget_bytes) {
+  const int64_t lane = size_of(lanes_of(problem_));
+  const int64_t unit = steps_ ? steps_->unit_length() : problem_.inner;
+  const int64_t units = core::ceil_div(result_length_, unit);
+  const int64_t bytes =
+      ((stages_ ? group_rows_ * source_length_ : 0) + ring_rows_ * result_length_) * lane;
+  // A strip reads again what its neighbour's windows share with its own, so it spans several.
+  const int64_t fewest = 4 * columns_.longest * units / problem_.source_size(kWidth);
+  const int64_t each = std::max(core::ceil_div(units, bytes / budget_bytes + 1), fewest);
+  for (int64_t first = 0; first < units; first += each) {
+    Strip strip{{first, std::min(first + each, units)}, {}, {}};
+    strip.result = {std::min(first * unit, result_length_ - unit),
+                    std::min(strip.units.last * unit, result_length_)};
+    if (steps_) {
+      strip.source = steps_->reach(strip.units);
+    } else {
+      const filter::Terms& last = columns_.terms[strip.units.last - 1];
+      // Not empty, even if a gradient has no terms here.
+      const int64_t start = std::min(columns_.terms[first].start * unit, source_length_ - unit);
+      strip.source = {start, std::max((last.start + last.count) * unit, start + unit)};
+    }
+    const int64_t staged = stages_ ? length_of(strip.source) : 0;
+    staging_pitch_ = std::max(staging_pitch_, pitch_for(staged * lane));
+    ring_pitch_ = std::max(ring_pitch_, pitch_for(length_of(strip.result) * lane));
+    strips_.push_back(strip);
+  }
+  const int64_t height = std::ssize(rows_.terms);
+  const int64_t rows = kBandBytes / (result_length_ * size_of(problem_.dtype));
+  // Likewise a band, whose ring starts empty.
+  const int64_t fewest_rows = 8 * rows_.longest * height / problem_.source_size(kHeight);
+  band_rows_ = strips_.size() == 1
+                   ? height
+                   : round_up(std::max({rows, kFewestBandRows, fewest_rows}), group_rows_);
+}
+
+void Resampler::run(const std::byte* source, std::byte* result, int64_t z, Range rows,
+                    Scratch& scratch) const {
+  std::byte* memory =
+      scratch[Scratch::kValues].reserve(group_rows_ * staging_pitch_ + ring_rows_ * ring_pitch_);
+  for (int64_t top = rows.first; top < rows.last; top += band_rows_) {
+    const Range some{top, std::min(top + band_rows_, rows.last)};
+    for (const Strip& strip : strips_) {
+      Band band(*this, strip, source, result, z, memory);
+      uses_ring_ ? band.fill_through_ring(some) : band.fill_directly(some);
+    }
+  }
+}
+
+std::string Resampler::describe() const {
+  return core::concat(uses_ring_ ? "across, down" : "down, across", "; ", strips_.size(),
+                      " strips");
+}
+
+}  // namespace transom::cpu

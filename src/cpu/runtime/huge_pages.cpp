@@ -1,0 +1,68 @@
+#include "cpu/runtime/huge_pages.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+namespace transom::cpu {
+
+#ifdef MADV_HUGEPAGE
+namespace {
+
+constexpr std::size_t kHugePage = std::size_t{2} << 20U;
+
+std::size_t page_bytes() {
+  static const auto kBytes = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  return kBytes;
+}
+
+/// What is left of some memory from the start of its first whole page of a size.
+std::span<std::byte> from_first_page(std::span<std::byte> memory, std::size_t page) {
+  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(memory.data()) % page;
+  return memory.subspan(std::min(skipped, memory.size()));
+}
+
+/// Maps pages in one call rather than a fault each, unless they seem to be mapped already.
+void populate([[maybe_unused]] std::span<std::byte> memory) {
+#ifdef MADV_POPULATE_WRITE
+  const std::span<std::byte> pages = from_first_page(memory, page_bytes());
+  unsigned char residence = 0;
+  if (!pages.empty() && mincore(pages.data(), 1, &residence) == 0 && (residence & 1U) == 0) {
+    madvise(pages.data(), pages.size(), MADV_POPULATE_WRITE);
+  }
+#endif
+}
+
+}  // namespace
+
+// All of this is only advice, so failure is fine.
+void advise_huge_pages(void* data, std::int64_t bytes) {
+  const std::span memory(static_cast<std::byte*>(data), static_cast<std::size_t>(bytes));
+  if (memory.size() < 2 * kHugePage) return;
+  // Up to the last byte, since a new mapping often ends with a huge page.
+  const std::span<std::byte> huge = from_first_page(memory, kHugePage);
+  madvise(huge.data(), huge.size(), MADV_HUGEPAGE);
+  populate(memory.first(memory.size() - huge.size()));
+  populate(huge.last(huge.size() % kHugePage));
+}
+#else
+void advise_huge_pages(void* /*data*/, std::int64_t /*bytes*/) {}
+#endif
+
+void advise_huge_pages(const core::WindowProblem& problem, const Buffers& buffers) {
+  const auto advise = [&](void* data, DType dtype, const core::Strides& strides) {
+    const auto [z, y, x] = strides.axis;
+    // A reversed tensor lies partly before its address.
+    if (std::min({strides.batch, strides.plane, z, y, x, strides.inner}) < 0) return;
+    advise_huge_pages(data, problem.result_elements() * size_of(dtype));
+  };
+  advise(buffers.result, problem.dtype, problem.result);
+  if (problem.has_indices() && !problem.is_backward()) {
+    advise(buffers.indices, problem.index_dtype, problem.indices);
+  }
+}
+
+}  // namespace transom::cpu

@@ -1,0 +1,49 @@
+// Takes tiles through a route's stages, with what lies between them kept in the cache.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "cpu/box.hpp"
+#include "cpu/runtime/scratch.hpp"
+#include "cpu/separable/axis_order.hpp"
+#include "cpu/separable/stage.hpp"
+#include "cpu/separable/stage_table.hpp"
+
+namespace transom::cpu {
+
+/// By stage. Where one is missing, the pipeline builds the part that a tile needs.
+using Tables = std::array<std::optional<AxisTable>, 3>;
+
+/// Belongs to one thread.
+class Pipeline {
+ public:
+  Pipeline(const Route& route, const Tables& tables, Scratch& scratch)
+      : route_(route), shared_tables_(tables), scratch_(scratch) {}
+
+  /// The source is the whole of one item's; the other operands start at the tile. `next` is the
+  /// tile of the same item that will follow, if one will.
+  void run(const Region& tile, const Region* next, const Operands& operands);
+
+ private:
+  /// The part of the source that a tile reads, and which of its depths and rows.
+  struct Reach {
+    Region region;
+    std::array<const bool*, 2> used{};
+  };
+
+  Reach reach_of(const Region& tile);
+  void look_ahead(const Region& tile, const Region* next, const Operands& operands);
+  const AxisTable& table(int stage, Range results);
+  [[nodiscard]] Box allocate(int use, DType dtype, const Sizes& size);
+  void divide(const Region& tile, const Box& sums);
+
+  const Route& route_;
+  const Tables& shared_tables_;
+  Tables own_tables_;
+  Scratch& scratch_;
+  std::array<std::int64_t, 3> divided_columns_{};  // What the row of divisors was made for.
+};
+
+}  // namespace transom::cpu

@@ -1,0 +1,124 @@
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <memory>
+
+#include "core/check.hpp"
+#include "cpu/axes.hpp"
+#include "cpu/kernels.hpp"
+#include "cpu/runtime/huge_pages.hpp"
+#include "cpu/runtime/parallel.hpp"
+#include "cpu/runtime/table_bytes.hpp"
+#include "cpu/separable/axis_order.hpp"
+#include "cpu/separable/pipeline.hpp"
+#include "cpu/separable/tile_size.hpp"
+#include "cpu/tiling.hpp"
+
+namespace transom::cpu {
+namespace {
+
+using core::Estimate;
+using core::WindowProblem;
+using std::int64_t;
+
+constexpr std::array<int64_t, 3> kTileBudgets{kUsualTileBudget, 16 << 10, 192 << 10};
+constexpr double kMostScratchBytes = 256 << 20;
+
+class Separable final : public core::Program {
+ public:
+  Separable(const WindowProblem& problem, int64_t budget)
+      : route_(plan_route(with_simple_axes(problem))),
+        sizes_(result_sizes(route_.problem)),
+        tile_(choose_tile(route_, sizes_, budget)) {
+    for (int stage = 0; stage < route_.stages.size(); ++stage) {
+      const int axis = route_.stages[stage].axis;
+      const int64_t length = std::max(route_.problem.axes[axis].in, route_.problem.axes[axis].out);
+      if (length <= kLongestStoredAxis) {
+        tables_[stage].emplace(route_, stage, Range{0, sizes_[dim_of(axis)]});
+      } else {
+        // Tiles that need the same part of the table follow one another.
+        auto* const dim = std::ranges::find(order_, dim_of(axis));
+        std::rotate(order_.begin(), dim, dim + 1);
+      }
+    }
+  }
+
+  void run(const Buffers& buffers, const Context& context) const override {
+    advise_huge_pages(route_.problem, buffers);
+    const auto cost = static_cast<int64_t>(std::min(route_.cost, 1e18));
+    const Tiling tiling(route_.problem.batch, sizes_, tile_, threads_for(context, cost), order_);
+    share(context, tiling.count(), cost, [&](int64_t first, int64_t last) {
+      Scratch scratch;
+      Pipeline pipeline(route_, tables_, scratch);
+      for (int64_t at = first; at < last; ++at) {
+        const Region tile = tiling.region(at);
+        const bool continues = at + 1 < last && tiling.item(at + 1) == tiling.item(at);
+        const Region next = continues ? tiling.region(at + 1) : tile;
+        const auto [source, result, indices] =
+            operands_of(route_.problem, buffers, tiling.item(at));
+        pipeline.run(tile, continues ? &next : nullptr,
+                     {source, result.from(tile.first), indices.from(tile.first)});
+      }
+    });
+  }
+
+  [[nodiscard]] std::string describe() const override {
+    return core::concat(route_.describe(), "; tiles of ",
+                        Dims(tile_.data(), tile_.data() + kDimCount));
+  }
+
+  [[nodiscard]] std::size_t table_bytes() const override { return heap_bytes(tables_); }
+
+ private:
+  Route route_;
+  Sizes sizes_;
+  Sizes tile_;
+  DimOrder order_ = kOutermostFirst;
+  Tables tables_;
+};
+
+Estimate estimate(const WindowProblem& problem) {
+  const bool is_max = problem.reduction == core::Reduction::Max;
+  const bool is_forward = problem.pass == core::Pass::Forward;
+  if (is_max && !is_forward) {
+    return Estimate::declined("it is not a reduction over windows");
+  }
+  if (is_forward && problem.axes[core::kWidth].picks()) {
+    return Estimate::declined("nearest copies elements");
+  }
+  if (problem.dtype == DType::UInt64) return Estimate::declined("it has no lanes for uint64");
+  if (std::ranges::any_of(problem.axes, &core::Axis::may_have_empty_window)) {
+    return Estimate::declined("a window may lie wholly in padding");
+  }
+  const int64_t plane = volume(source_sizes(problem)) / problem.planes / problem.inner;
+  const int64_t labels = problem.index_form == Indices::Flat ? plane : 0;
+  const int64_t readers =
+      is_forward
+          ? 0
+          : plane / (problem.result_elements() / problem.planes / problem.inner / problem.batch);
+  if (std::max({labels, readers, problem.window_taps()}) > INT32_MAX / 8) {
+    return Estimate::declined("its taps and indices are counted in 32 bits");
+  }
+  const Route route = plan_route(with_simple_axes(problem));
+  if (usual_scratch_bytes(route) > kMostScratchBytes) {
+    return Estimate::declined("one window needs too much scratch memory");
+  }
+  if (problem.dtype == DType::UInt8 && route.lanes == DType::Float64) {
+    return Estimate::slow("so many bytes are quicker to add than to copy to float64");
+  }
+  return Estimate::suited();
+}
+
+std::unique_ptr<core::Program> build(const WindowProblem& problem, int variant) {
+  if (variant >= std::ssize(kTileBudgets)) return nullptr;
+  return std::make_unique<Separable>(problem, kTileBudgets[variant]);
+}
+
+}  // namespace
+
+core::Kernel separable_kernel() {
+  return core::Kernel::for_windows<estimate, build>(
+      "separable", {core::Reduction::Max, core::Reduction::Average, core::Reduction::Resize});
+}
+
+}  // namespace transom::cpu
