@@ -6,13 +6,25 @@
 #include <cstdint>
 
 #include "core/arithmetic.hpp"
+#include "core/axis_table.hpp"
 #include "core/rewrite.hpp"
 #include "core/window_problem.hpp"
+#include "cpu/simd/reducer.hpp"
 
 namespace transom::cpu {
 
 /// Tables of longer axes are built tile by tile, so that cached plans stay small.
 inline constexpr std::int64_t kLongestStoredAxis = 8192;
+
+/// The arithmetic that the problem's reduction takes, in its pass and dtype.
+inline simd::Reducer reducer_of(const core::WindowProblem& problem) {
+  using enum simd::Reducer;
+  if (problem.reduction == core::Reduction::Max) {
+    return problem.is_backward() ? Match : problem.has_indices() ? ArgMax : Max;
+  }
+  const bool is_resize = problem.reduction == core::Reduction::Resize;
+  return is_resize && problem.dtype == DType::UInt8 ? FixedPoint : Sum;
+}
 
 inline bool slides(const core::Axis& axis) { return axis.sampling == core::Sampling::Sliding; }
 
@@ -28,11 +40,6 @@ inline bool overlaps(const core::Axis& axis) {
 /// overlap, their bits can just be copied.
 inline bool adds_halves(const core::WindowProblem& problem) {
   return size_of(problem.dtype) == 2 && std::ranges::any_of(problem.axes, overlaps);
-}
-
-/// Where output o's window starts, padding included.
-inline std::int64_t origin_of(const core::Axis& axis, std::int64_t o) {
-  return slides(axis) ? o * axis.stride - axis.pad_before : core::window(axis, o).start;
 }
 
 /// How an axis's results lie over its source, on average.

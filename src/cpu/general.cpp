@@ -4,13 +4,15 @@
 #include <optional>
 #include <stdexcept>
 #include <utility>
+#include <vector>
 
 #include "core/check.hpp"
 #include "core/filter.hpp"
 #include "cpu/element.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/runtime/parallel.hpp"
-#include "cpu/taps.hpp"
+
+#include "core/axis_table.hpp"
 #include "cpu/wide_sum.hpp"
 
 namespace transom::cpu {
@@ -76,6 +78,37 @@ template <class Coordinate>
 Point point(const Coordinate& coordinate) {
   return {coordinate(kDepth), coordinate(kHeight), coordinate(kWidth)};
 }
+
+/// The terms of one sum along an axis: positions `start`, `start + 1`, ..., one for each weight.
+struct Terms {
+  int64_t start = 0;
+  std::vector<double> weights;
+
+  /// The inputs of output o. An average's weights are 1; `fixed_point` makes weights integers.
+  void find_inputs(const core::Axis& axis, int64_t o, bool fixed_point) {
+    weights.clear();
+    core::with_filter(axis, o, [&](const auto& filter) {
+      start = filter.window().start;
+      for (int64_t t = 0; t < filter.window().count; ++t) {
+        const double weight = filter.weight(t);
+        weights.push_back(fixed_point ? core::fixed_point_weight(weight, fraction_bits(axis))
+                                      : weight);
+      }
+    });
+  }
+
+  /// The outputs that read input i.
+  void find_readers(const core::Axis& axis, int64_t i) {
+    const auto [first, last] = core::readers(axis, i);
+    start = first;
+    weights.clear();
+    for (int64_t o = first; o < last; ++o) {
+      core::with_filter(axis, o, [&](const auto& filter) {
+        weights.push_back(filter.weight(i - filter.window().start));
+      });
+    }
+  }
+};
 
 /// Computes single elements of a window problem's result.
 class Evaluator {
@@ -181,8 +214,8 @@ class Evaluator {
     return point([&](int axis) {
       if (std::exchange(taps_at_[axis], at[axis]) != at[axis]) {
         problem_.is_backward()
-            ? find_readers(axes_[axis], at[axis], taps_[axis])
-            : find_taps(axes_[axis], at[axis], problem_.is_fixed_point(), taps_[axis]);
+            ? taps_[axis].find_readers(axes_[axis], at[axis])
+            : taps_[axis].find_inputs(axes_[axis], at[axis], problem_.is_fixed_point());
       }
       return std::ssize(taps_[axis].weights);
     });
@@ -231,7 +264,7 @@ class Evaluator {
   const WindowProblem& problem_;
   const std::array<core::Axis, 3>& axes_;
   const Buffers& buffers_;
-  std::array<Taps, 3> taps_;
+  std::array<Terms, 3> taps_;
   Point taps_at_{-1, -1, -1};
 };
 

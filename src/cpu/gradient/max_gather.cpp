@@ -181,7 +181,7 @@ class Claim final : public core::Program {
 
 Estimate estimate(const WindowProblem& problem) {
   if (const auto refusal = decline_unless_float_pooling(problem)) return *refusal;
-  if (rule_of(problem) != simd::Rule::Match || problem.index_form != Indices::Offsets ||
+  if (reducer_of(problem) != simd::Reducer::Match || problem.index_form != Indices::Offsets ||
       problem.index_dtype != DType::UInt8 || problem.window_taps() > simd::kNoOffset ||
       !std::ranges::all_of(problem.axes, slides)) {
     return Estimate::declined(

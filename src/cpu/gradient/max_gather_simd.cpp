@@ -43,9 +43,10 @@ class Claimer {
         const Sums sums = claimed(row, job_.phases[phase], output + piece);
         unrolled<kCount>([&](int v) HWY_ATTR {
           if constexpr (kAlternates) {
-            if (v % 2 == 0) put_alternate<Rule::Sum>(sums[v], sums[v + 1], to + piece + v * kWidth);
+            if (v % 2 == 0)
+              put_alternate<Reducer::Sum>(sums[v], sums[v + 1], to + piece + v * kWidth);
           } else {
-            put_values<Rule::Sum>(Whole(), sums[v], to + piece + pieces_[v]);
+            put_values<Reducer::Sum>(Whole(), sums[v], to + piece + pieces_[v]);
           }
         });
       });
@@ -60,7 +61,7 @@ class Claimer {
     unrolled<kCount>([&](int v) HWY_ATTR {
       T* const to = static_cast<T*>(row.result) + first + 2 * (piece + pieces_[v]);
       if constexpr (std::is_same_v<T, BFloat16>) {
-        put_alternate<Rule::Sum>(left[v], right[v], to);
+        put_alternate<Reducer::Sum>(left[v], right[v], to);
       } else if constexpr (kIsHalf<T>) {
         hn::StoreInterleaved2(to_bits<T>(left[v]), to_bits<T>(right[v]), HalfBitsTag(),
                               reinterpret_cast<std::uint16_t*>(to));

@@ -21,7 +21,7 @@ using core::kHeight;
 using core::kWidth;
 using core::real;
 using core::WindowProblem;
-using simd::Rule;
+using simd::Reducer;
 using std::int64_t;
 
 /// What depends on the target. Without AVX-512 permutations are dear, and so are partial stores.
@@ -48,8 +48,8 @@ double gathered_vectors(int64_t run) {
 
 /// How much dearer a tap is than one of a sum.
 double tap_factor(const WindowProblem& problem) {
-  const Rule rule = rule_of(problem);
-  return simd::has_labels(rule) ? 2.2 : rule == Rule::Max ? 1.2 : 1;
+  const Reducer reducer = reducer_of(problem);
+  return simd::has_labels(reducer) ? 2.2 : reducer == Reducer::Max ? 1.2 : 1;
 }
 
 double taps_of(const WindowProblem& problem, int first_axis, int last_axis) {
@@ -131,7 +131,7 @@ double stencil_cost(const WindowProblem& problem) {
                             core::ceil_div(problem.result_size(kHeight), band));
   const double taps = real(problem.axes[kWidth].taps);
   double across = (has_pixels_of_vectors(problem) ? (taps + 1) / 2 : taps) *
-                  (rule_of(problem) == Rule::Max ? 3 : 1.8) *
+                  (reducer_of(problem) == Reducer::Max ? 3 : 1.8) *
                   (problem.dtype == DType::Float32 ? 1 : 1.15);
   // A band's rows then compete for a set or two of the cache, and far taps are fetched again.
   if (problem.inner >= 128 && problem.source.axis[kHeight] * size_of(problem.dtype) % 2048 == 0)
@@ -180,7 +180,7 @@ double rowwise_cost(const WindowProblem& problem) {
 double fallback_cost(const WindowProblem& problem) {
   // These estimates are the ones that now and then fall far short.
   constexpr double kCaution = 1.1;
-  return kCaution * (rule_of(problem) == Rule::Match
+  return kCaution * (reducer_of(problem) == Reducer::Match
                          ? scatter_cost(problem)
                          : weights().separable * separable_cost(problem));
 }

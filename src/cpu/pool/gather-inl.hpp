@@ -104,7 +104,7 @@ void dispatch_pieces(int64_t run, const Use& use) {
 }
 
 /// Holds copies of the job's fields: vector stores may alias anything, and would force reloads.
-template <Rule kRule, class T>
+template <Reducer kReducer, class T>
 class Writer {
  public:
   explicit Writer(const Gather& job)
@@ -123,7 +123,7 @@ class Writer {
     const auto each = [&](const auto& step) HWY_ATTR {
       unrolled<kFolds>([&](int v) HWY_ATTR { step(folds[v], piece + pieces[v % kCount]); });
     };
-    if constexpr (kRule == Rule::Sum) {
+    if constexpr (kReducer == Reducer::Sum) {
       with_division(to.window.divisor, columns_.divisors, [&](const auto& divide) HWY_ATTR {
         each([&](Partial& fold, int64_t at) HWY_ATTR { fold.value = divide(fold.value, at); });
       });
@@ -132,12 +132,12 @@ class Writer {
       T* const plane = result_ + (to.result + piece) + v / kCount * plane_step_;
       if constexpr (kAlternates) {
         if (v % 2 == 0)
-          put_alternate<kRule>(folds[v].value, folds[v + 1].value, plane + v * kWidth);
+          put_alternate<kReducer>(folds[v].value, folds[v + 1].value, plane + v * kWidth);
       } else {
-        put_values<kRule>(access, folds[v].value, plane + pieces[v % kCount]);
+        put_values<kReducer>(access, folds[v].value, plane + pieces[v % kCount]);
       }
     });
-    if constexpr (kRule == Rule::ArgMax) {
+    if constexpr (kReducer == Reducer::ArgMax) {
       each([&](Partial& fold, int64_t at) HWY_ATTR {
         put_indices(access, index_of(fold, to, at), indices_ + (to.index + at) * index_bytes_,
                     index_bytes_);
@@ -150,7 +150,7 @@ class Writer {
     Labels index = hn::Add(fold.label, hn::Set(kLabels, to.window.label));
     if (columns_.origins != nullptr) index = hn::Add(index, load(columns_.origins + at));
     if (columns_.skipped == nullptr) return index;
-    const auto all_tied = hn::RebindMask(kLabels, hn::Eq(fold.value, identity<kRule>()));
+    const auto all_tied = hn::RebindMask(kLabels, hn::Eq(fold.value, identity<kReducer>()));
     return hn::IfThenElse(all_tied, hn::Add(index, load(columns_.skipped + at)), index);
   }
 

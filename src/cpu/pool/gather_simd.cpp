@@ -16,13 +16,14 @@ namespace {
 // Pixels may be far apart, so each visit to one should take several cache lines.
 constexpr int kLongPiece = 8;
 
-template <Rule kRule, class T, From kFrom, int kPlanes = 1, bool kInBlocks = false, int kCount>
+template <Reducer kReducer, class T, From kFrom, int kPlanes = 1, bool kInBlocks = false,
+          int kCount>
 HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> pieces) {
   constexpr bool kIsStaged = kFrom == From::Scratch;
   constexpr int kStride = kFrom == From::Pairs ? 2 : 1;
-  constexpr bool kInherits = kIsStaged && kRule == Rule::ArgMax;
+  constexpr bool kInherits = kIsStaged && kReducer == Reducer::ArgMax;
   using Source = std::conditional_t<kIsStaged, float, T>;
-  const Writer<kRule, T> writer(job);
+  const Writer<kReducer, T> writer(job);
   const auto* const source = static_cast<const Source*>(job.source);
   const auto shapes = job.shapes;
   const Gather::Loop loop = job.loops[2];
@@ -46,16 +47,16 @@ HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> 
         const Source* const from = plane(v / kCount) + kStride * pieces[v % kCount];
         if constexpr (kAlternates) {
           const Floats next = load_alternate(plane(0) + v / 2 * 2 * kWidth, v % 2);
-          folds[v].value = is_first ? next : join_values<kRule>(folds[v].value, next);
+          folds[v].value = is_first ? next : join_values<kReducer>(folds[v].value, next);
         } else if constexpr (kFrom == From::Pairs) {
           const auto half = [&](int parity) HWY_ATTR -> Partial {
             return {load_woven(from, parity), hn::Set(kLabels, tap.label + parity)};
           };
-          const Partial next = join<kRule>(half(0), half(1));
-          folds[v] = is_first ? next : join<kRule>(folds[v], next);
+          const Partial next = join<kReducer>(half(0), half(1));
+          folds[v] = is_first ? next : join<kReducer>(folds[v], next);
         } else {
           const Partial next = read_tap<kInherits>(from, labels_at, hn::Set(kLabels, tap.label));
-          folds[v] = is_first ? next : join<kRule>(folds[v], next);
+          folds[v] = is_first ? next : join<kReducer>(folds[v], next);
         }
       });
     };
@@ -89,45 +90,46 @@ HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> 
   });
 }
 
-template <Rule kRule, class T, From kFrom, bool kInBlocks = false>
+template <Reducer kReducer, class T, From kFrom, bool kInBlocks = false>
 void gather_from(const Gather& job);
 
 /// Planes side by side share the work of finding each window, which for short runs is most of it.
-template <Rule kRule, class T, From kFrom>
+template <Reducer kReducer, class T, From kFrom>
 void gather_in_bundles(const Gather& job) {
-  gather_as<kRule, T, kFrom, kBundle>(job, Pieces<2>(job.run));
+  gather_as<kReducer, T, kFrom, kBundle>(job, Pieces<2>(job.run));
   const Gather rest = after_bundles<T>(job);
-  if (rest.planes > 0) gather_from<kRule, T, kFrom>(rest);
+  if (rest.planes > 0) gather_from<kReducer, T, kFrom>(rest);
 }
 
-template <Rule kRule, class T, From kFrom, bool kInBlocks>
+template <Reducer kReducer, class T, From kFrom, bool kInBlocks>
 void gather_from(const Gather& job) {
   if constexpr (kFrom == From::Scratch) {
-    if (job.run < kWidth) return gather_as<kRule, T, kFrom>(job, Pieces<1>(job.run));
+    if (job.run < kWidth) return gather_as<kReducer, T, kFrom>(job, Pieces<1>(job.run));
   }
-  if constexpr (kUnrollsFully && kFrom != From::Tensor && !has_labels(kRule)) {
+  if constexpr (kUnrollsFully && kFrom != From::Tensor && !has_labels(kReducer)) {
     const int64_t vectors = core::ceil_div(job.run, kWidth);
     if (job.planes >= kBundle && (vectors <= 2 || vectors == 4))
-      return gather_in_bundles<kRule, T, kFrom>(job);
+      return gather_in_bundles<kReducer, T, kFrom>(job);
   }
-  if constexpr (kUnrollsFully && kFrom == From::Tensor && !has_labels(kRule)) {
+  if constexpr (kUnrollsFully && kFrom == From::Tensor && !has_labels(kReducer)) {
     if (job.run % (kLongPiece * kWidth) == 0) {
-      return gather_as<kRule, T, kFrom, 1, kInBlocks>(job, Pieces<kLongPiece>(job.run));
+      return gather_as<kReducer, T, kFrom, 1, kInBlocks>(job, Pieces<kLongPiece>(job.run));
     }
   }
-  dispatch_pieces(job.run, [&](auto pieces)
-                               HWY_ATTR { gather_as<kRule, T, kFrom, 1, kInBlocks>(job, pieces); });
+  dispatch_pieces(job.run, [&](auto pieces) HWY_ATTR {
+    gather_as<kReducer, T, kFrom, 1, kInBlocks>(job, pieces);
+  });
 }
 
 }  // namespace
 
 void gather(const Gather& job) {
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
-    if (job.in_blocks) return gather_from<Rule::Sum, T, From::Tensor, true>(job);
-    dispatch_rule(job.rule, [&]<Rule kRule>(RuleConstant<kRule>) HWY_ATTR {
-      if (job.from == From::Scratch) return gather_from<kRule, T, From::Scratch>(job);
-      job.from == From::Pairs ? gather_from<kRule, T, From::Pairs>(job)
-                              : gather_from<kRule, T, From::Tensor>(job);
+    if (job.in_blocks) return gather_from<Reducer::Sum, T, From::Tensor, true>(job);
+    dispatch_reducer(job.reducer, [&]<Reducer kReducer>(ReducerConstant<kReducer>) HWY_ATTR {
+      if (job.from == From::Scratch) return gather_from<kReducer, T, From::Scratch>(job);
+      job.from == From::Pairs ? gather_from<kReducer, T, From::Pairs>(job)
+                              : gather_from<kReducer, T, From::Tensor>(job);
     });
   });
 }

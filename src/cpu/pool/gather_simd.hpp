@@ -54,7 +54,7 @@ struct Gather {
     std::int64_t index_step = 0;
   };
 
-  Rule rule = Rule::Sum;
+  Reducer reducer = Reducer::Sum;
   bool in_blocks = false;  // For a Sum from a Tensor; see blocks.hpp.
   DType dtype = DType::Float32;
   std::span<const std::span<const Tap>> shapes;
@@ -77,7 +77,7 @@ struct Gather {
 void gather(const Gather& job);
 
 /// The gradient of a gather from a tensor whose windows hold each input once. The job describes
-/// that gather, but its rule is Sum or Match, its source the outputs and its result the inputs.
+/// that gather, but its reducer is Sum or Match, its source the outputs and its result the inputs.
 void spread(const Gather& job);
 
 inline constexpr int kLargestGroup = 16;

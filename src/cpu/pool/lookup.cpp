@@ -35,7 +35,8 @@ class Lookups final : public core::Program {
   explicit Lookups(const WindowProblem& problem)
       : problem_(problem),
         row_(problem),
-        shapes_({windows_of(problem, kDepth), windows_of(problem, kHeight), AxisWindows()},
+        shapes_({core::AxisTable(problem, kDepth), core::AxisTable(problem, kHeight),
+                 core::AxisTable()},
                 problem.source.axis),
         sizes_{ceil_div<int64_t>(problem.planes, kBundle), problem.axes[kDepth].out,
                problem.axes[kHeight].out, row_.strips(), 1},
@@ -75,7 +76,7 @@ class Lookups final : public core::Program {
     const Sizes corner{plane, tile.first[kZ], tile.first[kY], 0, 0};
     simd::look_up(
         {
-            .rule = rule_of(problem_),
+            .reducer = reducer_of(problem_),
             .dtype = problem_.dtype,
             .shapes = shapes_.lists(),
             .loops = {loop(kDepth), loop(kHeight)},

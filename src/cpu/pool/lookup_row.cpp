@@ -13,7 +13,7 @@ using core::Axis;
 using core::kWidth;
 using core::WindowProblem;
 using simd::Lookup;
-using simd::Rule;
+using simd::Reducer;
 using std::int32_t;
 using std::int64_t;
 
@@ -81,26 +81,28 @@ Lookup LookupRow::tabulate(const WindowProblem& problem, Range pixels) {
       .label_step = static_cast<int32_t>(index_origin(problem, kWidth, pixels.last) - origin)};
 
   // Spare lanes repeat the last pixel.
-  std::vector<Window> windows;
+  std::vector<core::AxisWindow> windows;
   for (int64_t lane = 0; lane < lanes; ++lane) {
     const int64_t x = std::min(pixels.first + lane / channels, pixels.last - 1);
-    const Window& window = windows.emplace_back(window_of(problem, kWidth, x));
+    const core::AxisWindow& window = windows.emplace_back(window_of(problem, kWidth, x));
     lookup.taps = std::max(lookup.taps, window.count);
     tables_.push_back(std::bit_cast<int32_t>(window.divisor));
   }
-  const Rule rule = rule_of(problem);
+  const Reducer reducer = reducer_of(problem);
   const simd::Tap step = tap_step(problem, kWidth);
   for (int32_t t = 0; t < lookup.taps; ++t) {
-    const auto tap_of = [&](const Window& window) { return std::min(t, window.count - 1); };
+    const auto tap_of = [&](const core::AxisWindow& window) {
+      return std::min(t, window.count - 1);
+    };
     for (int64_t lane = 0; lane < lanes; ++lane) {
-      const Window& window = windows[lane];
+      const core::AxisWindow& window = windows[lane];
       const int64_t at = (window.start + tap_of(window) * step.offset) * channels + lane % channels;
-      tables_.push_back(rule == Rule::Sum && t >= window.count
+      tables_.push_back(reducer == Reducer::Sum && t >= window.count
                             ? Lookup::kNoLane
                             : static_cast<int32_t>(at < high ? at - low : lanes + at - high));
     }
-    if (rule != Rule::ArgMax) continue;
-    for (const Window& window : windows) {
+    if (reducer != Reducer::ArgMax) continue;
+    for (const core::AxisWindow& window : windows) {
       tables_.push_back(window.label + tap_of(window) * step.label - lookup.label);
     }
   }

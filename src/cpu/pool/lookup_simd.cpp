@@ -13,10 +13,10 @@ namespace transom::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 /// The lookups of a bundle. With labels each takes six registers, of which AVX2 has sixteen.
-template <Rule kRule>
-constexpr int kAtOnce = !kUnrollsFully                                    ? 1
-                        : kRule == Rule::ArgMax && HWY_TARGET == HWY_AVX2 ? 2
-                                                                          : kBundle;
+template <Reducer kReducer>
+constexpr int kAtOnce = !kUnrollsFully                                          ? 1
+                        : kReducer == Reducer::ArgMax && HWY_TARGET == HWY_AVX2 ? 2
+                                                                                : kBundle;
 
 /// The lanes that `lanes` names, counted through `low` and then `high`.
 HWY_INLINE Floats looked_up(Floats low, Floats high, Labels lanes) {
@@ -35,9 +35,9 @@ HWY_INLINE Labels looked_up(Labels low, Labels high, Labels lanes) {
 }
 
 /// A bundle of lookups that share a table. Where a Max needs labels, it counts its taps.
-template <Rule kJob, class T, int kCount>
+template <Reducer kJob, class T, int kCount>
 struct Site {
-  static constexpr bool kHasLabels = kJob == Rule::ArgMax;
+  static constexpr bool kHasLabels = kJob == Reducer::ArgMax;
   using Folds = std::array<Partial, kCount>;
   using Columns = std::array<Partial, 2 * kCount>;
 
@@ -49,8 +49,8 @@ struct Site {
   const int32_t* table;
   int32_t taps;
 
-  /// Returns whether it met a -0, if the rule is Max.
-  template <Rule kRule>
+  /// Returns whether it met a -0, if the reducer is Max.
+  template <Reducer kReducer>
   HWY_INLINE bool fold_down(Columns& columns) const {
     const Labels negative_zero = hn::Set(kLabels, INT32_MIN);
     Labels least = hn::Zero(kLabels);
@@ -64,17 +64,18 @@ struct Site {
       const Labels label = hn::Set(kLabels, kHasLabels ? row.label : (&row - rows.data()) * taps);
       expanded<2 * kCount>([&](auto v) TRANSOM_INLINED {
         const Partial next{load(member(v / 2) + v % 2 * second), label};
-        if constexpr (kRule == Rule::Max) least = hn::Min(least, hn::BitCast(kLabels, next.value));
-        columns[v] = is_first ? next : join<kRule>(columns[v], next);
+        if constexpr (kReducer == Reducer::Max)
+          least = hn::Min(least, hn::BitCast(kLabels, next.value));
+        columns[v] = is_first ? next : join<kReducer>(columns[v], next);
       });
     };
     take(rows.front(), true);
     for (const Tap& row : rows.subspan(1)) take(row, false);
-    return kRule == Rule::Max && !hn::AllFalse(kLabels, hn::Eq(least, negative_zero));
+    return kReducer == Reducer::Max && !hn::AllFalse(kLabels, hn::Eq(least, negative_zero));
   }
 
   /// Without `kHasRows` the columns have one row, and so no labels of their own.
-  template <Rule kRule, bool kHasRows>
+  template <Reducer kReducer, bool kHasRows>
   HWY_INLINE void fold_across(const Columns& columns, Folds& folds) const {
     const auto take = [&](int64_t t, bool is_first) TRANSOM_INLINED {
       const int32_t* const entry = table + (1 + t * floats_per_element(kJob)) * kWidth;
@@ -88,10 +89,10 @@ struct Site {
         if (kHasRows) next.label = hn::Add(label, looked_up(low.label, high.label, lanes));
         if (is_first) {
           folds[at] = next;
-        } else if constexpr (kRule == Rule::Sum) {
+        } else if constexpr (kReducer == Reducer::Sum) {
           folds[at].value = add_where(is_tap, folds[at].value, next.value);
         } else {
-          folds[at] = kHasRows ? merge<kRule>(folds[at], next) : join<kRule>(folds[at], next);
+          folds[at] = kHasRows ? merge<kReducer>(folds[at], next) : join<kReducer>(folds[at], next);
         }
       });
     };
@@ -106,8 +107,8 @@ struct Site {
     fold_across<kJob, kHasLabels>(columns, folds);
     if (!has_negative_zero || rows.size() == 1 || !has_zero(folds)) return;
     // Which zero wins depends on the order of the taps, which only labels can restore.
-    fold_down<Rule::ArgMax>(columns);
-    fold_across<Rule::ArgMax, true>(columns, folds);
+    fold_down<Reducer::ArgMax>(columns);
+    fold_across<Reducer::ArgMax, true>(columns, folds);
   }
 
   static HWY_INLINE bool has_zero(const Folds& folds) {
@@ -119,7 +120,7 @@ struct Site {
   }
 };
 
-template <Rule kRule, class T>
+template <Reducer kReducer, class T>
 class Pooler {
  public:
   Pooler(const Gather& job, const int32_t* tables) : job_(job), tables_(tables) {}
@@ -134,13 +135,13 @@ class Pooler {
             line.index + lookup.result, line.window.label + lookup.label};
     const int64_t end = line.result + job_.run;
     const auto pool_bundle = [&](auto count, const Step& apart) TRANSOM_INLINED {
-      Site<kRule, T, count> site{.source = static_cast<const T*>(job_.source) + at.source,
-                                 .apart = apart.source,
-                                 .second = lookup.sources[1] - lookup.sources[0],
-                                 .ahead = job_.ahead,
-                                 .rows = job_.shapes[line.window.shape],
-                                 .table = tables_ + lookup.table,
-                                 .taps = lookup.taps};
+      Site<kReducer, T, count> site{.source = static_cast<const T*>(job_.source) + at.source,
+                                    .apart = apart.source,
+                                    .second = lookup.sources[1] - lookup.sources[0],
+                                    .ahead = job_.ahead,
+                                    .rows = job_.shapes[line.window.shape],
+                                    .table = tables_ + lookup.table,
+                                    .taps = lookup.taps};
       std::array<Partial, count> folds;
       site.fold(folds);
       // The next lookup overwrites the lanes that this one has to spare.
@@ -149,10 +150,11 @@ class Pooler {
           : write(Short{end - at.result}, folds, divisors, at, apart);
     };
     int64_t left = lookup.repeats;
-    if constexpr (kPlanes < kAtOnce<kRule>) {
-      for (; left >= kAtOnce<kRule> && at.plus(along, kAtOnce<kRule> - 1).result + kWidth <= end;
-           left -= kAtOnce<kRule>, at = at.plus(along, kAtOnce<kRule>)) {
-        pool_bundle(std::integral_constant<int, kAtOnce<kRule>>(), along);
+    if constexpr (kPlanes < kAtOnce<kReducer>) {
+      for (; left >= kAtOnce<kReducer> &&
+             at.plus(along, kAtOnce<kReducer> - 1).result + kWidth <= end;
+           left -= kAtOnce<kReducer>, at = at.plus(along, kAtOnce<kReducer>)) {
+        pool_bundle(std::integral_constant<int, kAtOnce<kReducer>>(), along);
       }
     }
     const Steps& planes = job_.plane_steps;
@@ -180,10 +182,10 @@ class Pooler {
                              Floats divisors, const Step& first, const Step& apart) const {
     expanded<kCount>([&](auto v) TRANSOM_INLINED {
       const Step to = first.plus(apart, v);
-      put_values<kRule>(access,
-                        kRule == Rule::Sum ? hn::Div(folds[v].value, divisors) : folds[v].value,
-                        static_cast<T*>(job_.result) + to.result);
-      if constexpr (kRule == Rule::ArgMax) {
+      put_values<kReducer>(
+          access, kReducer == Reducer::Sum ? hn::Div(folds[v].value, divisors) : folds[v].value,
+          static_cast<T*>(job_.result) + to.result);
+      if constexpr (kReducer == Reducer::ArgMax) {
         put_indices(access, hn::Add(folds[v].label, hn::Set(kLabels, to.label)),
                     job_.indices + to.index * job_.index_bytes, job_.index_bytes);
       }
@@ -194,10 +196,10 @@ class Pooler {
   const int32_t* tables_;
 };
 
-template <Rule kRule, class T, int kPlanes>
+template <Reducer kReducer, class T, int kPlanes>
 HWY_NOINLINE HWY_FLATTEN void look_up_as(const Gather& job, std::span<const Lookup> lookups,
                                          const int32_t* tables) {
-  Pooler<kRule, T> pooler(job, tables);
+  Pooler<kReducer, T> pooler(job, tables);
   for_each_line<kPlanes>(job, [&](const Target& line) TRANSOM_INLINED {
     for (const Lookup& lookup : lookups) pooler.template pool<kPlanes>(line, lookup);
   });
@@ -207,12 +209,12 @@ HWY_NOINLINE HWY_FLATTEN void look_up_as(const Gather& job, std::span<const Look
 
 void look_up(const Gather& job, std::span<const Lookup> lookups, const int32_t* tables) {
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
-    dispatch_rule(job.rule, [&]<Rule kRule>(RuleConstant<kRule>) HWY_ATTR {
+    dispatch_reducer(job.reducer, [&]<Reducer kReducer>(ReducerConstant<kReducer>) HWY_ATTR {
       const bool bundles_planes =
           kUnrollsFully && std::ranges::max(lookups, {}, &Lookup::repeats).repeats < kManyRepeats;
-      if (bundles_planes) look_up_as<kRule, T, kAtOnce<kRule>>(job, lookups, tables);
-      const Gather rest = bundles_planes ? after_bundles<T, kAtOnce<kRule>>(job) : job;
-      if (rest.planes > 0) look_up_as<kRule, T, 1>(rest, lookups, tables);
+      if (bundles_planes) look_up_as<kReducer, T, kAtOnce<kReducer>>(job, lookups, tables);
+      const Gather rest = bundles_planes ? after_bundles<T, kAtOnce<kReducer>>(job) : job;
+      if (rest.planes > 0) look_up_as<kReducer, T, 1>(rest, lookups, tables);
     });
   });
 }

@@ -62,9 +62,9 @@ Sizes sizes_in_pixels(const WindowProblem& problem) {
 }
 
 Shapes shapes_in_pixels(const WindowProblem& problem) {
-  std::array<AxisWindows, 3> axes;
+  std::array<core::AxisTable, 3> axes;
   for (int axis = 0; axis < 3; ++axis) {
-    if (axis < first_axis_in_pixel(problem)) axes[axis] = windows_of(problem, axis);
+    if (axis < first_axis_in_pixel(problem)) axes[axis] = core::AxisTable(problem, axis);
     axes[axis].windows[0].divisor = divisor_of(problem, axis, 0);
   }
   return {axes, problem.source.axis};
@@ -124,7 +124,7 @@ class Pixelwise final : public core::Program {
     const Sizes input{tile.first[kPlane], 0, 0, 0, start};
     const bool is_gradient = problem_.is_backward();
     (is_gradient ? simd::spread : simd::gather)({
-        .rule = rule_of(problem_),
+        .reducer = reducer_of(problem_),
         .in_blocks = sums_in_blocks_,
         .dtype = problem_.dtype,
         .shapes = shapes_.lists(),
@@ -171,7 +171,7 @@ Estimate estimate(const WindowProblem& given) {
   if (pools_pairs(problem) && is_too_long(most_terms(given, core::kDepth, kWidth))) {
     return Estimate::declined(kSumsTooLong);
   }
-  if (rule_of(given) == simd::Rule::Match) {
+  if (reducer_of(given) == simd::Reducer::Match) {
     return prefer_if(pixelwise_match_cost(given, run) <= fallback_cost(given));
   }
   if (given.is_backward()) return Estimate::suited();

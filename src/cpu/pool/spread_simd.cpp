@@ -25,7 +25,7 @@ HWY_INLINE Partial doubled(Partial shares, int half) {
 }
 
 /// Gives the outputs' gradients to the taps of their windows.
-template <Rule kRule, class T, int kStride, int kCount>
+template <Reducer kReducer, class T, int kStride, int kCount>
 class Spreader {
  public:
   Spreader(const Gather& job, Pieces<kCount> pieces) : job_(job), pieces_(pieces) {}
@@ -33,7 +33,7 @@ class Spreader {
   HWY_INLINE void spread(const Target& from, std::span<const Tap> taps, int64_t piece) const {
     std::array<Partial, kCount> shares;
     unrolled<kCount>([&](int v) HWY_ATTR { shares[v] = read(from, piece + pieces_[v]); });
-    if constexpr (kRule == Rule::Sum) {
+    if constexpr (kReducer == Reducer::Sum) {
       with_division(from.window.divisor, nullptr, [&](const auto& divide) HWY_ATTR {
         unrolled<kCount>([&](int v) HWY_ATTR { shares[v].value = divide(shares[v].value, 0); });
       });
@@ -50,11 +50,11 @@ class Spreader {
 
  private:
   // Only what has been divided needs rounding.
-  static constexpr Rule kRounding = kRule == Rule::Sum ? Rule::Sum : Rule::Max;
+  static constexpr Reducer kRounding = kReducer == Reducer::Sum ? Reducer::Sum : Reducer::Max;
 
   [[nodiscard]] HWY_INLINE Partial read(const Target& from, int64_t at) const {
     const Floats gradient = load(static_cast<const T*>(job_.source) + from.result + at);
-    if constexpr (kRule == Rule::Sum) return {gradient, hn::Zero(kLabels)};
+    if constexpr (kReducer == Reducer::Sum) return {gradient, hn::Zero(kLabels)};
     Labels origin = hn::Set(kLabels, from.window.label);
     if (job_.columns.origins != nullptr) origin = hn::Add(origin, load(job_.columns.origins + at));
     const std::byte* const indices = job_.indices + (from.index + at) * job_.index_bytes;
@@ -62,7 +62,7 @@ class Spreader {
   }
 
   static HWY_INLINE Floats share_of(Partial share, int32_t label) {
-    if constexpr (kRule == Rule::Sum) return share.value;
+    if constexpr (kReducer == Reducer::Sum) return share.value;
     const auto won = hn::RebindMask(kFloats, hn::Eq(share.label, hn::Set(kLabels, label)));
     return hn::IfThenElseZero(won, share.value);
   }
@@ -83,9 +83,9 @@ class Spreader {
   Pieces<kCount> pieces_;
 };
 
-template <Rule kRule, class T, int kStride, int kCount>
+template <Reducer kReducer, class T, int kStride, int kCount>
 HWY_NOINLINE HWY_FLATTEN void spread_as(const Gather& job, const Pieces<kCount> pieces) {
-  const Spreader<kRule, T, kStride, kCount> spreader(job, pieces);
+  const Spreader<kReducer, T, kStride, kCount> spreader(job, pieces);
   const Gather::Loop loop = job.loops[2];
   const auto shapes = job.shapes;
   for_each_line(job, [&](const Target& line) HWY_ATTR {
@@ -100,11 +100,11 @@ HWY_NOINLINE HWY_FLATTEN void spread_as(const Gather& job, const Pieces<kCount> 
   });
 }
 
-template <Rule kRule, class T>
+template <Reducer kReducer, class T>
 void spread_by(const Gather& job) {
   dispatch_pieces(job.run, [&](auto pieces) HWY_ATTR {
-    job.from == From::Pairs ? spread_as<kRule, T, 2>(job, pieces)
-                            : spread_as<kRule, T, 1>(job, pieces);
+    job.from == From::Pairs ? spread_as<kReducer, T, 2>(job, pieces)
+                            : spread_as<kReducer, T, 1>(job, pieces);
   });
 }
 
@@ -112,7 +112,8 @@ void spread_by(const Gather& job) {
 
 void spread(const Gather& job) {
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
-    job.rule == Rule::Sum ? spread_by<Rule::Sum, T>(job) : spread_by<Rule::Match, T>(job);
+    job.reducer == Reducer::Sum ? spread_by<Reducer::Sum, T>(job)
+                                : spread_by<Reducer::Match, T>(job);
   });
 }
 

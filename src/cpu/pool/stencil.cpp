@@ -43,7 +43,8 @@ simd::Stencil::Axis stencil_axis(const WindowProblem& problem, int axis_number, 
 /// With a margin of kStencilRows at each end.
 std::vector<float> factors_of(const WindowProblem& problem, int axis, int64_t unit) {
   std::vector<float> factors(simd::kStencilRows, 1);
-  for (int64_t o = 0; rule_of(problem) == simd::Rule::Sum && o < problem.axes[axis].out; ++o) {
+  for (int64_t o = 0; reducer_of(problem) == simd::Reducer::Sum && o < problem.axes[axis].out;
+       ++o) {
     const float divisor = divisor_of(problem, axis, o);
     factors.insert(factors.end(), unit, problem.is_backward() ? 1 / divisor : divisor);
   }
@@ -57,7 +58,7 @@ class Stencil final : public core::Program {
       : problem_(problem),
         row_factors_(factors_of(problem, kHeight, 1)),
         column_factors_(factors_of(problem, kWidth, problem.inner)),
-        sheet_{.rule = rule_of(problem),
+        sheet_{.reducer = reducer_of(problem),
                .is_gradient = problem.is_backward(),
                .dtype = problem.dtype,
                .looks_ahead = moves_more_than(problem, kCachedBytes),

@@ -22,7 +22,7 @@ HWY_INLINE void advance(T*& row, int64_t pitch) {
 }
 
 /// The results of kStencilRows source rows, a vector of each at a time.
-template <Rule kRule, bool kIsGradient, class T>
+template <Reducer kReducer, bool kIsGradient, class T>
 class Band {
  public:
   HWY_INLINE explicit Band(const Stencil& job) : job_(job) {}
@@ -96,13 +96,13 @@ class Band {
     const auto sources = hn::IndicesFromVec(kFloats, wrapped);
     const auto placed = [&](Floats lanes) TRANSOM_INLINED {
       if constexpr (!kAtEnd) return lanes;
-      return hn::IfThenElse(is_inside, hn::TableLookupLanes(lanes, sources), identity<kRule>());
+      return hn::IfThenElse(is_inside, hn::TableLookupLanes(lanes, sources), identity<kReducer>());
     };
     const Floats weights = kIsGradient ? placed(load(job_.width.factors + at)) : hn::Zero(kFloats);
     const T* from = source_ + at;
     expanded<kStencilRows>([&](auto row) TRANSOM_INLINED {
       if (kIsPadded && (padding_ >> row & 1) != 0) {
-        folds[row] = identity<kRule>();
+        folds[row] = identity<kReducer>();
         return;
       }
       const Floats tap = placed(load(from));
@@ -110,7 +110,7 @@ class Band {
       if constexpr (kIsGradient) {
         folds[row] = kIsFirst ? hn::Mul(tap, weights) : hn::MulAdd(tap, weights, folds[row]);
       } else {
-        folds[row] = kIsFirst ? tap : join_values<kRule>(folds[row], tap);
+        folds[row] = kIsFirst ? tap : join_values<kReducer>(folds[row], tap);
       }
     });
   }
@@ -143,16 +143,17 @@ class Band {
     expanded<(kStencilRows + 2 - kTaps) / 2>([&](auto pair) TRANSOM_INLINED {
       const int row = 2 * pair;
       Floats shared = folds[row + 1];
-      expanded<kTaps - 2>(
-          [&](auto t) TRANSOM_INLINED { shared = join_values<kRule>(shared, folds[row + 2 + t]); });
-      folds[row] = join_values<kRule>(folds[row], shared);
+      expanded<kTaps - 2>([&](auto t) TRANSOM_INLINED {
+        shared = join_values<kReducer>(shared, folds[row + 2 + t]);
+      });
+      folds[row] = join_values<kReducer>(folds[row], shared);
       if (row + kTaps < kStencilRows)
-        folds[row + 1] = join_values<kRule>(shared, folds[row + kTaps]);
+        folds[row + 1] = join_values<kReducer>(shared, folds[row + kTaps]);
     });
   }
 
   TRANSOM_INLINED void write(const Folds& folds, int64_t x) const {
-    constexpr bool kDivides = kRule == Rule::Sum && !kIsGradient;
+    constexpr bool kDivides = kReducer == Reducer::Sum && !kIsGradient;
     const Floats divisors = kDivides ? load(job_.width.factors + x) : hn::Zero(kFloats);
     T* to = result_ + x;
     expanded<kStencilRows - 1>([&](auto row) TRANSOM_INLINED {
@@ -160,7 +161,7 @@ class Band {
       Floats values = folds[row];
       if constexpr (kDivides)
         values = hn::Div(values, hn::Mul(divisors, hn::Set(kFloats, factors_[row])));
-      put_values<kRule>(Whole(), values, to);
+      put_values<kReducer>(Whole(), values, to);
       advance(to, job_.result_pitch);
     });
     if (!job_.looks_ahead) return;
@@ -179,10 +180,10 @@ class Band {
   const float* factors_ = nullptr;
 };
 
-template <Rule kRule, bool kIsGradient, class T>
+template <Reducer kReducer, bool kIsGradient, class T>
 HWY_NOINLINE HWY_FLATTEN void stencil_as(const Stencil& shared) {
   const Stencil job = shared;  // Vector stores may alias anything, and would force reloads.
-  Band<kRule, kIsGradient, T> band(job);
+  Band<kReducer, kIsGradient, T> band(job);
   for (int64_t y = job.height.first; y < job.height.last;) {
     y += band.move_to(y);
     band.pool();
@@ -193,8 +194,9 @@ HWY_NOINLINE HWY_FLATTEN void stencil_as(const Stencil& shared) {
 
 void stencil(const Stencil& job) {
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
-    if (job.rule == Rule::Max) return stencil_as<Rule::Max, false, T>(job);
-    job.is_gradient ? stencil_as<Rule::Sum, true, T>(job) : stencil_as<Rule::Sum, false, T>(job);
+    if (job.reducer == Reducer::Max) return stencil_as<Reducer::Max, false, T>(job);
+    job.is_gradient ? stencil_as<Reducer::Sum, true, T>(job)
+                    : stencil_as<Reducer::Sum, false, T>(job);
   });
 }
 

@@ -27,7 +27,7 @@ struct Stencil {
     const float* factors = nullptr;
   };
 
-  Rule rule = Rule::Sum;  // Or Max.
+  Reducer reducer = Reducer::Sum;  // Or Max.
   bool is_gradient = false;
   DType dtype = DType::Float32;
   bool looks_ahead = false;  // Whether to fetch the next rows meanwhile.

@@ -16,11 +16,9 @@ using std::int64_t;
 
 constexpr int64_t kMostListedTaps = 32768;
 
-bool is_flat(const WindowProblem& problem) { return problem.index_form == Indices::Flat; }
-
-std::vector<int32_t> distinct_counts(const AxisWindows& axis) {
+std::vector<int32_t> distinct_counts(const core::AxisTable& axis) {
   std::vector<int32_t> counts;
-  for (const Window& window : axis.windows) {
+  for (const core::AxisWindow& window : axis.windows) {
     if (std::ranges::find(counts, window.count) == counts.end()) counts.push_back(window.count);
   }
   return counts;
@@ -29,12 +27,6 @@ std::vector<int32_t> distinct_counts(const AxisWindows& axis) {
 }  // namespace
 
 int64_t float_lanes() { return simd::vector_bytes() / size_of(DType::Float32); }
-
-simd::Rule rule_of(const WindowProblem& problem) {
-  if (problem.reduction != core::Reduction::Max) return simd::Rule::Sum;
-  if (problem.is_backward()) return simd::Rule::Match;
-  return problem.has_indices() ? simd::Rule::ArgMax : simd::Rule::Max;
-}
 
 std::optional<Estimate> decline_unless_float_pooling(const WindowProblem& problem) {
   const bool pools =
@@ -75,59 +67,12 @@ int64_t bundle_ahead(const WindowProblem& problem) {
   return is_near ? round_up(kFetchAheadBytes, bundle) : kFetchAheadBytes;
 }
 
-int64_t label_radix(const WindowProblem& problem, int axis) {
-  int64_t radix = 1;
-  for (int later = axis + 1; later < 3 && problem.has_indices(); ++later) {
-    radix *= is_flat(problem) ? problem.axes[later].in : problem.axes[later].taps;
-  }
-  return radix;
-}
-
-float divisor_of(const WindowProblem& problem, int axis, int64_t o) {
-  if (problem.reduction == core::Reduction::Max) return 1;
-  if (problem.divisor_override == 0)
-    return static_cast<float>(core::divisor(problem.axes[axis], o));
-  return axis == core::kWidth ? static_cast<float>(problem.divisor_override) : 1;
-}
-
-int64_t index_origin(const WindowProblem& problem, int axis, int64_t o) {
-  return is_flat(problem) ? origin_of(problem.axes[axis], o) * label_radix(problem, axis) : 0;
-}
-
-Window window_of(const WindowProblem& problem, int axis_number, int64_t result) {
-  const Axis& axis = problem.axes[axis_number];
-  const int64_t radix = label_radix(problem, axis_number);
-  if (problem.is_backward()) {
-    const auto [first, last] = core::readers(axis, result);
-    return {first, static_cast<int32_t>(last - first)};
-  }
-  const auto [start, count, skipped] = core::window(axis, result);
-  return {start, static_cast<int32_t>(count),
-          static_cast<int32_t>((is_flat(problem) ? start : skipped) * radix),
-          divisor_of(problem, axis_number, result)};
-}
-
-simd::Tap tap_step(const WindowProblem& problem, int axis_number) {
-  const Axis& axis = problem.axes[axis_number];
-  const int64_t radix = label_radix(problem, axis_number);
-  if (problem.is_backward()) return {1, 0};
-  return {axis.dilation, static_cast<int32_t>(is_flat(problem) ? axis.dilation * radix : radix)};
-}
-
-AxisWindows windows_of(const WindowProblem& problem, int axis) {
-  AxisWindows all{std::vector<Window>(problem.result_size(axis)), tap_step(problem, axis)};
-  for (int64_t at = 0; at < std::ssize(all.windows); ++at) {
-    all.windows[at] = window_of(problem, axis, at);
-  }
-  return all;
-}
-
-Shapes::Shapes(const std::array<AxisWindows, 3>& axes, const std::array<int64_t, 3>& strides) {
+Shapes::Shapes(const std::array<core::AxisTable, 3>& axes, const std::array<int64_t, 3>& strides) {
   // From the width outwards, each axis multiplies the lists by the counts that it has.
   std::vector<std::vector<simd::Tap>> lists{{simd::Tap{}}};
   for (int axis = core::kWidth; axis >= core::kDepth; --axis) {
     const std::vector<int32_t> counts = distinct_counts(axes[axis]);
-    for (const Window& window : axes[axis].windows) {
+    for (const core::AxisWindow& window : axes[axis].windows) {
       const int64_t kind = std::ranges::find(counts, window.count) - counts.begin();
       reaches_[axis].push_back({window.start * strides[axis],
                                 static_cast<int32_t>(kind * std::ssize(lists)), window.label,
@@ -164,7 +109,7 @@ bool has_small_tables(const WindowProblem& problem, int axes) {
       return false;
     }
     int64_t taps = 0;
-    for (const int32_t count : distinct_counts(windows_of(problem, axis))) taps += count;
+    for (const int32_t count : distinct_counts(core::AxisTable(problem, axis))) taps += count;
     listed *= taps;
     if (listed > kMostListedTaps) return false;
   }

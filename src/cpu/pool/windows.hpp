@@ -24,8 +24,6 @@ inline bool has_pixels_of_vectors(const core::WindowProblem& problem) {
   return problem.inner % float_lanes() == 0 || problem.inner > 4 * float_lanes();
 }
 
-simd::Rule rule_of(const core::WindowProblem& problem);
-
 /// Declines what none of the kernels in this folder can run.
 std::optional<core::Estimate> decline_unless_float_pooling(const core::WindowProblem& problem);
 
@@ -38,40 +36,12 @@ inline constexpr std::int64_t kFetchAheadBytes = 8192;
 /// For kernels that read a bundle of planes side by side: how many bytes ahead to fetch, if any.
 std::int64_t bundle_ahead(const core::WindowProblem& problem);
 
-/// What one step along an axis adds to an index.
-std::int64_t label_radix(const core::WindowProblem& problem, int axis);
-
-/// An axis's factor of the divisor of output o. It is 1 for maxima.
-float divisor_of(const core::WindowProblem& problem, int axis, std::int64_t o);
-
-/// An axis's share of what output o's index is counted from.
-std::int64_t index_origin(const core::WindowProblem& problem, int axis, std::int64_t o);
-
-/// The source positions that one result reads along an axis.
-struct Window {
-  std::int64_t start = 0;
-  std::int32_t count = 1;
-  std::int32_t label = 0;  // The first tap's.
-  float divisor = 1;
-};
-
-/// In a gradient, a result's window is the outputs that read it, which have been divided already.
-Window window_of(const core::WindowProblem& problem, int axis, std::int64_t result);
-
-struct AxisWindows {
-  std::vector<Window> windows{Window{}};
-  simd::Tap step;  // From one tap to the next, in positions.
-};
-
-simd::Tap tap_step(const core::WindowProblem& problem, int axis);
-AxisWindows windows_of(const core::WindowProblem& problem, int axis);
-
 /// Lists the taps of every shape that a window of three axes can have, in row-major order.
 class Shapes {
  public:
   Shapes() = default;
   /// `strides` are the source's, in elements.
-  Shapes(const std::array<AxisWindows, 3>& axes, const std::array<std::int64_t, 3>& strides);
+  Shapes(const std::array<core::AxisTable, 3>& axes, const std::array<std::int64_t, 3>& strides);
   // The lists point at the taps, which a move keeps in place and a copy would not.
   Shapes(Shapes&&) = default;
   Shapes& operator=(Shapes&&) = default;

@@ -91,7 +91,7 @@ class Windowwise final : public core::Program {
         const Sizes output{plane, 0, 0, patch, 0};
         const bool is_gradient = problem_.is_backward();
         (is_gradient ? simd::fill_patches : simd::along)({
-            .rule = rule_of(problem_),
+            .reducer = reducer_of(problem_),
             .in_blocks = sums_in_blocks_,
             .dtype = problem_.dtype,
             .patches = std::span(patches_).subspan(patch, std::min(tile_patches_, patches - patch)),
@@ -120,11 +120,12 @@ class Windowwise final : public core::Program {
     const int64_t unit = merged_elements(forward, merged);
     const int64_t row = unit * forward.axes[merged].in;
     const int64_t lanes = float_lanes();
-    const std::array axes{windows_of(forward, 0), windows_of(forward, 1), windows_of(forward, 2)};
+    const std::array axes{core::AxisTable(forward, 0), core::AxisTable(forward, 1),
+                          core::AxisTable(forward, 2)};
     // The shapes list only the taps that start a run.
     std::array starts = axes;
     for (int axis = merged; axis <= kWidth; ++axis) {
-      for (Window& window : starts[axis].windows) window.count = 1;
+      for (core::AxisWindow& window : starts[axis].windows) window.count = 1;
     }
     shapes_ = Shapes(starts, forward.source.axis);
 
@@ -135,7 +136,7 @@ class Windowwise final : public core::Program {
       simd::Reach reach;
       for (int axis = 0; axis < 3; ++axis) reach = reach.plus(shapes_.reaches(axis)[place[axis]]);
       simd::Patch& patch = patches_.emplace_back(simd::Patch{reach});
-      const Window& run = axes[merged].windows[place[merged]];
+      const core::AxisWindow& run = axes[merged].windows[place[merged]];
       patch.rest = static_cast<int32_t>(run.count * unit % lanes);
       patch.whole = static_cast<int32_t>(run.count * unit - patch.rest);
       patch.rest_lane =

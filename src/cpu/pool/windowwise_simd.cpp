@@ -27,7 +27,7 @@ T first_zero(const T* plane, const Patch& patch, std::span<const Tap> runs) {
 }
 
 /// First folds each window to one vector, and then a vector's worth of those to one.
-template <Rule kRule, class T, bool kInBlocks>
+template <Reducer kReducer, class T, bool kInBlocks>
 class Reduction {
  public:
   // NOLINTNEXTLINE(*-member-init): only what has been written counts.
@@ -49,7 +49,7 @@ class Reduction {
     }
     const Steps& steps = job_.plane_steps;
     const bool is_dense =
-        steps.result == patches && (kRule != Rule::ArgMax || steps.indices == patches);
+        steps.result == patches && (kReducer != Reducer::ArgMax || steps.indices == patches);
     const int64_t run = is_dense ? job_.planes * patches : patches;
     for (int64_t part = 0; part < (is_dense ? 1 : job_.planes); ++part) {
       for (int64_t at = 0; at < run; at += kWidth) {
@@ -73,7 +73,7 @@ class Reduction {
     const int64_t ahead = job_.ahead;
     const auto start = [](Folds& folds, int64_t label) HWY_ATTR {
       unrolled<kBundle>([&](int at) HWY_ATTR {
-        folds[at] = {identity<kRule>(), hn::Set(kLabels, label)};
+        folds[at] = {identity<kReducer>(), hn::Set(kLabels, label)};
       });
     };
     const auto take = [&](Folds& folds, const Tap& run, int64_t t) HWY_ATTR {
@@ -82,7 +82,7 @@ class Reduction {
       if (ahead != 0)
         unrolled<kBundle>([&](int at) HWY_ATTR { fetch_lines(planes[at] + offset, ahead); });
       unrolled<kBundle>([&](int at) HWY_ATTR {
-        folds[at] = join<kRule>(folds[at], {load(planes[at] + offset), label});
+        folds[at] = join<kReducer>(folds[at], {load(planes[at] + offset), label});
       });
     };
     BlocksIf<kInBlocks, float, kBundle> blocks;
@@ -112,7 +112,7 @@ class Reduction {
       const auto lanes = hn::Sub(hn::Iota(d, 0), hn::Set(d, patch.rest_lane));
       const auto counts = hn::RebindMask(kFloats, hn::Lt(lanes, hn::Set(d, patch.rest)));
       unrolled<kBundle>([&](int at) HWY_ATTR {
-        folds[at] = choose(counts, merge<kRule>(folds[at], rest[at]), folds[at]);
+        folds[at] = choose(counts, merge<kReducer>(folds[at], rest[at]), folds[at]);
       });
     }
     const Labels origins = hn::Add(hn::Iota(kLabels, 0), hn::Set(kLabels, patch.label));
@@ -124,33 +124,34 @@ class Reduction {
 
   HWY_INLINE void keep(int64_t slot, Partial fold, float divisor) {
     values_[slot] = fold.value;
-    if constexpr (kRule == Rule::Sum) divisors_[slot] = divisor;
-    if constexpr (kRule == Rule::ArgMax) labels_[slot] = fold.label;
+    if constexpr (kReducer == Reducer::Sum) divisors_[slot] = divisor;
+    if constexpr (kReducer == Reducer::ArgMax) labels_[slot] = fold.label;
   }
 
   /// Each of `kCount` slots ends up in kWidth / kCount neighbouring lanes.
   template <int kCount>
   [[nodiscard]] HWY_INLINE Partial reduce(int64_t slot) const {
     if constexpr (kCount == 1) {
-      return {values_[slot], kRule == Rule::ArgMax ? labels_[slot] : hn::Zero(kLabels)};
+      return {values_[slot], kReducer == Reducer::ArgMax ? labels_[slot] : hn::Zero(kLabels)};
     } else {
       const Partial low = reduce<kCount / 2>(slot);
       const Partial high = reduce<kCount / 2>(slot + kCount / 2);
-      return merge<kRule>({hn::ConcatEven(kFloats, high.value, low.value),
-                           hn::ConcatEven(kLabels, high.label, low.label)},
-                          {hn::ConcatOdd(kFloats, high.value, low.value),
-                           hn::ConcatOdd(kLabels, high.label, low.label)});
+      return merge<kReducer>({hn::ConcatEven(kFloats, high.value, low.value),
+                              hn::ConcatEven(kLabels, high.label, low.label)},
+                             {hn::ConcatOdd(kFloats, high.value, low.value),
+                              hn::ConcatOdd(kLabels, high.label, low.label)});
     }
   }
 
   HWY_INLINE void finish(int64_t slot, Short access, int64_t result, int64_t index) const {
     Partial fold = reduce<kWidth>(slot);
     T* const to = static_cast<T*>(job_.result) + result;
-    if constexpr (kRule == Rule::Sum) fold.value = hn::Div(fold.value, load(&divisors_[slot]));
-    put_values<kRule>(access, fold.value, to);
-    if constexpr (kRule == Rule::ArgMax) {
+    if constexpr (kReducer == Reducer::Sum)
+      fold.value = hn::Div(fold.value, load(&divisors_[slot]));
+    put_values<kReducer>(access, fold.value, to);
+    if constexpr (kReducer == Reducer::ArgMax) {
       put_indices(access, fold.label, job_.indices + index * job_.index_bytes, job_.index_bytes);
-    } else if constexpr (kRule == Rule::Max) {
+    } else if constexpr (kReducer == Reducer::Max) {
       // Without labels, which of the equal taps came first shows only in the sign of a zero.
       if (hn::AllFalse(kFloats, hn::Eq(fold.value, hn::Zero(kFloats)))) return;
       const int64_t patches = std::ssize(job_.patches);
@@ -168,9 +169,9 @@ class Reduction {
   std::array<float, kRoom> divisors_;
 };
 
-template <Rule kRule, class T, bool kInBlocks = false>
+template <Reducer kReducer, class T, bool kInBlocks = false>
 HWY_NOINLINE HWY_FLATTEN void along_as(const Along& job) {
-  Reduction<kRule, T, kInBlocks>(job).run();
+  Reduction<kReducer, T, kInBlocks>(job).run();
 }
 
 template <class T>
@@ -186,8 +187,8 @@ HWY_NOINLINE HWY_FLATTEN void fill_patches_as(const Along& shared) {
                       run.offset;
         if (job.ahead != 0) fetch_lines(to, job.ahead, (last + kWidth) * sizeof(T));
         for (int64_t at = 0; at < last; at += kWidth)
-          put_values<Rule::Sum>(Whole(), share, to + at);
-        put_values<Rule::Sum>(Whole(), share, to + last);
+          put_values<Reducer::Sum>(Whole(), share, to + at);
+        put_values<Reducer::Sum>(Whole(), share, to + last);
       }
     }
   }
@@ -201,9 +202,9 @@ void fill_patches(const Along& job) {
 
 void along(const Along& job) {
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
-    if (job.in_blocks) return along_as<Rule::Sum, T, true>(job);
-    dispatch_rule(job.rule,
-                  [&]<Rule kRule>(RuleConstant<kRule>) HWY_ATTR { along_as<kRule, T>(job); });
+    if (job.in_blocks) return along_as<Reducer::Sum, T, true>(job);
+    dispatch_reducer(job.reducer, [&]<Reducer kReducer>(ReducerConstant<kReducer>)
+                                      HWY_ATTR { along_as<kReducer, T>(job); });
   });
 }
 

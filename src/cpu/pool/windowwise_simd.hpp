@@ -21,7 +21,7 @@ struct Patch : Reach {
 
 /// The results of a plane, one for each patch, are adjacent. So are their indices.
 struct Along {
-  Rule rule = Rule::Sum;
+  Reducer reducer = Reducer::Sum;
   bool in_blocks = false;  // For a Sum; see blocks.hpp.
   DType dtype = DType::Float32;
   std::span<const Patch> patches;

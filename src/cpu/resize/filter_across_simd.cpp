@@ -11,10 +11,6 @@ HWY_BEFORE_NAMESPACE();
 namespace transom::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-using filter::Across;
-using filter::Pixels;
-using filter::Steps;
-using filter::Terms;
 using std::int32_t;
 using std::uint8_t;
 
@@ -26,18 +22,18 @@ class Group {
  public:
   static constexpr int kCount = kRows;
 
-  Group(const Across& job, int64_t first)
+  Group(const FilterAcross& job, int64_t first)
       : source_origin_(job.source_origin),
         result_origin_(job.result_origin),
         length_(job.result_length) {
     unrolled<kRows>([&](int row) {
-      const Terms& terms = job.terms[first + row];
-      sources_[row] = job.source.at<const From>(terms.start);
+      const AxisWindow& window = job.windows[first + row];
+      sources_[row] = job.source.at<const From>(window.start);
       results_[row] = job.result.at<To>(job.first_row + first + row);
       if constexpr (kSumsPairs) {
-        const float* weights = static_cast<const float*>(job.weights) + terms.weights;
-        partners_[row] = job.source.at<const From>(terms.start + terms.count - 1);
-        weights_[row] = {weights[0], terms.count == 2 ? weights[1] : 0};
+        const float* weights = static_cast<const float*>(job.weights) + window.weights;
+        partners_[row] = job.source.at<const From>(window.start + window.count - 1);
+        weights_[row] = {weights[0], window.count == 2 ? weights[1] : 0};
       }
     });
   }
@@ -72,12 +68,13 @@ class Group {
 };
 
 template <class From, class To, bool kSumsPairs = false, class Filter>
-HWY_INLINE void for_rows(const Across& job, const Filter& filter) {
+HWY_INLINE void for_rows(const FilterAcross& job, const Filter& filter) {
   int64_t row = 0;
-  for (; row + Across::kRowsAtOnce <= std::ssize(job.terms); row += Across::kRowsAtOnce) {
-    filter(Group<Across::kRowsAtOnce, From, To, kSumsPairs>(job, row));
+  for (; row + FilterAcross::kRowsAtOnce <= std::ssize(job.windows);
+       row += FilterAcross::kRowsAtOnce) {
+    filter(Group<FilterAcross::kRowsAtOnce, From, To, kSumsPairs>(job, row));
   }
-  for (; row < std::ssize(job.terms); ++row) filter(Group<1, From, To, kSumsPairs>(job, row));
+  for (; row < std::ssize(job.windows); ++row) filter(Group<1, From, To, kSumsPairs>(job, row));
 }
 
 template <class T>
@@ -87,10 +84,10 @@ HWY_INLINE auto lane_order(const uint8_t* lanes) {
 }
 
 template <class From, class To, bool kSumsPairs>
-HWY_FLATTEN void floats_by_steps(const Across& job) {
+HWY_FLATTEN void floats_by_steps(const FilterAcross& job) {
   constexpr int kTurns = 2;
   const Tag<float> d;
-  const Steps steps = job.steps;
+  const FilterSteps steps = job.steps;
   for_rows<From, To, kSumsPairs>(job, [&]<class Some>(const Some rows) HWY_ATTR {
     for (int64_t unit = job.first, last = job.last; unit < last; ++unit) {
       std::array<Vector<float>, Some::kCount> sums;  // NOLINT(*-member-init)
@@ -117,18 +114,18 @@ HWY_FLATTEN void floats_by_steps(const Across& job) {
 }
 
 template <class From, class To>
-HWY_FLATTEN void floats_by_pixels(const Across& job) {
+HWY_FLATTEN void floats_by_pixels(const FilterAcross& job) {
   const Tag<float> d;
-  const Pixels pixels = job.pixels;
+  const FilterPixels pixels = job.pixels;
   for_rows<From, To>(job, [&]<class Some>(const Some rows) HWY_ATTR {
     for (int64_t x = job.first, last = job.last; x < last; ++x) {
-      const Terms terms = pixels.terms[x];
+      const AxisWindow window = pixels.windows[x];
       cover(pixels.channels, kSums, [&](int64_t channel) HWY_ATTR {
         std::array<Vector<float>, Some::kCount> sums;  // NOLINT(*-member-init)
         unrolled<Some::kCount>([&](int row) HWY_ATTR { sums[row] = hn::Zero(d); });
-        for (int64_t t = 0; t < terms.count; ++t) {
-          const auto weight = hn::Set(d, pixels.weights[terms.weights + t]);
-          const int64_t at = (terms.start + t) * pixels.channels + channel;
+        for (int64_t t = 0; t < window.count; ++t) {
+          const auto weight = hn::Set(d, pixels.weights[window.weights + t]);
+          const int64_t at = (window.start + t) * pixels.channels + channel;
           unrolled<Some::kCount>([&](int row) HWY_ATTR {
             sums[row] = hn::MulAdd(rows.read(row, at), weight, sums[row]);
           });
@@ -155,8 +152,8 @@ constexpr std::array<uint8_t, kSums> kUninterleaved = [] {
 }();
 
 template <int kTurns>
-HWY_FLATTEN void bytes_by_steps(const Across& job) {
-  const Steps steps = job.steps;
+HWY_FLATTEN void bytes_by_steps(const FilterAcross& job) {
+  const FilterSteps steps = job.steps;
   const int shift = job.shift;
   for_rows<uint8_t, uint8_t>(job, [&]<class Some>(const Some rows) HWY_ATTR {
     for (int64_t unit = job.first, last = job.last; unit < last; ++unit) {
@@ -191,23 +188,23 @@ HWY_FLATTEN void bytes_by_steps(const Across& job) {
 }
 
 template <class From, class To>
-filter::AcrossPass floats(Across::Method method) {
-  return method == Across::Method::Pixels ? floats_by_pixels<From, To>
-                                          : floats_by_steps<From, To, false>;
+AcrossPass floats(FilterAcross::Method method) {
+  return method == FilterAcross::Method::Pixels ? floats_by_pixels<From, To>
+                                                : floats_by_steps<From, To, false>;
 }
 
 template <class T>
-filter::AcrossPass floats_with(DType source, Across::Method method) {
-  if (method == Across::Method::StepsOnPairs) return floats_by_steps<T, T, true>;
+AcrossPass floats_with(DType source, FilterAcross::Method method) {
+  if (method == FilterAcross::Method::StepsOnPairs) return floats_by_steps<T, T, true>;
   return source == DType::Float32 ? floats<float, T>(method) : floats<T, float>(method);
 }
 
 }  // namespace
 
-filter::AcrossPass filter_across(DType source, DType result, filter::Across::Method method) {
+AcrossPass filter_across(DType source, DType result, FilterAcross::Method method) {
   const DType narrower = source == DType::Float32 ? result : source;
   if (narrower == DType::UInt8)
-    return method == Across::Method::ShortSteps ? bytes_by_steps<1> : bytes_by_steps<2>;
+    return method == FilterAcross::Method::ShortSteps ? bytes_by_steps<1> : bytes_by_steps<2>;
   if (narrower == DType::Float16) return floats_with<Float16>(source, method);
   if (narrower == DType::BFloat16) return floats_with<BFloat16>(source, method);
   return floats_with<float>(source, method);
@@ -219,7 +216,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace transom::cpu::simd {
 
-filter::AcrossPass filter_across(DType source, DType result, filter::Across::Method method) {
+AcrossPass filter_across(DType source, DType result, FilterAcross::Method method) {
   return TRANSOM_DISPATCH(filter_across)(source, result, method);
 }
 

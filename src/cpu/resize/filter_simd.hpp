@@ -8,19 +8,13 @@
 #include <cstdint>
 #include <span>
 
+#include "cpu/simd/reducer.hpp"
 #include "transom/tensor.hpp"
 
-namespace transom::cpu::filter {
-
-/// The terms of one result: `count` neighbouring positions, and where their weights begin.
-struct Terms {
-  std::int32_t start;
-  std::int32_t count;
-  std::int32_t weights;
-};
+namespace transom::cpu::simd {
 
 /// Rows in a tensor, or in a ring.
-struct Rows {
+struct FilterRows {
   std::byte* data = nullptr;  // A source is never written through this.
   std::int64_t pitch = 0;     // In bytes.
   std::int64_t mask = -1;
@@ -31,19 +25,19 @@ struct Rows {
   }
 };
 
-/// What both passes take: result row `first_row + i` is made from the source rows of `terms[i]`.
-struct RowPass {
-  Rows source;
-  Rows result;
+/// What both passes take: result row `first_row + i` is made from the source rows of `windows[i]`.
+struct FilterPass {
+  FilterRows source;
+  FilterRows result;
   std::int64_t first_row = 0;
-  std::span<const Terms> terms;
+  std::span<const AxisWindow> windows;
   const void* weights = nullptr;  // float, or for uint8 int16, padded to even counts.
   int shift = 0;                  // uint8: the weights' fractional bits.
 };
 
-/// Sums the rows of each term, in every sheet. The dtypes are both uint8, or one is float32 and
+/// Sums the rows of each window, in every sheet. The dtypes are both uint8, or one is float32 and
 /// the other no wider.
-struct Down : RowPass {
+struct FilterDown : FilterPass {
   std::int64_t length = 0;
   std::int64_t sheet_pitch = 0;
   std::span<const float> sheet_weights;  // Not for uint8.
@@ -53,7 +47,7 @@ struct Down : RowPass {
 /// How to filter a row whose pixels are narrower than a vector. Each 32-bit lane sums one result.
 /// A step loads a vector of the source. In each of its one or two turns it moves a tap from that to
 /// each lane (for uint8, two), and adds them with their weights. A missing tap has the weight zero.
-struct Steps {
+struct FilterSteps {
   const std::int32_t* firsts;  // The first step of each vector of sums, and then the total.
   const std::int32_t* from;    // Where each step loads, in elements.
   // The rest have an entry for each turn.
@@ -63,21 +57,21 @@ struct Steps {
 };
 
 /// How to filter a row whose pixels are a vector or wider.
-struct Pixels {
-  const Terms* terms;
+struct FilterPixels {
+  const AxisWindow* windows;
   const float* weights;
   std::int64_t channels;
 };
 
-/// Filters units [first, last) of each term's one row. A unit is a pixel or, with steps, a vector
+/// Filters units [first, last) of each window's one row. A unit is a pixel or, with steps, a vector
 /// of results, of which a row's last steps back to overlap its neighbour. The dtypes are as for
-/// Down, but the same for pairs.
-struct Across : RowPass {
+/// FilterDown, but the same for pairs.
+struct FilterAcross : FilterPass {
   enum class Method {
     Pixels,
     Steps,         // Of two turns.
     ShortSteps,    // Of one turn, for uint8.
-    StepsOnPairs,  // Floats. A term has one or two rows, which are summed as they are loaded.
+    StepsOnPairs,  // Floats. A window has one or two rows, which are summed as they are loaded.
   };
 
   /// This many rows share the loads of the table.
@@ -88,18 +82,14 @@ struct Across : RowPass {
   std::int64_t result_length = 0;  // Of the whole row.
   std::int64_t first = 0;
   std::int64_t last = 0;
-  Steps steps{};
-  Pixels pixels{};
+  FilterSteps steps{};
+  FilterPixels pixels{};
 };
 
-using DownPass = void (*)(const Down& job);
-using AcrossPass = void (*)(const Across& job);
+using DownPass = void (*)(const FilterDown& job);
+using AcrossPass = void (*)(const FilterAcross& job);
 
-}  // namespace transom::cpu::filter
-
-namespace transom::cpu::simd {
-
-filter::DownPass filter_down(DType source, DType result);
-filter::AcrossPass filter_across(DType source, DType result, filter::Across::Method method);
+DownPass filter_down(DType source, DType result);
+AcrossPass filter_across(DType source, DType result, FilterAcross::Method method);
 
 }  // namespace transom::cpu::simd

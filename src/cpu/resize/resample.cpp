@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "core/rewrite.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/long_sums.hpp"
 #include "cpu/resize/resampler.hpp"
@@ -23,7 +24,7 @@ using std::int64_t;
 
 constexpr std::array<int64_t, 3> kStripBudgets{256 << 10, 64 << 10, 1024 << 10};
 // Tables live as long as their plan is cached.
-constexpr double kMostTableBytes = 2 << 20;
+constexpr double kMostTableBytes = 2560 << 10;
 constexpr double kMostRingElements = 1 << 25;
 // Above this in one window of a row, `separable` is quicker: it cuts the channels into tiles.
 constexpr double kMostWindowElements = 4096;
@@ -31,11 +32,10 @@ constexpr int64_t kLongestRow = 1 << 28;
 
 /// Planes of one row become the rows of one plane, so that they share the loads of the tables.
 WindowProblem with_planes_as_rows(WindowProblem problem) {
-  const auto is_unit = [&](int axis) {
-    return problem.axes[axis].in == 1 && problem.axes[axis].copies();
-  };
   constexpr int64_t kMostRows = 1 << 14;
-  if (!is_unit(kDepth) || !is_unit(kHeight) || problem.planes > kMostRows) return problem;
+  if (!core::is_unit(problem.axes[kDepth]) || !core::is_unit(problem.axes[kHeight]) ||
+      problem.planes > kMostRows)
+    return problem;
   problem.axes[kHeight].in = problem.axes[kHeight].out = std::exchange(problem.planes, 1);
   problem.source.axis[kHeight] = problem.source.plane;
   problem.result.axis[kHeight] = problem.result.plane;
@@ -85,7 +85,8 @@ double terms_of(const WindowProblem& problem, int axis) {
 double estimated_table_bytes(const WindowProblem& problem) {
   double bytes = 0;
   for (const int axis : {kDepth, kHeight, kWidth}) {
-    bytes += static_cast<double>(problem.result_size(axis)) * (16 + 4 * terms_of(problem, axis));
+    bytes += static_cast<double>(problem.result_size(axis)) *
+             (sizeof(core::AxisWindow) + 4 * terms_of(problem, axis));
   }
   if (has_wide_pixels(problem)) return bytes;
   // A step serves one term of a vector of results, or of as many as one load reaches.

@@ -13,9 +13,9 @@ using core::kDepth;
 using core::kHeight;
 using core::kWidth;
 using std::int64_t;
-using Method = filter::Across::Method;
+using Method = simd::FilterAcross::Method;
 
-constexpr int64_t kFewestGroupRows = filter::Across::kRowsAtOnce;
+constexpr int64_t kFewestGroupRows = simd::FilterAcross::kRowsAtOnce;
 constexpr int64_t kMostGroupRows = 28;
 // Short rows go through a pass in larger groups, which spreads the cost of starting it.
 constexpr int64_t kGroupBytes = 8 << 10;
@@ -26,17 +26,35 @@ constexpr int64_t kFewestBandRows = 16;
 // A source sheet of this size will have left the cache by the time that its rows are read again.
 constexpr int64_t kLargeSheetBytes = 8 << 20;
 
-/// Terms that name each row of a group in turn.
+/// Windows that name each row of a group in turn.
 constexpr auto kEachRow = [] {
-  std::array<filter::Terms, kMostGroupRows> terms{};
-  for (int row = 0; row < kMostGroupRows; ++row) terms[row] = {row, 1, 0};
-  return terms;
+  std::array<core::AxisWindow, kMostGroupRows> windows{};
+  for (int row = 0; row < kMostGroupRows; ++row) windows[row] = {.start = row};
+  return windows;
 }();
 
 int64_t length_of(Range range) { return range.last - range.first; }
 
 DType lanes_of(const core::WindowProblem& problem) {
   return problem.is_fixed_point() ? DType::UInt8 : DType::Float32;
+}
+
+const float* floats_of(const core::AxisTable& table) {
+  return static_cast<const float*>(table.weight_data());
+}
+
+/// Numbers the source positions anew, leaving out those that no result reads. Returns each one
+/// that is left, as a window of one tap whose weight is the first of a list.
+std::vector<core::AxisWindow> close_gaps(core::AxisTable& table) {
+  std::vector<core::AxisWindow> read;
+  int64_t next = 0;
+  for (core::AxisWindow& each : table.windows) {
+    for (next = std::max(next, each.start); next < each.start + each.count; ++next) {
+      read.push_back({.start = next});
+    }
+    each.start -= next - std::ssize(read);
+  }
+  return read;
 }
 
 /// An odd number of cache lines, so that the rows do not compete for the same sets.
@@ -57,80 +75,81 @@ class Resampler::Band {
       : plan_(plan) {
     const core::WindowProblem& problem = plan.problem_;
     const int64_t element = size_of(problem.dtype);
-    const filter::Terms& sheets = plan.sheets_.terms[z];
+    const core::AxisWindow& sheets = plan.sheets_.windows[z];
     const auto rows_of = [&](const std::byte* plane, const core::Strides& strides, int64_t sheet,
                              Range columns) {
-      return filter::Rows{
+      return simd::FilterRows{
           const_cast<std::byte*>(plane) + (sheet * strides.axis[kDepth] + columns.first) * element,
           strides.axis[kHeight] * element};
     };
-    const filter::Rows staging{memory, plan.staging_pitch_};
-    const filter::Rows ring{memory + plan.group_rows_ * staging.pitch, plan.ring_pitch_,
-                            plan.ring_rows_ - 1};
+    const simd::FilterRows staging{memory, plan.staging_pitch_};
+    const simd::FilterRows ring{memory + plan.group_rows_ * staging.pitch, plan.ring_pitch_,
+                                plan.ring_rows_ - 1};
 
     stage_.source = rows_of(source, problem.source, sheets.start, strip.source);
     stage_.result = staging;
     stage_.rows_ahead = plan.rows_ahead_;
-    stage_.weights = plan.uses_ring_ ? &kOne : plan.rows_.any_weights();
+    stage_.weights = plan.uses_ring_ ? &kOne : plan.rows_.weight_data();
     stage_.length = length_of(strip.source);
     stage_.sheet_pitch = problem.source.axis[kDepth] * element;
     if (plan.stages_) {
-      stage_.sheet_weights = std::span(plan.sheets_.weights).subspan(sheets.weights, sheets.count);
+      stage_.sheet_weights = {floats_of(plan.sheets_) + sheets.weights,
+                              static_cast<std::size_t>(sheets.count)};
     }
 
     finish_.source = ring;
     finish_.result = rows_of(result, problem.result, z, strip.result);
-    finish_.weights = plan.rows_.any_weights();
-    finish_.shift = plan.rows_.shift;
+    finish_.weights = plan.rows_.weight_data();
+    finish_.shift = fraction_bits(problem.axes[kHeight]);
     finish_.length = length_of(strip.result);
     finish_.sheet_weights = {&kOne, 1};
 
     across_.source = plan.stages_ ? staging : stage_.source;
     across_.result = plan.uses_ring_ ? ring : finish_.result;
-    across_.weights = plan.rows_.any_weights();
-    across_.shift = plan.columns_.shift;
+    across_.weights = plan.rows_.weight_data();
+    across_.shift = fraction_bits(problem.axes[kWidth]);
     across_.source_origin = strip.source.first;
     across_.result_origin = strip.result.first;
     across_.result_length = plan.result_length_;
     across_.first = strip.units.first;
     across_.last = strip.units.last;
     if (plan.steps_) across_.steps = plan.steps_->steps();
-    across_.pixels = {plan.columns_.terms.data(), plan.columns_.weights.data(), problem.inner};
+    across_.pixels = {plan.columns_.windows.data(), floats_of(plan.columns_), problem.inner};
   }
 
   void fill_directly(Range rows) {
-    while (rows.first < rows.last) filter_group(plan_.rows_.terms, rows);
+    while (rows.first < rows.last) filter_group(plan_.rows_.windows, rows);
   }
 
   void fill_through_ring(Range rows) {
-    const std::span<const filter::Terms> terms = plan_.rows_.terms;
-    const auto end_of = [&](int64_t y) { return terms[y].start + terms[y].count; };
-    Range unfiltered{terms[rows.first].start, end_of(rows.last - 1)};
+    const std::span<const core::AxisWindow> windows = plan_.rows_.windows;
+    const auto end_of = [&](int64_t y) { return windows[y].start + windows[y].count; };
+    Range unfiltered{windows[rows.first].start, end_of(rows.last - 1)};
     for (int64_t y = rows.first; y < rows.last;) {
       filter_group(plan_.ring_sources_, unfiltered);
       finish_.first_row = y;
       while (y < rows.last && end_of(y) <= unfiltered.first) ++y;
-      finish_.terms = terms.subspan(finish_.first_row, y - finish_.first_row);
+      finish_.windows = windows.subspan(finish_.first_row, y - finish_.first_row);
       plan_.finish_(finish_);
     }
   }
 
  private:
   /// Filters the first few of `rows` across, and takes them off the range.
-  void filter_group(std::span<const filter::Terms> terms, Range& rows) {
+  void filter_group(std::span<const core::AxisWindow> windows, Range& rows) {
     const int64_t count = std::min(length_of(rows), plan_.group_rows_);
-    stage_.terms = terms.subspan(rows.first, count);
+    stage_.windows = windows.subspan(rows.first, count);
     if (plan_.stages_) plan_.stage_(stage_);
-    across_.terms = plan_.stages_ ? std::span(kEachRow).first(count) : stage_.terms;
+    across_.windows = plan_.stages_ ? std::span(kEachRow).first(count) : stage_.windows;
     across_.first_row = rows.first;
     plan_.across_(across_);
     rows.first += count;
   }
 
   const Resampler& plan_;
-  filter::Down stage_{};
-  filter::Across across_{};
-  filter::Down finish_{};
+  simd::FilterDown stage_{};
+  simd::FilterAcross across_{};
+  simd::FilterDown finish_{};
 };
 
 Resampler::Resampler(const core::WindowProblem& problem, int64_t budget_bytes)
@@ -142,7 +161,7 @@ Resampler::Resampler(const core::WindowProblem& problem, int64_t budget_bytes)
       columns_(problem, kWidth) {
   if (!has_wide_pixels(problem)) {
     // A turn takes two taps of uint8.
-    const int turns = problem.is_fixed_point() && columns_.longest <= 2 ? 1 : 2;
+    const int turns = problem.is_fixed_point() && columns_.most_taps() <= 2 ? 1 : 2;
     steps_.emplace(columns_, problem.inner, source_length_, turns);
   }
   choose_order();
@@ -150,9 +169,9 @@ Resampler::Resampler(const core::WindowProblem& problem, int64_t budget_bytes)
   const int64_t row_bytes = std::max(source_length_, result_length_) * size_of(lanes);
   group_rows_ = std::min(round_up(kGroupBytes / row_bytes + 1, kFewestGroupRows), kMostGroupRows);
   if (uses_ring_) {
-    ring_sources_ = rows_.close_gaps();
+    ring_sources_ = close_gaps(rows_);
     ring_rows_ =
-        static_cast<int64_t>(std::bit_ceil<std::uint64_t>(rows_.longest + group_rows_ - 1));
+        static_cast<int64_t>(std::bit_ceil<std::uint64_t>(rows_.most_taps() + group_rows_ - 1));
   }
   stage_ = simd::filter_down(problem.dtype, lanes);
   across_ = simd::filter_across(stages_ ? lanes : problem.dtype, uses_ring_ ? lanes : problem.dtype,
@@ -166,21 +185,23 @@ void Resampler::choose_order() {
   const int64_t width = simd::vector_bytes() / size_of(lanes_of(problem_));
   const int64_t source = core::ceil_div(source_length_, width);
   const int64_t result = core::ceil_div(result_length_, width);
-  const int64_t across = result + (steps_ ? 2 * steps_->size()
-                                          : columns_.total * core::ceil_div(problem_.inner, width));
-  const int64_t height = std::ssize(rows_.terms);
+  const int64_t across =
+      result +
+      (steps_ ? 2 * steps_->size() : columns_.total_taps() * core::ceil_div(problem_.inner, width));
+  const int64_t height = std::ssize(rows_.windows);
   const bool sums_sheets = !problem_.axes[kDepth].copies();
-  const int64_t depth = core::ceil_div<int64_t>(sheets_.total, std::ssize(sheets_.terms));
-  const bool takes_pairs = steps_ && !sums_sheets && rows_.shortest > 0 && rows_.longest <= 2;
-  const int64_t rows_read = std::min(problem_.source_size(kHeight), rows_.total);
+  const int64_t depth = core::ceil_div<int64_t>(sheets_.total_taps(), std::ssize(sheets_.windows));
+  const bool takes_pairs =
+      steps_ && !sums_sheets && rows_.fewest_taps() > 0 && rows_.most_taps() <= 2;
+  const int64_t rows_read = std::min(problem_.source_size(kHeight), rows_.total_taps());
   const bool is_large = rows_read * source_length_ * size_of(problem_.dtype) > kLargeSheetBytes;
 
   // Rows of wide pixels are long, so reading them once is worth more than the count shows.
-  const int64_t loads = depth * rows_.total * (is_large && !steps_ ? 2 : 1);
+  const int64_t loads = depth * rows_.total_taps() * (is_large && !steps_ ? 2 : 1);
   const int64_t summing = takes_pairs ? height * 2 * steps_->size() : (loads + height) * source;
   const int64_t direct = summing + height * across;
   const int64_t ringed = rows_read * (across + (sums_sheets ? (depth + 1) * source : 0)) +
-                         (rows_.total + height) * result;
+                         (rows_.total_taps() + height) * result;
   uses_ring_ = problem_.is_fixed_point() || ringed < direct;
   stages_ = sums_sheets || !(uses_ring_ || takes_pairs);
   cost_ = (uses_ring_ ? ringed : direct) * simd::vector_bytes() / 16;
@@ -201,7 +222,7 @@ void Resampler::cut_strips(int64_t budget_bytes) {
   const int64_t bytes =
       ((stages_ ? group_rows_ * source_length_ : 0) + ring_rows_ * result_length_) * lane;
   // A strip reads again what its neighbour's windows share with its own, so it spans several.
-  const int64_t fewest = 4 * columns_.longest * units / problem_.source_size(kWidth);
+  const int64_t fewest = 4 * columns_.most_taps() * units / problem_.source_size(kWidth);
   const int64_t each = std::max(core::ceil_div(units, bytes / budget_bytes + 1), fewest);
   for (int64_t first = 0; first < units; first += each) {
     Strip strip{{first, std::min(first + each, units)}, {}, {}};
@@ -210,9 +231,9 @@ void Resampler::cut_strips(int64_t budget_bytes) {
     if (steps_) {
       strip.source = steps_->reach(strip.units);
     } else {
-      const filter::Terms& last = columns_.terms[strip.units.last - 1];
+      const core::AxisWindow& last = columns_.windows[strip.units.last - 1];
       // Not empty, even if a gradient has no terms here.
-      const int64_t start = std::min(columns_.terms[first].start * unit, source_length_ - unit);
+      const int64_t start = std::min(columns_.windows[first].start * unit, source_length_ - unit);
       strip.source = {start, std::max((last.start + last.count) * unit, start + unit)};
     }
     const int64_t staged = stages_ ? length_of(strip.source) : 0;
@@ -220,10 +241,10 @@ void Resampler::cut_strips(int64_t budget_bytes) {
     ring_pitch_ = std::max(ring_pitch_, pitch_for(length_of(strip.result) * lane));
     strips_.push_back(strip);
   }
-  const int64_t height = std::ssize(rows_.terms);
+  const int64_t height = std::ssize(rows_.windows);
   const int64_t rows = kBandBytes / (result_length_ * size_of(problem_.dtype));
   // Likewise a band, whose ring starts empty.
-  const int64_t fewest_rows = 8 * rows_.longest * height / problem_.source_size(kHeight);
+  const int64_t fewest_rows = 8 * rows_.most_taps() * height / problem_.source_size(kHeight);
   band_rows_ = strips_.size() == 1
                    ? height
                    : round_up(std::max({rows, kFewestBandRows, fewest_rows}), group_rows_);

@@ -11,9 +11,9 @@
 #include <string>
 #include <vector>
 
+#include "core/axis_table.hpp"
 #include "cpu/box.hpp"
 #include "cpu/resize/step_table.hpp"
-#include "cpu/resize/term_table.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/runtime/table_bytes.hpp"
 
@@ -52,22 +52,22 @@ class Resampler {
   core::WindowProblem problem_;
   std::int64_t source_length_;
   std::int64_t result_length_;
-  TermTable sheets_;
-  TermTable rows_;
-  TermTable columns_;
+  core::AxisTable sheets_;
+  core::AxisTable rows_;
+  core::AxisTable columns_;
   std::optional<StepTable> steps_;
 
   bool uses_ring_ = false;
   bool stages_ = false;  // Source rows are summed into scratch memory before the pass across.
-  filter::Across::Method method_ = filter::Across::Method::Steps;
+  simd::FilterAcross::Method method_ = simd::FilterAcross::Method::Steps;
   std::int64_t rows_ahead_ = 0;
   std::int64_t cost_ = 0;
-  std::vector<filter::Terms> ring_sources_;
+  std::vector<core::AxisWindow> ring_sources_;
   std::int64_t group_rows_ = 0;  // How many go through a pass at a time.
   std::int64_t ring_rows_ = 0;
-  filter::DownPass stage_ = nullptr;
-  filter::AcrossPass across_ = nullptr;
-  filter::DownPass finish_ = nullptr;
+  simd::DownPass stage_ = nullptr;
+  simd::AcrossPass across_ = nullptr;
+  simd::DownPass finish_ = nullptr;
 
   std::vector<Strip> strips_;
   std::int64_t band_rows_ = 0;

@@ -26,13 +26,14 @@ uint8_t* StepTable::Vectors::append(int64_t bytes) {
   return reinterpret_cast<uint8_t*>(lines_.data()) + size_ - bytes;
 }
 
-StepTable::StepTable(const TermTable& columns, int64_t channels, int64_t source_length, int turns)
+StepTable::StepTable(const core::AxisTable& columns, int64_t channels, int64_t source_length,
+                     int turns)
     : channels_(static_cast<int32_t>(channels)),
       source_length_(source_length),
       sums_per_vector_(simd::vector_bytes() / kLaneBytes),
-      unit_length_(columns.fixed_weights.empty() ? sums_per_vector_ : simd::vector_bytes()),
+      unit_length_(columns.is_fixed_point() ? simd::vector_bytes() : sums_per_vector_),
       turns_(turns) {
-  const int64_t length = std::ssize(columns.terms) * channels;
+  const int64_t length = std::ssize(columns.windows) * channels;
   for (int64_t next = 0; next < length; next += unit_length_) {
     const int64_t first = std::min(next, length - unit_length_);
     int64_t x = first / channels;
@@ -40,8 +41,9 @@ StepTable::StepTable(const TermTable& columns, int64_t channels, int64_t source_
     for (int64_t done = 0; done < unit_length_; done += sums_per_vector_) {
       std::array<Pending, kMostSums> sums{};
       for (int64_t lane = 0; lane < sums_per_vector_; ++lane) {
-        const filter::Terms& terms = columns.terms[x];
-        sums[lane] = {terms.start * channels_ + channel, terms.count, terms.weights};
+        const core::AxisWindow& window = columns.windows[x];
+        sums[lane] = {static_cast<int32_t>(window.start * channels + channel), window.count,
+                      window.weights};
         if (++channel == channels_) channel = 0, ++x;
       }
       add_steps(columns, std::span(sums).first(sums_per_vector_));
@@ -59,7 +61,7 @@ core::Range<int64_t> StepTable::reach(core::Range<int64_t> units) const {
 }
 
 /// Each step loads from the lowest element that a sum still needs, so it serves at least that one.
-void StepTable::add_steps(const TermTable& columns, std::span<Pending> sums) {
+void StepTable::add_steps(const core::AxisTable& columns, std::span<Pending> sums) {
   const auto last_load = static_cast<int32_t>(source_length_ - unit_length_);
   for (;;) {
     int32_t lowest = INT32_MAX;
@@ -67,8 +69,9 @@ void StepTable::add_steps(const TermTable& columns, std::span<Pending> sums) {
     if (lowest == INT32_MAX) break;
     from_.push_back(std::min(lowest, last_load));
     for (int turn = 0; turn < turns_; ++turn) {
-      columns.fixed_weights.empty() ? take_floats(columns.weights.data(), sums)
-                                    : take_bytes(columns.fixed_weights.data(), sums);
+      const void* const weights = columns.weight_data();
+      columns.is_fixed_point() ? take_bytes(static_cast<const std::int16_t*>(weights), sums)
+                               : take_floats(static_cast<const float*>(weights), sums);
     }
   }
   firsts_.push_back(static_cast<int32_t>(from_.size()));

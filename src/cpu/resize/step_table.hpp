@@ -1,12 +1,14 @@
-// Schedules the loads and shuffles that filter a row of narrow pixels; see filter::Steps.
+// Schedules the loads and shuffles that filter a row of narrow pixels; see simd::FilterSteps.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
-#include "cpu/resize/term_table.hpp"
+#include "core/axis_table.hpp"
+#include "cpu/resize/filter_simd.hpp"
 #include "cpu/runtime/table_bytes.hpp"
 
 namespace transom::cpu {
@@ -14,9 +16,10 @@ namespace transom::cpu {
 class StepTable {
  public:
   /// Rows have `channels` elements for each position, and `source_length` elements in the source.
-  StepTable(const TermTable& columns, std::int64_t channels, std::int64_t source_length, int turns);
+  StepTable(const core::AxisTable& columns, std::int64_t channels, std::int64_t source_length,
+            int turns);
 
-  [[nodiscard]] filter::Steps steps() const {
+  [[nodiscard]] simd::FilterSteps steps() const {
     return {firsts_.data(), from_.data(), lanes_.data(), bytes_.data(),
             reinterpret_cast<const std::byte*>(weights_.data())};
   }
@@ -57,7 +60,7 @@ class StepTable {
     std::int32_t weight = 0;
   };
 
-  void add_steps(const TermTable& columns, std::span<Pending> sums);
+  void add_steps(const core::AxisTable& columns, std::span<Pending> sums);
   void take_floats(const float* weights, std::span<Pending> sums);
   void take_bytes(const std::int16_t* weights, std::span<Pending> sums);
   void advance(Pending& sum) const {

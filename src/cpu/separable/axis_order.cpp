@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/check.hpp"
+#include "core/rewrite.hpp"
 #include "cpu/long_sums.hpp"
 #include "cpu/runtime/simd_target.hpp"
 
@@ -25,13 +26,6 @@ using std::int64_t;
 constexpr int64_t kSmallPlane = 1024;
 // From here on, float32 cannot round a mean of bytes exactly.
 constexpr int64_t kTooManyBytesForFloat32 = 1 << 15;
-
-Reducer reducer_for(const WindowProblem& problem) {
-  if (problem.reduction == Reduction::Max)
-    return problem.has_indices() ? Reducer::ArgMax : Reducer::Max;
-  const bool is_bytes = problem.reduction == Reduction::Resize && problem.dtype == DType::UInt8;
-  return is_bytes ? Reducer::FixedPoint : Reducer::Sum;
-}
 
 DType lanes_for(const WindowProblem& problem, Reducer reducer) {
   const bool is_bytes = problem.dtype <= DType::UInt8;
@@ -55,7 +49,7 @@ int64_t common_divisor(const Axis& axis) {
              : 0;
 }
 
-double divisor_of(const WindowProblem& problem) {
+double common_divisor(const WindowProblem& problem) {
   if (problem.reduction != Reduction::Average || problem.is_backward()) return 1;
   if (problem.divisor_override != 0) return static_cast<double>(problem.divisor_override);
   double product = 1;
@@ -63,25 +57,15 @@ double divisor_of(const WindowProblem& problem) {
   return product;
 }
 
-/// Makes one long row of a plane that is pooled whole, and moves the last real axis to the width.
-void merge_into_width(WindowProblem& problem) {
-  for (int turn = 0; turn < 2; ++turn) {
-    Axis row = problem.axes[kHeight];
-    const Axis& columns = problem.axes[kWidth];
-    const auto& strides = problem.source.axis;
-    const bool is_unit = columns.in == 1 && columns.copies();
-    const bool merges = !problem.is_backward() && problem.inner == 1 && is_global(row) &&
-                        is_global(columns) && strides[kHeight] == columns.in * strides[kWidth];
-    if (!is_unit && !merges) return;
-    if (!is_unit) {
-      row.in = row.taps = row.in * columns.in;
-      problem.source.axis[kHeight] = strides[kWidth];
-    }
-    problem.axes = {Axis{}, problem.axes[kDepth], row};
-    for (core::Strides* tensor : {&problem.source, &problem.result, &problem.indices}) {
+/// Moves the last real axis to the width, which has the most methods.
+WindowProblem without_unit_width(WindowProblem problem) {
+  for (int turn = 0; turn < 2 && core::is_unit(problem.axes[kWidth]); ++turn) {
+    problem.axes = {Axis{}, problem.axes[kDepth], problem.axes[kHeight]};
+    for (core::Strides* tensor : problem.operands()) {
       tensor->axis = {0, tensor->axis[kDepth], tensor->axis[kHeight]};
     }
   }
+  return problem;
 }
 
 /// Whether planes make better lanes than columns do: if they are small, or adjacent in the result.
@@ -93,13 +77,6 @@ bool prefers_planes_as_channels(const WindowProblem& problem, int64_t width) {
   const int64_t row = std::max(problem.axes[kWidth].in, problem.axes[kWidth].out);
   if (std::max(source, result) == row) return false;
   return row < 2 * width || (std::max(source, result) <= kSmallPlane && row < 4 * width);
-}
-
-void rename_planes_as_channels(WindowProblem& problem) {
-  std::swap(problem.planes, problem.inner);
-  for (core::Strides* tensor : {&problem.source, &problem.result, &problem.indices}) {
-    std::swap(tensor->plane, tensor->inner);
-  }
 }
 
 bool needs_stage(const WindowProblem& problem, int axis) {
@@ -223,19 +200,21 @@ std::string Route::describe() const {
 }
 
 WindowProblem with_simple_axes(WindowProblem problem) {
-  merge_into_width(problem);
-  const int64_t width = simd::vector_bytes() / size_of(lanes_for(problem, reducer_for(problem)));
-  if (prefers_planes_as_channels(problem, width)) rename_planes_as_channels(problem);
-  return problem;
+  problem = without_unit_width(problem);
+  if (!problem.is_backward() && problem.inner == 1)
+    problem = core::with_global_axes_joined(problem);
+  const int64_t width = simd::vector_bytes() / size_of(lanes_for(problem, reducer_of(problem)));
+  return prefers_planes_as_channels(problem, width) ? core::with_planes_and_inner_swapped(problem)
+                                                    : problem;
 }
 
 Route plan_route(const WindowProblem& problem) {
   Route route{problem};
   if (problem.dtype == DType::Bool) route.problem.dtype = DType::UInt8;
-  route.reducer = reducer_for(problem);
+  route.reducer = reducer_of(problem);
   route.lanes = lanes_for(problem, route.reducer);
   route.width = simd::vector_bytes() / size_of(route.lanes);
-  route.divisor = divisor_of(problem);
+  route.divisor = common_divisor(problem);
   choose_stages(route);
   route.cost_per_result = route.cost / static_cast<double>(problem.result_elements());
   route.looks_ahead = moves_more_than(problem, kCachedBytes);

@@ -35,7 +35,7 @@ void dispatch_ends(const Fold& job, const Use& use) {
 
 /// Calls `use(std::type_identity<R>())` with the job's reducer R, unless that is FixedPoint.
 template <class Use>
-void dispatch_reducer(const Fold& job, const Use& use) {
+void dispatch_fold(const Fold& job, const Use& use) {
   const DType in = job.source.dtype;
   const DType out = job.result.dtype;
   if (in == DType::UInt8) return use(std::type_identity<Max<std::uint8_t, std::uint8_t>>());
@@ -50,17 +50,17 @@ void dispatch_reducer(const Fold& job, const Use& use) {
 template <class R>
 inline constexpr bool kIsSum = std::is_same_v<R, Sum<typename R::Source, typename R::Result>>;
 
-/// Calls `visit(span, offset of its first tap, place of its result)` for every line and span.
+/// Calls `visit(window, offset of its first tap, place of its result)` for every line and window.
 template <class Visit>
 HWY_INLINE void for_each_window(const Fold& job, const Visit& visit) {
-  const std::span<const Span> spans = job.spans;
+  const std::span<const AxisWindow> windows = job.windows;
   const int64_t step = job.source.step;
   const Place advance{job.result.step, job.result_labels.step};
   for (int64_t line = 0; line < job.lines; ++line) {
     const int64_t base = job.source.lines[line] - job.origin * step;
     Place to{job.result.lines[line], job.result_labels.data ? job.result_labels.lines[line] : 0};
-    for (const Span& span : spans) {
-      visit(span, base + span.start * step, to);
+    for (const AxisWindow& window : windows) {
+      visit(window, base + window.start * step, to);
       to = {to.value + advance.value, to.label + advance.label};
     }
   }

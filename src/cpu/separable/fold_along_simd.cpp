@@ -39,12 +39,12 @@ template <class T>
 HWY_NOINLINE HWY_FLATTEN void sum_along(const Fold& job) {
   const Sum<T, Builtin<T>> sum(job);
   const Tag<T> d;
-  for_each_window(job, [&](const Span& span, int64_t from, Place to) HWY_ATTR {
-    const Builtin<T>* weights = sum.weights + span.weights;
+  for_each_window(job, [&](const AxisWindow& window, int64_t from, Place to) HWY_ATTR {
+    const Builtin<T>* weights = sum.weights + window.weights;
     job.lookahead->step();
     Builtin<T> total = 0;
-    if (span.count < kLanes<T>) {
-      for (int64_t t = 0; t < span.count; ++t) {
+    if (window.count < kLanes<T>) {
+      for (int64_t t = 0; t < window.count; ++t) {
         total += weights[t * sum.weight_step] * value_of(sum.source[from + t]);
       }
     } else {
@@ -54,7 +54,7 @@ HWY_NOINLINE HWY_FLATTEN void sum_along(const Fold& job) {
         return seen == 0 ? terms : hn::IfThenZeroElse(hn::FirstN(d, seen), terms);
       };
       const auto add = [](auto a, auto b) HWY_ATTR { return hn::Add(a, b); };
-      total = hn::GetLane(hn::SumOfLanes(d, reduce_along<T, true>(span.count, read, add)));
+      total = hn::GetLane(hn::SumOfLanes(d, reduce_along<T, true>(window.count, read, add)));
     }
     sum.result[to.value] = total / sum.divisor;
   });
@@ -66,9 +66,9 @@ HWY_NOINLINE HWY_FLATTEN void sum_pixels_along(const Fold& job) {
   const Sum<T, Builtin<T>> sum(job);
   const int64_t channels = job.run;
   const int64_t step = kLanes<T> / channels * channels;
-  for_each_window(job, [&](const Span& span, int64_t from, Place to) HWY_ATTR {
+  for_each_window(job, [&](const AxisWindow& window, int64_t from, Place to) HWY_ATTR {
     const T* taps = sum.source + from;
-    const T* const end = taps + span.count * channels;
+    const T* const end = taps + window.count * channels;
     const auto two = [&](const T* first)
                          HWY_ATTR { return hn::Add(load(first), load(first + step)); };
     std::array<Vector<T>, 1> total{hn::Zero(Tag<T>())};
@@ -114,13 +114,13 @@ template <class T>
 HWY_NOINLINE HWY_FLATTEN void max_along(const Fold& job) {
   const ArgMax<T, Builtin<T>, false> max(job);
   const Tag<T> d;
-  for_each_window(job, [&](const Span& span, int64_t from, Place to) HWY_ATTR {
+  for_each_window(job, [&](const AxisWindow& window, int64_t from, Place to) HWY_ATTR {
     const T* taps = max.source + from;
     int64_t tap = -1;
-    if (span.count >= kLanes<T>) {
+    if (window.count >= kLanes<T>) {
       const auto read = [&](int64_t t, int64_t /*seen*/) HWY_ATTR { return load(taps + t); };
       const auto join = [](auto a, auto b) HWY_ATTR { return winner(a, b); };
-      const Vector<T> lanes = reduce_along<T>(span.count, read, join);
+      const Vector<T> lanes = reduce_along<T>(window.count, read, join);
       if (hn::AllTrue(d, hn::Eq(lanes, lanes))) {
         // The portable MaxOfLanes starts from the lowest finite value, so it cannot give -inf.
         const bool all_lowest = HWY_TARGET == HWY_EMU128 &&
@@ -129,12 +129,12 @@ HWY_NOINLINE HWY_FLATTEN void max_along(const Fold& job) {
         max.result[to.value] = hn::GetLane(best);
         // Without labels, which of the equal taps came first matters only for a zero's sign.
         if (max.result_labels == nullptr && hn::GetLane(best) != 0) return;
-        tap = first_equal(taps, span.count, best);
+        tap = first_equal(taps, window.count, best);
       }
     }
-    if (tap < 0) tap = scalar_winner(taps, span.count);
+    if (tap < 0) tap = scalar_winner(taps, window.count);
     max.result[to.value] = value_of(taps[tap]);
-    if (max.result_labels) max.result_labels[to.label] = hn::GetLane(max.tap(span, tap));
+    if (max.result_labels) max.result_labels[to.label] = hn::GetLane(max.tap(window, tap));
   });
 }
 

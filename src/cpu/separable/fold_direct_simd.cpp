@@ -30,11 +30,11 @@ constexpr bool kUnrollsTaps = HWY_ARCH_ARM_A64 || HWY_MAX_BYTES >= 32;
 
 /// Folds one window of each lane of a run. `kTaps` is the window's count, or zero for any.
 template <int kTaps, bool kInBlocks = false, class R, bool kIsWhole>
-HWY_INLINE void fold_run(const R& reducer, const Piece<R, kIsWhole>& piece, const Span span,
+HWY_INLINE void fold_run(const R& reducer, const Piece<R, kIsWhole>& piece, const AxisWindow window,
                          int64_t from, int64_t step, Place to, int64_t run, Lookahead& lookahead) {
-  const int64_t count = kTaps > 0 ? kTaps : span.count;
-  const auto first = reducer.tap(span, 0);
-  const auto second = reducer.tap(span, kTaps > 1 ? 1 : 0);
+  const int64_t count = kTaps > 0 ? kTaps : window.count;
+  const auto first = reducer.tap(window, 0);
+  const auto second = reducer.tap(window, kTaps > 1 ? 1 : 0);
   cover(kIsWhole ? run : 1, kUnroll * R::kWidth, [&](int64_t lane) HWY_ATTR {
     std::array<typename R::State, kUnroll> states;
     BlocksIf<kInBlocks, typename R::Source, kUnroll> blocks;
@@ -43,7 +43,7 @@ HWY_INLINE void fold_run(const R& reducer, const Piece<R, kIsWhole>& piece, cons
     lookahead.step();
     for (int64_t t = 1; t < count; ++t) {
       at += step;
-      const auto tap = kTaps > 1 && t == 1 ? second : reducer.tap(span, t);
+      const auto tap = kTaps > 1 && t == 1 ? second : reducer.tap(window, t);
       unrolled<kUnroll>(
           [&](int v) HWY_ATTR { states[v] = reducer.extend(states[v], tap, at + piece[v]); });
       if (kTaps == 0) lookahead.step();
@@ -56,10 +56,10 @@ HWY_INLINE void fold_run(const R& reducer, const Piece<R, kIsWhole>& piece, cons
 
 template <int kTaps, bool /*kInBlocks*/ = false>
 HWY_INLINE void fold_run(const FixedPoint& reducer, const Piece<FixedPoint, true>& /*piece*/,
-                         const Span span, int64_t from, int64_t step, Place to, int64_t run,
+                         const AxisWindow window, int64_t from, int64_t step, Place to, int64_t run,
                          Lookahead& lookahead) {
-  const int64_t count = kTaps > 0 ? kTaps : span.count;
-  const auto first = reducer.tap_pair(span, 0);
+  const int64_t count = kTaps > 0 ? kTaps : window.count;
+  const auto first = reducer.tap_pair(window, 0);
   cover(run, FixedPoint::kWidth, [&](int64_t lane) HWY_ATTR {
     FixedPoint::State sums = reducer.start();
     int64_t at = from + lane;
@@ -68,7 +68,7 @@ HWY_INLINE void fold_run(const FixedPoint& reducer, const Piece<FixedPoint, true
     reducer.add_pair(sums, first, at, count > 1 ? at + step : at);
     for (int64_t t = 2; t < count; t += 2) {
       at += 2 * step;
-      reducer.add_pair(sums, reducer.tap_pair(span, t), at, t + 1 < count ? at + step : at);
+      reducer.add_pair(sums, reducer.tap_pair(window, t), at, t + 1 < count ? at + step : at);
     }
     reducer.write(sums, to.plus(lane));
   });
@@ -81,15 +81,17 @@ HWY_NOINLINE HWY_FLATTEN void fold_in_pieces(const Fold& job) {
   const Piece<R, kIsWhole> piece(run);
   const int64_t step = job.source.step * job.how->dilation;
   Lookahead lookahead = *job.lookahead;
-  for_each_window(job, [&](const Span& span, int64_t from, Place to) HWY_ATTR {
+  for_each_window(job, [&](const AxisWindow& window, int64_t from, Place to) HWY_ATTR {
     if constexpr (kUnrollsTaps && kIsWhole && !kInBlocks) {
-      if (span.count == 2) return fold_run<2>(reducer, piece, span, from, step, to, run, lookahead);
-      if (span.count == 3) return fold_run<3>(reducer, piece, span, from, step, to, run, lookahead);
+      if (window.count == 2)
+        return fold_run<2>(reducer, piece, window, from, step, to, run, lookahead);
+      if (window.count == 3)
+        return fold_run<3>(reducer, piece, window, from, step, to, run, lookahead);
     }
     if constexpr (requires { reducer.clear(to, run); }) {
-      if (span.count == 0) return reducer.clear(to, run);
+      if (window.count == 0) return reducer.clear(to, run);
     }
-    fold_run<0, kInBlocks>(reducer, piece, span, from, step, to, run, lookahead);
+    fold_run<0, kInBlocks>(reducer, piece, window, from, step, to, run, lookahead);
   });
   *job.lookahead = lookahead;
 }
@@ -98,7 +100,7 @@ HWY_NOINLINE HWY_FLATTEN void fold_in_pieces(const Fold& job) {
 
 void fold_direct(const Fold& job) {
   if (job.how->reducer == Reducer::FixedPoint) return fold_in_pieces<FixedPoint, true>(job);
-  dispatch_reducer(job, [&]<class R>(std::type_identity<R>) HWY_ATTR {
+  dispatch_fold(job, [&]<class R>(std::type_identity<R>) HWY_ATTR {
     const bool is_whole = job.run >= kUnroll * R::kWidth;
     if constexpr (kIsSum<R>) {
       if (job.how->in_blocks) {

@@ -52,8 +52,8 @@ struct Sum : Ends<In, Out> {
         divisor(static_cast<Lane>(job.how->divisor)),
         divides(job.how->divides) {}
 
-  [[nodiscard]] HWY_INLINE State tap(const Span& span, int64_t t) const {
-    return hn::Set(Tag<In>(), weights[span.weights + t * weight_step]);
+  [[nodiscard]] HWY_INLINE State tap(const AxisWindow& window, int64_t t) const {
+    return hn::Set(Tag<In>(), weights[window.weights + t * weight_step]);
   }
   [[nodiscard]] HWY_INLINE State read(State weight, int64_t at) const {
     return hn::Mul(weight, load(this->source + at));
@@ -87,7 +87,7 @@ struct Max : Ends<In, Out> {
   using State = Vector<In>;
   using Ends<In, Out>::Ends;
 
-  static HWY_INLINE int tap(const Span& /*span*/, int64_t /*t*/) { return 0; }
+  static HWY_INLINE int tap(const AxisWindow& /*window*/, int64_t /*t*/) { return 0; }
   [[nodiscard]] HWY_INLINE State read(int /*tap*/, int64_t at) const {
     return load(this->source + at);
   }
@@ -116,8 +116,8 @@ struct ArgMax : Ends<In, Out> {
         result_labels(static_cast<Label*>(job.result_labels.data)),
         label_step(job.how->label_step) {}
 
-  [[nodiscard]] HWY_INLINE Labels tap(const Span& span, int64_t t) const {
-    return hn::Set(Tag<Label>(), static_cast<Label>(span.label + t * label_step));
+  [[nodiscard]] HWY_INLINE Labels tap(const AxisWindow& window, int64_t t) const {
+    return hn::Set(Tag<Label>(), static_cast<Label>(window.label + t * label_step));
   }
   [[nodiscard]] HWY_INLINE State read(Labels label, int64_t at) const {
     return {load(this->source + at), kInherits ? hn::Add(label, load(source_labels + at)) : label};
@@ -161,8 +161,8 @@ struct FixedPoint : Ends<std::uint8_t, std::uint8_t> {
     return {half, half, half, half};
   }
 
-  [[nodiscard]] HWY_INLINE Shorts tap_pair(const Span& span, int64_t t) const {
-    return fixed_point::weight_pair(weights + span.weights + t);
+  [[nodiscard]] HWY_INLINE Shorts tap_pair(const AxisWindow& window, int64_t t) const {
+    return fixed_point::weight_pair(weights + window.weights + t);
   }
 
   HWY_INLINE void add_pair(State& sums, Shorts pair, int64_t first, int64_t second) const {

@@ -22,7 +22,8 @@ class Scanner {
   // NOLINTNEXTLINE(*-member-init): the rest are set by `move_to`.
   explicit Scanner(const Fold& job)
       : reducer_(job),
-        spans_(job.spans),
+        windows_(job.windows),
+        heads_(job.heads),
         dilation_(job.how->dilation),
         source_step_(job.source.step),
         result_step_{job.result.step, job.result_labels.step},
@@ -49,17 +50,18 @@ class Scanner {
     Finished blocks;
     int64_t prefix_taps = 0;
     int64_t last_pivot = -1;
-    for (int64_t o = first; o < std::ssize(spans_); o += period) {
-      const Span span = spans_[o];
+    for (int64_t o = first; o < std::ssize(windows_); o += period) {
+      const AxisWindow window = windows_[o];
+      const std::int32_t head = heads_[o];
       // Taps are numbered from the pivot, so that their labels serve every window.
-      const Span pivot{span.start + span.head * dilation_, 0, 0,
-                       span.weights + span.head * weight_step_, 0};
+      const AxisWindow pivot{.start = window.start + head * dilation_,
+                             .weights = window.weights + head * weight_step_};
       if (pivot.start != last_pivot) {
-        keep_suffixes(pivot, span.head);
+        keep_suffixes(pivot, head);
         prefix_taps = 0;
       }
-      last_pivot = span.count > 0 ? pivot.start : -1;
-      for (; prefix_taps < span.count - span.head; ++prefix_taps) {
+      last_pivot = window.count > 0 ? pivot.start : -1;
+      for (; prefix_taps < window.count - head; ++prefix_taps) {
         read(pivot, prefix_taps, [&](int v, State tap) TRANSOM_INLINED {
           prefix[v] = prefix_taps > 0 ? R::join(prefix[v], tap) : tap;
         });
@@ -68,9 +70,9 @@ class Scanner {
       if constexpr (kInBlocks) {
         States whole;
         complete(blocks, prefix_taps, prefix, whole);
-        write(span, o, whole);
+        write(window, head, o, whole);
       } else {
-        write(span, o, prefix);
+        write(window, head, o, prefix);
       }
     }
   }
@@ -88,7 +90,7 @@ class Scanner {
   }
 
   template <class Use>
-  HWY_INLINE void read(const Span& pivot, int64_t t, const Use& use) {
+  HWY_INLINE void read(const AxisWindow& pivot, int64_t t, const Use& use) {
     const auto tap = reducer_.tap(pivot, t);
     const int64_t offset = (pivot.start + t * dilation_) * source_step_;
     lookahead_.step();
@@ -96,7 +98,7 @@ class Scanner {
                           TRANSOM_INLINED { use(v, reducer_.read(tap, sources_[v] + offset)); });
   }
 
-  HWY_INLINE void keep_suffixes(const Span& pivot, int64_t longest) {
+  HWY_INLINE void keep_suffixes(const AxisWindow& pivot, int64_t longest) {
     States suffix{};
     Finished blocks;
     for (int64_t taps = 1; taps <= longest; ++taps) {
@@ -111,18 +113,19 @@ class Scanner {
     }
   }
 
-  HWY_INLINE void write(const Span& span, int64_t o, const States& prefix) const {
+  HWY_INLINE void write(const AxisWindow& window, int64_t head, int64_t o,
+                        const States& prefix) const {
     States states;
     expanded<kUnroll>([&](auto v) TRANSOM_INLINED {
-      const State& suffix = suffixes_[span.head][v];
-      if (span.head == 0) {
+      const State& suffix = suffixes_[head][v];
+      if (head == 0) {
         // An input that no window reads has no gradient.
-        states[v] = span.count > 0 ? prefix[v] : State{};
+        states[v] = window.count > 0 ? prefix[v] : State{};
       } else {
-        states[v] = span.count > span.head ? R::join(suffix, prefix[v]) : suffix;
+        states[v] = window.count > head ? R::join(suffix, prefix[v]) : suffix;
       }
       if constexpr (requires { typename R::Label; }) {
-        states[v] = R::relabelled(states[v], reducer_.tap(span, span.head));
+        states[v] = R::relabelled(states[v], reducer_.tap(window, head));
       }
     });
     reducer_.write(states, [&](int v) {
@@ -132,7 +135,8 @@ class Scanner {
   }
 
   R reducer_;
-  std::span<const Span> spans_;
+  std::span<const AxisWindow> windows_;
+  const std::int32_t* heads_;
   int64_t dilation_;
   int64_t source_step_;
   Place result_step_;
@@ -154,7 +158,7 @@ HWY_NOINLINE HWY_FLATTEN void scan_lines(const Fold& job) {
   for (int64_t line = 0; line < job.lines; line += kUnroll / vectors) {
     for (int64_t at = 0; at < job.run; at += vectors * R::kWidth) {
       scanner.move_to(job, line, at, vectors);
-      for (int64_t phase = 0; phase < std::min<int64_t>(period, std::ssize(job.spans)); ++phase) {
+      for (int64_t phase = 0; phase < std::min<int64_t>(period, std::ssize(job.windows)); ++phase) {
         scanner.scan(phase, period);
       }
     }
@@ -164,7 +168,7 @@ HWY_NOINLINE HWY_FLATTEN void scan_lines(const Fold& job) {
 }  // namespace
 
 void fold_scan(const Fold& job) {
-  dispatch_reducer(job, [&]<class R>(std::type_identity<R>) HWY_ATTR {
+  dispatch_fold(job, [&]<class R>(std::type_identity<R>) HWY_ATTR {
     if constexpr (kIsSum<R>) {
       if (job.how->in_blocks) return scan_lines<R, true>(job);
     }

@@ -6,31 +6,16 @@
 #include <span>
 
 #include "cpu/simd/lookahead.hpp"
+#include "cpu/simd/reducer.hpp"
 #include "transom/tensor.hpp"
 
 namespace transom::cpu::simd {
-
-enum class Reducer : std::uint8_t {
-  Sum,         // Weighted, in floating point.
-  FixedPoint,  // Weighted uint8, rounded back to uint8.
-  Max,
-  ArgMax,  // Also writes the winner's label, plus the label that an earlier fold gave it.
-};
 
 enum class Method : std::uint8_t {
   Direct,  // Reads every tap of every window.
   Scan,    // Joins a suffix and a prefix (van Herk), at a cost that is the same for any window.
   Along,   // For long windows of adjacent elements: the lanes are taps. The run is 1, or
            // less than a vector in a Sum whose weights are all 1.
-};
-
-/// The window of one result: positions `start + t * dilation` for t in [0, count).
-struct Span {
-  std::int64_t start;
-  std::int32_t count;
-  std::int32_t head;     // Scan: the taps before the window's pivot.
-  std::int32_t weights;  // Where the first tap's weight is.
-  std::int32_t label;    // The first tap's.
 };
 
 /// What is the same for every block along an axis.
@@ -56,13 +41,14 @@ struct Operand {
   std::int64_t step = 0;
 };
 
-/// For each line, span o and i below `run`: result(o, i) reduces source(p - origin, i) over the
-/// span's positions p. A run shorter than a vector is read and written as a whole vector.
+/// For each line, window o and i below `run`: result(o, i) reduces source(p - origin, i) over the
+/// window's positions p. A run shorter than a vector is read and written as a whole vector.
 /// Source and result have the lanes' dtype or one half-precision dtype; labels are signed
 /// integers as wide as the lanes.
 struct Fold {
   const Folding* how = nullptr;
-  std::span<const Span> spans;
+  std::span<const AxisWindow> windows;
+  const std::int32_t* heads = nullptr;  // Scan: the taps before each window's pivot.
   std::int64_t origin = 0;
   std::int64_t lines = 0;
   std::int64_t run = 0;

@@ -12,14 +12,14 @@ namespace {
 
 using std::int64_t;
 
-const bool* mark_used(const AxisTable& table, Range results, Buffer& buffer) {
+const bool* mark_used(const StageTable& table, Range results, Buffer& buffer) {
   if (!table.has_gaps()) return nullptr;
   const auto [first, last] = table.reach(results);
   auto* used = buffer.reserve_array<bool>(last - first);
   std::fill_n(used, last - first, false);
-  for (const simd::Span& span : table.spans(results)) {
-    for (int64_t t = 0; t < span.count; ++t) {
-      used[span.start - first + t * table.folding().dilation] = true;
+  for (const core::AxisWindow& window : table.windows(results)) {
+    for (int64_t t = 0; t < window.count; ++t) {
+      used[window.start - first + t * table.folding().dilation] = true;
     }
   }
   return used;
@@ -31,13 +31,12 @@ Pipeline::Reach Pipeline::reach_of(const Region& tile) {
   Reach reach{tile};
   for (int at = 0; at < route_.stages.size(); ++at) {
     const int axis = route_.stages[at].axis;
-    const AxisTable& windows = table(at, tile.range(axis));
-    const auto [first, last] = windows.reach(tile.range(axis));
+    const StageTable& part = table(at, tile.range(axis));
+    const auto [first, last] = part.reach(tile.range(axis));
     reach.region.first[dim_of(axis)] = first;
     reach.region.size[dim_of(axis)] = last - first;
     if (axis != core::kWidth) {
-      reach.used[axis] =
-          mark_used(windows, tile.range(axis), scratch_[Scratch::kUsedDepths + axis]);
+      reach.used[axis] = mark_used(part, tile.range(axis), scratch_[Scratch::kUsedDepths + axis]);
     }
   }
   // A row that is shorter than a vector could not be folded where it lies.
@@ -105,9 +104,9 @@ void Pipeline::run(const Region& tile, const Region* next_tile, const Operands& 
   if (indices.data != nullptr) copy_box(block.labels, indices, tile.size, scratch_);
 }
 
-const AxisTable& Pipeline::table(int stage, Range results) {
+const StageTable& Pipeline::table(int stage, Range results) {
   if (shared_tables_[stage]) return *shared_tables_[stage];
-  std::optional<AxisTable>& own = own_tables_[stage];
+  std::optional<StageTable>& own = own_tables_[stage];
   if (!own || !own->holds(results)) own.emplace(route_, stage, results);
   return *own;
 }

@@ -14,7 +14,7 @@
 namespace transom::cpu {
 
 /// By stage. Where one is missing, the pipeline builds the part that a tile needs.
-using Tables = std::array<std::optional<AxisTable>, 3>;
+using Tables = std::array<std::optional<StageTable>, 3>;
 
 /// Belongs to one thread.
 class Pipeline {
@@ -35,7 +35,7 @@ class Pipeline {
 
   Reach reach_of(const Region& tile);
   void look_ahead(const Region& tile, const Region* next, const Operands& operands);
-  const AxisTable& table(int stage, Range results);
+  const StageTable& table(int stage, Range results);
   [[nodiscard]] Box allocate(int use, DType dtype, const Sizes& size);
   void divide(const Region& tile, const Box& sums);
 

@@ -88,7 +88,8 @@ void fold_in_place(const StageJob& job, const Block& source, const Block& result
     return simd::Operand{box.data, box.dtype, offsets, box.strides[dim]};
   };
   simd::Fold fold{.how = &job.table.folding(),
-                  .spans = job.table.spans(job.results),
+                  .windows = job.table.windows(job.results),
+                  .heads = job.table.heads(job.results),
                   .origin = job.table.reach(job.results).first,
                   .lines = lines.count,
                   .run = result.size[kChannel] * (folds_rows ? result.size[kX] : 1),
@@ -156,7 +157,8 @@ class Transposer {
                        across.data, rows.count, scratch_.lookahead()});
     };
     simd::Fold fold{.how = &job_.table.folding(),
-                    .spans = job_.table.spans(results),
+                    .windows = job_.table.windows(results),
+                    .heads = job_.table.heads(results),
                     .origin = reach.first,
                     .lines = 1,
                     .run = run,

@@ -22,7 +22,7 @@ struct Block {
 struct StageJob {
   const Route& route;
   Stage stage;
-  const AxisTable& table;
+  const StageTable& table;
   Range results;
   /// For depth and height, which of the source's positions later stages read. Null means all.
   std::array<const bool*, 2> used;

@@ -1,56 +1,55 @@
-// The windows and weights of a range of one axis's results, in the form that simd::fold reads.
+// What one stage reads for a range of its axis's results: their windows and weights.
 #pragma once
 
 #include <cstdint>
 #include <span>
-#include <variant>
 #include <vector>
 
+#include "core/axis_table.hpp"
 #include "cpu/runtime/table_bytes.hpp"
 #include "cpu/separable/axis_order.hpp"
 #include "cpu/separable/fold_simd.hpp"
 
 namespace transom::cpu {
 
-class AxisTable {
+class StageTable {
  public:
-  AxisTable(const Route& route, int stage, Range results);
+  StageTable(const Route& route, int stage, Range results);
   // The folding points at the weights, which a move keeps in place and a copy would not.
-  AxisTable(AxisTable&&) = default;
-  AxisTable& operator=(AxisTable&&) = default;
+  StageTable(StageTable&&) = default;
+  StageTable& operator=(StageTable&&) = default;
 
   [[nodiscard]] const simd::Folding& folding() const { return folding_; }
   [[nodiscard]] std::int64_t longest() const { return longest_; }
   [[nodiscard]] bool holds(Range results) const {
-    return results.first >= first_ && results.last <= first_ + std::ssize(spans_);
+    return results.first >= first_ && results.last <= first_ + std::ssize(table_.windows);
   }
-  [[nodiscard]] std::span<const simd::Span> spans(Range results) const {
-    return std::span(spans_).subspan(results.first - first_, results.last - results.first);
+  [[nodiscard]] std::span<const core::AxisWindow> windows(Range results) const {
+    return std::span(table_.windows).subspan(results.first - first_, results.last - results.first);
+  }
+  /// As simd::Fold takes them.
+  [[nodiscard]] const std::int32_t* heads(Range results) const {
+    return heads_.empty() ? nullptr : &heads_[results.first - first_];
   }
   /// The source positions under these results.
   [[nodiscard]] Range reach(Range results) const;
   /// Whether some of those may be read by no result.
   [[nodiscard]] bool has_gaps() const { return has_gaps_; }
 
-  [[nodiscard]] std::size_t table_bytes() const {
-    return heap_bytes(spans_) +
-           std::visit([](const auto& list) { return heap_bytes(list); }, weights_);
-  }
+  [[nodiscard]] std::size_t table_bytes() const { return heap_bytes(table_, heads_); }
 
  private:
-  void add_pooling_windows(const Route& route, int axis, Range results);
-  void add_readers(Range results);
   template <class Weight>
-  void weigh(const Route& route, int stage, Range results, std::vector<Weight>& weights);
+  void weigh_average(const core::WindowProblem& problem, int stage, Range results);
   void place_pivots();
 
   core::Axis axis_;
   std::int64_t first_;
+  core::AxisTable table_;
+  std::vector<std::int32_t> heads_;
   std::int64_t longest_ = 1;
   bool has_gaps_ = false;
   simd::Folding folding_;
-  std::vector<simd::Span> spans_;
-  std::variant<std::vector<float>, std::vector<double>, std::vector<std::int16_t>> weights_;
 };
 
 }  // namespace transom::cpu

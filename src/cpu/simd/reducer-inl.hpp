@@ -1,4 +1,4 @@
-// The arithmetic of each Rule on a vector of windows, and the ways in and out of its lanes.
+// The arithmetic of each Reducer on a vector of windows, and the ways in and out of its lanes.
 #if defined(TRANSOM_CPU_SIMD_REDUCER_INL_HPP) == defined(HWY_TARGET_TOGGLE)
 #ifdef TRANSOM_CPU_SIMD_REDUCER_INL_HPP
 #undef TRANSOM_CPU_SIMD_REDUCER_INL_HPP
@@ -28,15 +28,16 @@ inline constexpr int64_t kWidth = kLanes<float>;
 // Older targets gain too little from it for the time that it takes to compile.
 inline constexpr bool kUnrollsFully = HWY_ARCH_ARM_A64 || HWY_MAX_BYTES >= 32;
 
-/// The fold of some taps. The compiler drops the label where a rule makes no use of it.
+/// The fold of some taps. The compiler drops the label where a reducer makes no use of it.
 struct Partial {
   Floats value;
   Labels label;
 };
 
-template <Rule kRule>
+template <Reducer kReducer>
 HWY_INLINE Floats identity() {
-  return hn::Set(kFloats, kRule == Rule::Max || kRule == Rule::ArgMax ? lowest<float>() : 0.0F);
+  return hn::Set(kFloats,
+                 kReducer == Reducer::Max || kReducer == Reducer::ArgMax ? lowest<float>() : 0.0F);
 }
 
 HWY_INLINE Partial choose(hn::Mask<Tag<float>> mask, Partial yes, Partial no) {
@@ -44,29 +45,29 @@ HWY_INLINE Partial choose(hn::Mask<Tag<float>> mask, Partial yes, Partial no) {
           hn::IfThenElse(hn::RebindMask(kLabels, mask), yes.label, no.label)};
 }
 
-/// For the rules without labels.
-template <Rule kRule>
+/// For the reducers without labels.
+template <Reducer kReducer>
 HWY_INLINE Floats join_values(Floats earlier, Floats later) {
-  return kRule == Rule::Max ? winner(earlier, later) : hn::Add(earlier, later);
+  return kReducer == Reducer::Max ? winner(earlier, later) : hn::Add(earlier, later);
 }
 
-template <Rule kRule>
+template <Reducer kReducer>
 HWY_INLINE Partial join(Partial earlier, Partial later) {
-  if constexpr (kRule == Rule::ArgMax) {
+  if constexpr (kReducer == Reducer::ArgMax) {
     return choose(holds(earlier.value, later.value), earlier, later);
   } else {
-    return {join_values<kRule>(earlier.value, later.value), earlier.label};
+    return {join_values<kReducer>(earlier.value, later.value), earlier.label};
   }
 }
 
 /// Joins folds whose taps are interleaved, so that only their labels say which came first.
-template <Rule kRule>
+template <Reducer kReducer>
 HWY_INLINE Partial merge(Partial a, Partial b) {
-  if constexpr (kRule == Rule::ArgMax) {
+  if constexpr (kReducer == Reducer::ArgMax) {
     const auto is_in_order = hn::RebindMask(kFloats, hn::Lt(a.label, b.label));
-    return join<kRule>(choose(is_in_order, a, b), choose(is_in_order, b, a));
+    return join<kReducer>(choose(is_in_order, a, b), choose(is_in_order, b, a));
   } else {
-    return join<kRule>(a, b);
+    return join<kReducer>(a, b);
   }
 }
 
@@ -213,9 +214,9 @@ HWY_INLINE Floats get_values(Access access, const T* from) {
   }
 }
 
-template <Rule kRule, class T, class Access>
+template <Reducer kReducer, class T, class Access>
 HWY_INLINE void put_values(Access access, Floats values, T* to) {
-  constexpr bool kIsSum = kRule == Rule::Sum || kRule == Rule::Match;
+  constexpr bool kIsSum = kReducer == Reducer::Sum || kReducer == Reducer::Match;
   if constexpr (kIsSum) values = with_one_nan(values);
   if constexpr (std::is_same_v<T, BFloat16>) {
     // A maximum needs no rounding. Nor can rounding spoil that NaN, whose lower half is clear.
@@ -228,12 +229,13 @@ HWY_INLINE void put_values(Access access, Floats values, T* to) {
 }
 
 /// The inverse of `load_alternate`, which for bfloat16 takes no shuffle either.
-template <Rule kRule>
+template <Reducer kReducer>
 HWY_INLINE void put_alternate(Floats even, Floats odd, BFloat16* to) {
   const Tag<std::uint16_t> d;
   const auto bits = [](Floats values) HWY_ATTR {
-    return hn::BitCast(Tag<std::uint32_t>(),
-                       kRule == Rule::Sum ? rounded_to_upper_half(with_one_nan(values)) : values);
+    return hn::BitCast(Tag<std::uint32_t>(), kReducer == Reducer::Sum
+                                                 ? rounded_to_upper_half(with_one_nan(values))
+                                                 : values);
   };
   const auto lower = hn::BitCast(d, hn::ShiftRight<16>(bits(even)));
   store(hn::OddEven(hn::BitCast(d, bits(odd)), lower), reinterpret_cast<std::uint16_t*>(to));
@@ -278,14 +280,15 @@ void dispatch_element(DType dtype, const Use& use) {
   dtype == DType::BFloat16 ? use(BFloat16{}) : use(float{});
 }
 
-template <Rule kRule>
-using RuleConstant = std::integral_constant<Rule, kRule>;
+template <Reducer kReducer>
+using ReducerConstant = std::integral_constant<Reducer, kReducer>;
 
-/// Calls `use` with the constant for any rule but Match.
+/// Calls `use` with the constant for Sum, Max or ArgMax.
 template <class Use>
-void dispatch_rule(Rule rule, const Use& use) {
-  if (rule == Rule::Sum) return use(RuleConstant<Rule::Sum>());
-  rule == Rule::Max ? use(RuleConstant<Rule::Max>()) : use(RuleConstant<Rule::ArgMax>());
+void dispatch_reducer(Reducer reducer, const Use& use) {
+  if (reducer == Reducer::Sum) return use(ReducerConstant<Reducer::Sum>());
+  reducer == Reducer::Max ? use(ReducerConstant<Reducer::Max>())
+                          : use(ReducerConstant<Reducer::ArgMax>());
 }
 
 }  // namespace transom::cpu::simd::HWY_NAMESPACE

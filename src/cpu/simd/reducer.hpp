@@ -3,28 +3,28 @@
 
 #include <cstdint>
 
+#include "core/axis_window.hpp"
+
 namespace transom::cpu::simd {
 
 /// How the taps of a window are combined.
-enum class Rule : std::uint8_t {
+enum class Reducer : std::uint8_t {
   Sum,
+  FixedPoint,  // A weighted sum of uint8, rounded back to uint8.
   Max,
   ArgMax,  // Also finds the winning tap's label, plus the label that its source came with.
   Match,   // Sums the taps whose source came with the tap's label: the gradient of ArgMax.
 };
 
-constexpr bool has_labels(Rule rule) { return rule >= Rule::ArgMax; }
+constexpr bool has_labels(Reducer reducer) { return reducer >= Reducer::ArgMax; }
 
 /// In scratch memory, a label takes as much room as its value.
-constexpr int floats_per_element(Rule rule) { return has_labels(rule) ? 2 : 1; }
+constexpr int floats_per_element(Reducer reducer) { return has_labels(reducer) ? 2 : 1; }
 
 /// Rows or planes that are folded side by side. Jobs run fastest on a multiple of them.
 inline constexpr int kBundle = 4;
 
-/// Counted from the first tap of its window.
-struct Tap {
-  std::int64_t offset = 0;
-  std::int32_t label = 0;
-};
+using core::AxisWindow;
+using core::Tap;
 
 }  // namespace transom::cpu::simd

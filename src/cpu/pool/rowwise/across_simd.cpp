@@ -13,7 +13,7 @@ namespace transom::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 /// Folds `kRows` rows side by side, which hides latency and spreads the cost of the loops.
-template <Rule kRule, class T, int kRows>
+template <Reducer kReducer, class T, int kRows>
 class Bundle {
  public:
   // NOLINTNEXTLINE(*-member-init): the folds are set by their first tap.
@@ -75,7 +75,7 @@ class Bundle {
         unrolled<kRows>([&](int row) HWY_ATTR { folds_[row] = picked(folds_[row]); });
       } else {
         unrolled<kRows>([&](int row) HWY_ATTR {
-          folds_[row] = {identity<kRule>(), hn::Zero(kLabels)};
+          folds_[row] = {identity<kReducer>(), hn::Zero(kLabels)};
         });
       }
       for (int64_t t = common; t < std::ssize(taps_); ++t) {
@@ -85,10 +85,10 @@ class Bundle {
         unrolled<kRows>([&](int row) HWY_ATTR {
           const Floats next =
               hn::TableLookupLanes(load(rows_[row] + pick.source + taps_[t].offset), starts);
-          if constexpr (kRule == Rule::Sum) {
+          if constexpr (kReducer == Reducer::Sum) {
             folds_[row].value = add_where(counts, folds_[row].value, next);
           } else {
-            folds_[row] = choose(counts, join<kRule>(folds_[row], {next, label}), folds_[row]);
+            folds_[row] = choose(counts, join<kReducer>(folds_[row], {next, label}), folds_[row]);
           }
         });
       }
@@ -104,7 +104,7 @@ class Bundle {
   }
 
   HWY_INLINE void take(int row, Partial tap, bool is_first) {
-    folds_[row] = is_first ? tap : join<kRule>(folds_[row], tap);
+    folds_[row] = is_first ? tap : join<kReducer>(folds_[row], tap);
   }
 
   /// Calls `fold(pad)`, where `pad(values, position)` gives the lanes outside the row the identity.
@@ -118,7 +118,7 @@ class Bundle {
     fold([&](Floats values, int64_t position) HWY_ATTR {
       const auto is_inside = hn::Lt(hn::Add(lanes, hn::Set(d, position - first_inside_)),
                                     hn::Set(d, last_inside_ - first_inside_));
-      return hn::IfThenElse(hn::RebindMask(kFloats, is_inside), values, identity<kRule>());
+      return hn::IfThenElse(hn::RebindMask(kFloats, is_inside), values, identity<kReducer>());
     });
   }
 
@@ -152,7 +152,7 @@ class Bundle {
     unrolled<kRows>([&](int row) HWY_ATTR {
       float* const to = result_ + row * pitch_ + at;
       store(folds_[row].value, to);
-      if constexpr (has_labels(kRule)) store_labels(folds_[row].label, to + result_labels_at_);
+      if constexpr (has_labels(kReducer)) store_labels(folds_[row].label, to + result_labels_at_);
     });
   }
 
@@ -170,12 +170,12 @@ class Bundle {
   std::array<Partial, kRows> folds_;
 };
 
-template <Rule kRule, class T, int kStride>
+template <Reducer kReducer, class T, int kStride>
 HWY_NOINLINE HWY_FLATTEN void across_as(const Across& job) {
   RowCursor cursor = job.cursor;
   int64_t row = 0;
   const auto fold_bundles = [&]<int kRows>(std::integral_constant<int, kRows>) HWY_ATTR {
-    Bundle<kRule, T, kRows> bundle(job);
+    Bundle<kReducer, T, kRows> bundle(job);
     for (; row + kRows <= job.rows; row += kRows) {
       bundle.move_to(job.source, cursor, job.result.data + row * job.result.pitch);
       if constexpr (kStride == 1) {
@@ -191,18 +191,18 @@ HWY_NOINLINE HWY_FLATTEN void across_as(const Across& job) {
   fold_bundles(std::integral_constant<int, 1>());
 }
 
-template <Rule kRule, class T>
+template <Reducer kReducer, class T>
 void across_from(const Across& job) {
-  if (job.stride == 1) return across_as<kRule, T, 1>(job);
-  job.stride == 2 ? across_as<kRule, T, 2>(job) : across_as<kRule, T, 0>(job);
+  if (job.stride == 1) return across_as<kReducer, T, 1>(job);
+  job.stride == 2 ? across_as<kReducer, T, 2>(job) : across_as<kReducer, T, 0>(job);
 }
 
 }  // namespace
 
 void across(const Across& job) {
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
-    dispatch_rule(job.rule,
-                  [&]<Rule kRule>(RuleConstant<kRule>) HWY_ATTR { across_from<kRule, T>(job); });
+    dispatch_reducer(job.reducer, [&]<Reducer kReducer>(ReducerConstant<kReducer>)
+                                      HWY_ATTR { across_from<kReducer, T>(job); });
   });
 }
 

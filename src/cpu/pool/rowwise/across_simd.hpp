@@ -51,9 +51,9 @@ class RowCursor {
   const Row* end_;
 };
 
-/// Copies rows of a tensor to float32, between margins of the rule's identity.
+/// Copies rows of a tensor to float32, between margins of the reducer's identity.
 struct Import {
-  Rule rule = Rule::Sum;
+  Reducer reducer = Reducer::Sum;
   DType dtype = DType::Float32;
   const void* source = nullptr;
   RowCursor cursor;
@@ -80,7 +80,7 @@ struct Pick {
 /// Result i of a row folds source[start(i) + tap.offset] over the taps. It may read, and ignore,
 /// the vector's worth of elements past any of those, and twice that at a stride of 2.
 struct Across {
-  Rule rule = Rule::Sum;
+  Reducer reducer = Reducer::Sum;
   DType dtype = DType::Float32;
   const void* source = nullptr;
   RowCursor cursor;

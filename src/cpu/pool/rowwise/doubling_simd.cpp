@@ -39,7 +39,7 @@ HWY_INLINE Floats delayed(Floats earlier, Floats later) {
 /// Takes a row a few vectors at a time, and folds the windows that end in each lane. Runs of 2, 4,
 /// ... taps are each folded from two of the last. A window is some runs as long as a vector, after
 /// a rest that has a run for each lower binary digit of its length.
-template <Rule kRule, class T>
+template <Reducer kReducer, class T>
 class Doubler {
  public:
   HWY_INLINE explicit Doubler(const Across& job)
@@ -54,7 +54,7 @@ class Doubler {
     Carries last_runs;
     Carries last_rests;
     expanded<kLevels>([&](auto level) TRANSOM_INLINED {
-      last_runs[level] = last_rests[level] = identity<kRule>();
+      last_runs[level] = last_rests[level] = identity<kReducer>();
     });
     Floats* now = history + kDoubledVectors;
     for (int64_t result = -core::ceil_div(taps_ - 1, kWidth) * kWidth; result < results_;
@@ -88,7 +88,7 @@ class Doubler {
         now[kHistory + v] = rests[v];
       });
       const auto prepend = [&](const Floats* earlier) TRANSOM_INLINED {
-        each([&](auto v) TRANSOM_INLINED { runs[v] = join_values<kRule>(earlier[v], runs[v]); });
+        each([&](auto v) TRANSOM_INLINED { runs[v] = join_values<kReducer>(earlier[v], runs[v]); });
       };
       for (int64_t back = 1; back < whole; ++back) prepend(now - back);
       if (taps_ % kWidth != 0) prepend(now + kHistory - whole);
@@ -116,8 +116,8 @@ class Doubler {
       const int64_t first = std::min(at + v * kWidth, last_inside_);
       const auto is_inside = hn::Lt(hn::Add(hn::Iota(d, 0), hn::Set(d, first - first_inside_)),
                                     hn::Set(d, last_inside_ - first_inside_));
-      taps[v] =
-          hn::IfThenElse(hn::RebindMask(kFloats, is_inside), load(row + first), identity<kRule>());
+      taps[v] = hn::IfThenElse(hn::RebindMask(kFloats, is_inside), load(row + first),
+                               identity<kReducer>());
     });
   }
 
@@ -127,7 +127,7 @@ class Doubler {
     each([&](auto v) TRANSOM_INLINED {
       const Floats earlier = delayed<kBy>(carry, folds[v]);
       carry = folds[v];
-      folds[v] = join_values<kRule>(earlier, later[v]);
+      folds[v] = join_values<kReducer>(earlier, later[v]);
     });
   }
 
@@ -146,12 +146,12 @@ class Doubler {
   int64_t ahead_;
 };
 
-template <Rule kRule, class T>
+template <Reducer kReducer, class T>
 HWY_NOINLINE HWY_FLATTEN void double_as(const Across& job) {
-  const Doubler<kRule, T> doubler(job);
+  const Doubler<kReducer, T> doubler(job);
   std::array<Floats, 2 * kHistory> history;
   for (int64_t at = 0; at <= std::ssize(job.taps) / kWidth; ++at) {
-    history[kDoubledVectors - at] = history[kHistory + kDoubledVectors - at] = identity<kRule>();
+    history[kDoubledVectors - at] = history[kHistory + kDoubledVectors - at] = identity<kReducer>();
   }
   RowCursor cursor = job.cursor;
   for (int64_t row = 0; row < job.rows; ++row) {
@@ -164,7 +164,7 @@ HWY_NOINLINE HWY_FLATTEN void double_as(const Across& job) {
 
 void across_by_doubling(const Across& job) {
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
-    job.rule == Rule::Sum ? double_as<Rule::Sum, T>(job) : double_as<Rule::Max, T>(job);
+    job.reducer == Reducer::Sum ? double_as<Reducer::Sum, T>(job) : double_as<Reducer::Max, T>(job);
   });
 }
 

@@ -11,10 +11,10 @@ HWY_BEFORE_NAMESPACE();
 namespace transom::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-template <Rule kRule, class T, int kCount>
+template <Reducer kReducer, class T, int kCount>
 HWY_NOINLINE HWY_FLATTEN void gather_in_groups_as(const Gather& job, const Pieces<kCount> pieces,
                                                   Tap step, int group) {
-  const Writer<kRule, T> writer(job);
+  const Writer<kReducer, T> writer(job);
   const auto* const source = static_cast<const float*>(job.source);
   const int64_t labels_at = job.labels_at;
   std::array<Target, kLargestGroup> targets;
@@ -24,14 +24,16 @@ HWY_NOINLINE HWY_FLATTEN void gather_in_groups_as(const Gather& job, const Piece
     using Folds = std::array<Partial, kCount>;
     Folds chain;
     const auto restart = [&]() HWY_ATTR {
-      unrolled<kCount>([&](int v) HWY_ATTR { chain[v] = {identity<kRule>(), hn::Zero(kLabels)}; });
+      unrolled<kCount>([&](int v) HWY_ATTR {
+        chain[v] = {identity<kReducer>(), hn::Zero(kLabels)};
+      });
     };
     // Labels are counted from the pivot, so that they serve every window.
     const auto extend = [&](Tap tap, bool is_earlier) HWY_ATTR {
       unrolled<kCount>([&](int v) HWY_ATTR {
-        const Partial next = read_tap<kRule == Rule::ArgMax>(
+        const Partial next = read_tap<kReducer == Reducer::ArgMax>(
             source + (tap.offset + piece) + pieces[v], labels_at, hn::Set(kLabels, tap.label));
-        chain[v] = is_earlier ? join<kRule>(next, chain[v]) : join<kRule>(chain[v], next);
+        chain[v] = is_earlier ? join<kReducer>(next, chain[v]) : join<kReducer>(chain[v], next);
       });
     };
     const int64_t pivot = targets[count - 1].window.offset + step.offset;
@@ -45,7 +47,7 @@ HWY_NOINLINE HWY_FLATTEN void gather_in_groups_as(const Gather& job, const Piece
       }
       unrolled<kCount>([&](int v) HWY_ATTR {
         heads[at][v].value = chain[v].value;
-        if constexpr (kRule == Rule::ArgMax) heads[at][v].label = chain[v].label;
+        if constexpr (kReducer == Reducer::ArgMax) heads[at][v].label = chain[v].label;
       });
     }
     restart();
@@ -55,7 +57,7 @@ HWY_NOINLINE HWY_FLATTEN void gather_in_groups_as(const Gather& job, const Piece
         extend(tap, false);
       }
       Folds folds;
-      unrolled<kCount>([&](int v) HWY_ATTR { folds[v] = join<kRule>(heads[at][v], chain[v]); });
+      unrolled<kCount>([&](int v) HWY_ATTR { folds[v] = join<kReducer>(heads[at][v], chain[v]); });
       writer.write(folds, targets[at], pieces, piece);
     }
   };
@@ -66,7 +68,7 @@ HWY_NOINLINE HWY_FLATTEN void gather_in_groups_as(const Gather& job, const Piece
       for (int at = count - 1; at >= 0; --at) {
         Reach& window = (targets[at] = line.plus(loop, first + at)).window;
         ends[at] = window.offset + std::ssize(job.shapes[window.shape]) * step.offset;
-        if constexpr (kRule == Rule::ArgMax) {
+        if constexpr (kReducer == Reducer::ArgMax) {
           const int64_t before = (targets[count - 1].window.offset - window.offset) / step.offset;
           window.label += static_cast<int32_t>(before + 1) * step.label;
         }
@@ -80,9 +82,9 @@ HWY_NOINLINE HWY_FLATTEN void gather_in_groups_as(const Gather& job, const Piece
 
 void gather_in_groups(const Gather& job, Tap step, int group) {
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
-    dispatch_rule(job.rule, [&]<Rule kRule>(RuleConstant<kRule>) HWY_ATTR {
+    dispatch_reducer(job.reducer, [&]<Reducer kReducer>(ReducerConstant<kReducer>) HWY_ATTR {
       dispatch_pieces(job.run, [&](auto pieces) HWY_ATTR {
-        gather_in_groups_as<kRule, T>(job, pieces, step, group);
+        gather_in_groups_as<kReducer, T>(job, pieces, step, group);
       });
     });
   });

@@ -14,8 +14,8 @@ namespace {
 template <class T, class Access>
 HWY_NOINLINE HWY_FLATTEN void import_as(const Import& shared, Access access) {
   Import job = shared;  // Vector stores may alias anything, and would force reloads.
-  const bool is_max = job.rule == Rule::Max || job.rule == Rule::ArgMax;
-  const Floats padding = is_max ? identity<Rule::Max>() : identity<Rule::Sum>();
+  const bool is_max = job.reducer == Reducer::Max || job.reducer == Reducer::ArgMax;
+  const Floats padding = is_max ? identity<Reducer::Max>() : identity<Reducer::Sum>();
   const int64_t last = core::greater<int64_t>(job.run - kWidth, 0);
   float* to = job.result.data;
   for (int64_t left = job.rows; left > 0; --left) {
@@ -29,7 +29,7 @@ HWY_NOINLINE HWY_FLATTEN void import_as(const Import& shared, Access access) {
       for (int64_t at = 0; at < last; at += kWidth) step(at);
       step(last);
     };
-    if (job.rule == Rule::Sum) {
+    if (job.reducer == Reducer::Sum) {
       with_division(row.divisor, job.divisors, copy);
     } else {
       copy([](Floats values, int64_t) HWY_ATTR { return values; });

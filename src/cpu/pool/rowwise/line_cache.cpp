@@ -40,7 +40,7 @@ int64_t most_shared(const ShelfAxis& axis) {
 }  // namespace
 
 ShelfAxis::ShelfAxis(const WindowProblem& problem, int axis_number)
-    : in_slots(windows_of(problem, axis_number)) {
+    : in_slots(problem, axis_number) {
   const core::Axis& axis = problem.axes[axis_number];
   const auto add_slot = [&](int64_t position) {
     const float divisor = problem.is_backward() ? divisor_of(problem, axis_number, position) : 1;
@@ -48,7 +48,7 @@ ShelfAxis::ShelfAxis(const WindowProblem& problem, int axis_number)
   };
   const bool may_skip = slides(axis) && !problem.is_backward();
   if (may_skip && axis.stride >= axis.span()) {
-    for (Window& window : in_slots.windows) {
+    for (core::AxisWindow& window : in_slots.windows) {
       for (int t = 0; t < window.count; ++t) add_slot(window.start + t * axis.dilation);
       window.start = std::ssize(slots) - window.count;
     }
@@ -57,7 +57,7 @@ ShelfAxis::ShelfAxis(const WindowProblem& problem, int axis_number)
     const int64_t lattice = may_skip ? std::gcd(axis.stride, axis.dilation) : 1;
     const int64_t first = in_slots.windows[0].start % lattice;
     for (int64_t at = first; at < problem.source_size(axis_number); at += lattice) add_slot(at);
-    for (Window& window : in_slots.windows) window.start /= lattice;
+    for (core::AxisWindow& window : in_slots.windows) window.start /= lattice;
     in_slots.step.offset /= lattice;
   }
   cut(size());
@@ -68,7 +68,7 @@ void ShelfAxis::cut(int64_t results) {
   bands.assign(core::ceil_div(size(), band), {INT64_MAX, 0});
   capacity = 1;
   for (int64_t at = 0; at < size(); ++at) {
-    const Window& window = in_slots.windows[at];
+    const core::AxisWindow& window = in_slots.windows[at];
     Range& range = bands[at / band];
     range.first = std::min(range.first, window.start);
     range.last = std::max(range.last, window.start + (window.count - 1) * in_slots.step.offset + 1);

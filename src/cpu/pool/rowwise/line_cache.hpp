@@ -19,12 +19,10 @@ struct ShelfAxis {
   /// Cuts the results into bands of this many.
   void cut(std::int64_t results);
   [[nodiscard]] std::int64_t size() const { return std::ssize(in_slots.windows); }
-  [[nodiscard]] std::size_t table_bytes() const {
-    return heap_bytes(slots, in_slots.windows, bands);
-  }
+  [[nodiscard]] std::size_t table_bytes() const { return heap_bytes(slots, in_slots, bands); }
 
   std::vector<simd::Row> slots;
-  AxisWindows in_slots;
+  core::AxisTable in_slots;
   std::int64_t band = 0;
   std::vector<Range> bands;   // The slots that each reads.
   std::int64_t capacity = 0;  // Slots on the shelf at once.

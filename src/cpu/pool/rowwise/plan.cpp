@@ -52,15 +52,15 @@ int rows_per_group(const WindowProblem& problem) {
 double shelf_floats(const WindowProblem& problem, int64_t budget) {
   const int64_t band = std::max(rows_per_group(problem), simd::kBundle);
   return shelf_lines(problem, band) * line_floats(problem, budget / kLinesPerBudget) *
-         simd::floats_per_element(rule_of(problem));
+         simd::floats_per_element(reducer_of(problem));
 }
 
 MarchPlan::MarchPlan(const WindowProblem& pooling, int64_t budget)
     : problem(pooling),
-      rule(rule_of(problem)),
+      reducer(reducer_of(problem)),
       row(problem, budget / kLinesPerBudget),
       group(rows_per_group(problem)),
-      shelf(problem, row.line_pitch * simd::floats_per_element(rule), budget, group),
+      shelf(problem, row.line_pitch * simd::floats_per_element(reducer), budget, group),
       shapes({shelf.axes[kDepth].in_slots, shelf.axes[kHeight].in_slots, row.gathered},
              {shelf.axes[kHeight].capacity * row.line_pitch, row.line_pitch, problem.inner}),
       copied_rows(round_up(budget / 2 / row.row_pitch + 1, simd::kBundle)),

@@ -30,7 +30,7 @@ struct MarchPlan {
   }
 
   core::WindowProblem problem;
-  simd::Rule rule;
+  simd::Reducer reducer;
   RowPlan row;
   int group;
   ShelfPlan shelf;

@@ -111,7 +111,7 @@ RowPlan::RowPlan(const WindowProblem& problem, int64_t budget)
   line_pitch = row_pitch;
 
   if (way == Way::Shift) {
-    gathered = {{{0, static_cast<int32_t>(axis.taps)}}, tap_step(problem, kWidth)};
+    gathered = core::AxisTable({0, static_cast<int32_t>(axis.taps)}, tap_step(problem, kWidth));
     return;
   }
   stride = way == Way::Slide ? static_cast<int>(axis.stride) : 0;

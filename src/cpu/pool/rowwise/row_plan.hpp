@@ -48,7 +48,7 @@ struct RowPlan : Strips {
   [[nodiscard]] bool folds_width() const { return way != Way::Shift; }
 
   [[nodiscard]] std::size_t table_bytes() const {
-    return heap_bytes(strips, tables, taps, gathered.windows);
+    return heap_bytes(strips, tables, taps, gathered);
   }
 
   Way way;
@@ -58,7 +58,7 @@ struct RowPlan : Strips {
   std::vector<simd::Tap> taps;  // Those that are folded into a line.
   std::int64_t common_taps = 0;
   /// The width's part in the windows that are gathered from lines.
-  AxisWindows gathered;
+  core::AxisTable gathered;
 
   std::int64_t origin = 0;     // Where the padding of a copied row starts, to align what follows.
   std::int64_t row_pitch = 0;  // Room for a copied row, and for all that reads past its end.

@@ -64,7 +64,7 @@ bool has_small_row_tables(const WindowProblem& problem) {
 
 Estimate estimate(const WindowProblem& problem) {
   if (const auto refusal = decline_unless_float_pooling(problem)) return *refusal;
-  if (rule_of(problem) == simd::Rule::Match)
+  if (reducer_of(problem) == simd::Reducer::Match)
     return Estimate::declined("it does not follow indices");
   if (!problem.has_dense_rows(problem.source) ||
       (problem.has_indices() && !problem.has_dense_rows(problem.indices))) {

@@ -26,7 +26,7 @@ class Marcher {
  public:
   Marcher(const MarchPlan& plan, const Buffers& buffers) : plan_(plan), buffers_(buffers) {
     const int64_t floats = plan.shelf.lines() * row_.line_pitch;
-    const int64_t copies = simd::floats_per_element(plan.rule);
+    const int64_t copies = simd::floats_per_element(plan.reducer);
     shelf_ = {scratch_[Scratch::kValues].reserve_array<float>(copies * floats), row_.line_pitch,
               (copies - 1) * floats};
     sheets_ = scratch_[Scratch::kSheets].reserve_array<Row>(plan.shelf.planes *
@@ -85,7 +85,7 @@ class Marcher {
       const int64_t slot = axis == kDepth ? sheet : shelf_.pitch;
       const int64_t sheets = axis == kDepth ? 1 : held_[kDepth].last - held_[kDepth].first;
       for (int64_t z = 0; z < sheets; ++z) {
-        for (int copy = 0; copy < simd::floats_per_element(plan_.rule); ++copy) {
+        for (int copy = 0; copy < simd::floats_per_element(plan_.reducer); ++copy) {
           float* const front = shelf_.data + z * sheet + copy * shelf_.labels_at;
           std::memmove(front, front + (lacking.first - held.first) * slot,
                        (held.last - lacking.first) * slot * sizeof(float));
@@ -169,7 +169,7 @@ class Marcher {
   void import(RowCursor cursor, int64_t rows, simd::Rows to) const {
     to.data += row_.origin + tables_->before;
     simd::import_rows({
-        .rule = plan_.rule,
+        .reducer = plan_.reducer,
         .dtype = problem_.dtype,
         .source = operands_.source.data,
         .cursor = cursor,
@@ -186,7 +186,7 @@ class Marcher {
   /// For copied rows.
   [[nodiscard]] simd::Across fold_job(RowCursor cursor, int64_t rows, simd::Rows to) const {
     return {
-        .rule = plan_.rule,
+        .reducer = plan_.reducer,
         .source = copies_.data + row_.origin,
         .cursor = cursor,
         .rows = rows,
@@ -225,7 +225,7 @@ class Marcher {
     const bool is_forward = !problem_.is_backward();
     const int64_t plane = shelf_plan_.axes[0].capacity * shelf_plan_.axes[1].capacity;
     simd::Gather job{
-        .rule = plan_.rule,
+        .reducer = plan_.reducer,
         .dtype = problem_.dtype,
         .shapes = plan_.shapes.lists(),
         .loops = {simd::Gather::Loop{plan_.shapes.reaches(kWidth)}, loop(kDepth), loop(kHeight)},

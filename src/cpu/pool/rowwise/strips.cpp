@@ -14,7 +14,7 @@ using core::Axis;
 using core::ceil_div;
 using core::kWidth;
 using core::WindowProblem;
-using simd::Rule;
+using simd::Reducer;
 using std::int32_t;
 using std::int64_t;
 
@@ -25,7 +25,7 @@ constexpr double kWidthPerOverlap = 8;
 Range padded_window(const WindowProblem& problem, int64_t result) {
   const Axis& axis = problem.axes[kWidth];
   if (!has_regular_windows(problem)) {
-    const Window window = window_of(problem, kWidth, result);
+    const core::AxisWindow window = window_of(problem, kWidth, result);
     return {window.start, window.start + window.count};
   }
   const int64_t before = problem.is_backward() ? axis.taps - 1 - axis.pad_before : axis.pad_before;
@@ -96,7 +96,7 @@ StripTables tables_of(const WindowProblem& problem, bool picks, Range results, R
       return index_origin(problem, kWidth, o) - index_origin(problem, kWidth, outputs.first);
     });
   }
-  if (rule_of(problem) == Rule::ArgMax) {
+  if (reducer_of(problem) == Reducer::ArgMax) {
     tables.skipped = column_table(outputs, channels, 0, [&](int64_t o) {
       return core::window(problem.axes[kWidth], o).skipped * tap_step(problem, kWidth).label;
     });
