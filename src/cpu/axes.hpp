@@ -67,4 +67,11 @@ inline AxisShape shape_of(const core::WindowProblem& problem, int axis_number) {
   return {1 / step, readers, readers};
 }
 
+/// The taps of a typical window over these axes.
+inline double taps_of(const core::WindowProblem& problem, int first_axis, int last_axis) {
+  double taps = 1;
+  for (int axis = first_axis; axis <= last_axis; ++axis) taps *= shape_of(problem, axis).taps;
+  return taps;
+}
+
 }  // namespace transom::cpu

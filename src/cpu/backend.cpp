@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "core/check.hpp"
+#include "cpu/costs.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/runtime/simd_target.hpp"
 
@@ -24,10 +25,7 @@ class CpuBackend final : public core::Backend {
     return kKernels;
   }
 
-  [[nodiscard]] core::CostTable& cost_table() const override {
-    static core::CostTable table;
-    return table;
-  }
+  [[nodiscard]] core::CostTable& cost_table() const override { return costs(); }
 
   [[nodiscard]] std::string identity(Device /*device*/) const override {
     return core::concat("cpu ", simd::name_of(simd::active_target()), ' ',

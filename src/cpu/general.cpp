@@ -13,6 +13,7 @@
 #include "cpu/runtime/parallel.hpp"
 
 #include "core/axis_table.hpp"
+#include "cpu/long_sums.hpp"
 #include "cpu/wide_sum.hpp"
 
 namespace transom::cpu {
@@ -325,11 +326,20 @@ class General final : public core::Program {
   WindowProblem problem_;
 };
 
+core::Estimate estimate(const WindowProblem& problem) {
+  // Such a mean needs float64, and bytes are as quick to add to that as to convert.
+  const bool sums_many_bytes = problem.reduction == Reduction::Average &&
+                               problem.dtype == DType::UInt8 &&
+                               problem.window_taps() >= kTooManyBytesForFloat32;
+  return sums_many_bytes ? core::Estimate::suited()
+                         : core::Estimate::slow("it takes one element at a time");
+}
+
 }  // namespace
 
 core::Kernel general_kernel() {
-  return core::Kernel::for_windows<always_suited<WindowProblem>, build_one_variant<General>>(
-      "general", core::ReductionSet::all());
+  return core::Kernel::for_windows<estimate, build_one_variant<General>>("general",
+                                                                         core::ReductionSet::all());
 }
 
 core::Kernel general_product_kernel() {

@@ -25,6 +25,9 @@ inline bool is_too_long_across_and_down(const core::WindowProblem& problem) {
                      most_terms(problem, core::kDepth, core::kHeight));
 }
 
+/// From here on, float32 cannot round a mean of bytes exactly.
+inline constexpr std::int64_t kTooManyBytesForFloat32 = 1 << 15;
+
 inline constexpr std::string_view kSumsTooLong = "its sums would be too long to stay accurate";
 
 }  // namespace transom::cpu

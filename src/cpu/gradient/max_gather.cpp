@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "cpu/costs.hpp"
 #include "cpu/kernels.hpp"
-#include "cpu/pool/costs.hpp"
 #include "cpu/pool/windows.hpp"
 #include "cpu/runtime/huge_pages.hpp"
 #include "cpu/runtime/parallel.hpp"
@@ -179,6 +179,23 @@ class Claim final : public core::Program {
   Range in_place_{};  // Where a row may start, for its reach to lie in the tensor.
 };
 
+/// `run` is the inputs of a row that take the same taps together.
+double nanoseconds(const WindowProblem& problem, int64_t run) {
+  const Costs& cost = costs();
+  const auto taps_on_input = [&](int axis) {
+    const Axis& along = problem.axes[axis];
+    return core::real(along.taps) * core::real(along.out) / core::real(along.in);
+  };
+  const double readers = taps_on_input(kDepth) * taps_on_input(kHeight);
+  const double each =
+      readers * taps_on_input(kWidth) * cost.max_gather_tap + cost.max_gather_vector;
+  const double inputs = core::real(problem.result_elements());
+  const double rows = inputs / core::real(problem.result_size(kWidth) * problem.inner);
+  // Starting on a run costs about as much as one of its vectors.
+  return inputs / core::real(run) * (gathered_vectors(run) + 1) * each +
+         rows * (readers * cost.max_gather_reader + cost.max_gather_row);
+}
+
 Estimate estimate(const WindowProblem& problem) {
   if (const auto refusal = decline_unless_float_pooling(problem)) return *refusal;
   if (reducer_of(problem) != simd::Reducer::Match || problem.index_form != Indices::Offsets ||
@@ -202,8 +219,7 @@ Estimate estimate(const WindowProblem& problem) {
       (reach.last - reach.first) * readers > kMostCopiedElements / problem.inner) {
     return Estimate::declined("its tables would be too large");
   }
-  // `rowwise` seldom beats both of these.
-  return prefer_if(claim_cost(problem, run) <= fallback_cost(problem));
+  return Estimate::timed(nanoseconds(problem, run));
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 
 #include "cpu/axes.hpp"
 #include "cpu/box.hpp"
+#include "cpu/costs.hpp"
 #include "cpu/element.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/long_sums.hpp"
@@ -317,9 +318,14 @@ class Scatter final : public core::Program {
 };
 
 Estimate estimate(const WindowProblem& problem) {
-  return problem.reduction == core::Reduction::Max && problem.is_backward()
-             ? Estimate::suited()
-             : Estimate::declined("it is not the gradient of max pooling");
+  if (!problem.is_backward()) return Estimate::declined("it is not a gradient");
+  const Costs& cost = costs();
+  const double outputs = core::real(problem.source_elements());
+  // The outputs of one channel share their origins with all others.
+  const double origins = outputs / core::real(problem.batch * problem.planes * problem.inner);
+  const double per_vector = adds_halves(problem) ? cost.scatter_half_vector : cost.scatter_vector;
+  return Estimate::timed((outputs + origins) * cost.scatter_output +
+                         vectors_in(problem.result_elements()) * per_vector);
 }
 
 }  // namespace

@@ -72,7 +72,7 @@ Estimate estimate(const WindowProblem& problem) {
   if (problem.result_elements() < 1 << 16) return Estimate::slow("it is too small to copy first");
   if (problem.reduction != core::Reduction::Max &&
       problem.source_elements() > problem.result_elements() / 2) {
-    return Estimate::slow("a copy of so large a gradient costs more than transposing each tile");
+    return Estimate::slow("the gradient is too large to copy first");
   }
   return Estimate::suited();
 }

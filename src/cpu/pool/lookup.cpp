@@ -4,9 +4,9 @@
 #include <cstdint>
 
 #include "core/check.hpp"
+#include "cpu/costs.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/long_sums.hpp"
-#include "cpu/pool/costs.hpp"
 #include "cpu/pool/lookup_row.hpp"
 #include "cpu/pool/windows.hpp"
 #include "cpu/runtime/huge_pages.hpp"
@@ -100,6 +100,22 @@ class Lookups final : public core::Program {
   int64_t ahead_;
 };
 
+double nanoseconds(const WindowProblem& problem) {
+  const Costs& cost = costs();
+  const double rows = taps_of(problem, kDepth, kHeight);
+  const double down = rows * for_target(cost.lookup_source_row, cost.lookup_source_row_avx512);
+  // Labels that were folded down are permuted too.
+  const double permutations =
+      shape_of(problem, kWidth).taps * (problem.has_indices() && rows > 1 ? 2 : 1);
+  const double across = permutations * for_target(cost.lookup_tap, cost.lookup_tap_avx512);
+  const double lookups = lookups_per_row(problem);
+  double each = cost.lookup_vector + tap_factor(problem) * (down + across);
+  const bool repeats = slides(problem.axes[kWidth]) && lookups >= simd::kManyRepeats;
+  if (problem.planes < kBundle && !repeats) each *= cost.lookup_unbundled_factor;
+  return core::real(problem.result_elements() / (problem.axes[kWidth].out * problem.inner)) *
+         (lookups * each + for_target(cost.lookup_result_row, cost.lookup_result_row_avx512));
+}
+
 Estimate estimate(const WindowProblem& problem) {
   if (const auto refusal = decline_unless_float_pooling(problem)) return *refusal;
   if (problem.is_backward()) return Estimate::declined("it is a gradient");
@@ -116,7 +132,7 @@ Estimate estimate(const WindowProblem& problem) {
     return Estimate::declined("its tables would be too large");
   }
   if (is_too_long_across_and_down(problem)) return Estimate::declined(kSumsTooLong);
-  return prefer_if_cheapest(problem, lookup_cost(problem));
+  return Estimate::timed(nanoseconds(problem));
 }
 
 }  // namespace

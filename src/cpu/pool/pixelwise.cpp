@@ -7,9 +7,9 @@
 
 #include "core/check.hpp"
 #include "cpu/box.hpp"
+#include "cpu/costs.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/long_sums.hpp"
-#include "cpu/pool/costs.hpp"
 #include "cpu/pool/windows.hpp"
 #include "cpu/runtime/huge_pages.hpp"
 #include "cpu/runtime/parallel.hpp"
@@ -154,6 +154,17 @@ class Pixelwise final : public core::Program {
   bool sums_in_blocks_ = is_too_long(most_terms(problem_, core::kDepth, kWidth));
 };
 
+/// `run` is the elements of a pixel, and of the axes that were merged into it.
+double nanoseconds(const WindowProblem& problem, int64_t run) {
+  const Costs& cost = costs();
+  const double pixels = core::real(problem.result_elements()) / core::real(run);
+  const double vectors = pixels * gathered_vectors(run);
+  if (reducer_of(problem) == simd::Reducer::Match) return vectors * cost.pixelwise_match_vector;
+  const double taps = cost.tap * taps_of(problem, core::kDepth, kWidth);
+  return vectors * tap_factor(problem) * (taps + cost.result_vector) +
+         pixels * (taps + cost.pixelwise_window);
+}
+
 Estimate estimate(const WindowProblem& given) {
   if (const auto refusal = decline_unless_float_pooling(given)) return *refusal;
   if (given.is_backward() && !windows_tile_input(given)) {
@@ -171,11 +182,9 @@ Estimate estimate(const WindowProblem& given) {
   if (pools_pairs(problem) && is_too_long(most_terms(given, core::kDepth, kWidth))) {
     return Estimate::declined(kSumsTooLong);
   }
-  if (reducer_of(given) == simd::Reducer::Match) {
-    return prefer_if(pixelwise_match_cost(given, run) <= fallback_cost(given));
-  }
-  if (given.is_backward()) return Estimate::suited();
-  return prefer_if_cheapest(problem, pixelwise_cost(problem, run));
+  // The gradient of an average only stores, which nothing can beat.
+  if (given.is_backward() && !given.has_indices()) return Estimate::suited();
+  return Estimate::timed(nanoseconds(given, run));
 }
 
 }  // namespace

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "core/check.hpp"
+#include "cpu/costs.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/long_sums.hpp"
-#include "cpu/pool/costs.hpp"
 #include "cpu/pool/windows.hpp"
 #include "cpu/runtime/huge_pages.hpp"
 #include "cpu/runtime/parallel.hpp"
@@ -115,6 +115,27 @@ class Stencil final : public core::Program {
   int64_t strips_;
 };
 
+double nanoseconds(const WindowProblem& problem) {
+  const Costs& cost = costs();
+  const int64_t band = simd::kStencilRows + 1 - problem.axes[kHeight].taps;
+  const double bands = core::real(problem.batch * problem.planes * problem.result_size(kDepth) *
+                                  ceil_div(problem.result_size(kHeight), band));
+  const double taps = core::real(problem.axes[kWidth].taps);
+  // Taps cost less where vectors cover a pixel with little overlap.
+  const bool is_covered = problem.inner % float_lanes() == 0 || problem.inner > 4 * float_lanes();
+  double across =
+      (is_covered ? (taps + 1) / 2 : taps) *
+      (reducer_of(problem) == simd::Reducer::Max ? cost.stencil_max_tap : cost.stencil_sum_tap);
+  if (problem.dtype != DType::Float32) across *= cost.stencil_half_factor;
+  // A band's rows then compete for a set or two of the cache, and far taps are fetched again.
+  if (problem.inner >= 128 && problem.source.axis[kHeight] * size_of(problem.dtype) % 2048 == 0) {
+    across *= cost.stencil_conflict_factor;
+  }
+  // The vectors at the ends of a row cost about one more.
+  const double vectors = vectors_in(problem.result_size(kWidth) * problem.inner) + 1;
+  return bands * vectors * (across + cost.stencil_vector);
+}
+
 Estimate estimate(const WindowProblem& problem) {
   if (const auto refusal = decline_unless_float_pooling(problem)) return *refusal;
   if (problem.has_indices()) return Estimate::declined("it keeps no indices");
@@ -135,7 +156,7 @@ Estimate estimate(const WindowProblem& problem) {
     return Estimate::declined("its tables would be too large");
   }
   if (is_too_long_across_and_down(problem)) return Estimate::declined(kSumsTooLong);
-  return prefer_if_cheapest(problem, stencil_cost(problem));
+  return Estimate::timed(nanoseconds(problem));
 }
 
 }  // namespace

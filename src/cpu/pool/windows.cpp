@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "cpu/runtime/simd_target.hpp"
-
 namespace transom::cpu {
 namespace {
 
@@ -25,8 +23,6 @@ std::vector<int32_t> distinct_counts(const core::AxisTable& axis) {
 }
 
 }  // namespace
-
-int64_t float_lanes() { return simd::vector_bytes() / size_of(DType::Float32); }
 
 std::optional<Estimate> decline_unless_float_pooling(const WindowProblem& problem) {
   const bool pools =

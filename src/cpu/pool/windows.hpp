@@ -11,18 +11,13 @@
 #include "cpu/axes.hpp"
 #include "cpu/box.hpp"
 #include "cpu/pool/gather_simd.hpp"
+#include "cpu/runtime/simd_target.hpp"
 #include "cpu/runtime/table_bytes.hpp"
 #include "cpu/simd/reducer.hpp"
 
 namespace transom::cpu {
 
-/// The floats in a vector.
-std::int64_t float_lanes();
-
-/// Whether vectors cover a pixel with little overlap.
-inline bool has_pixels_of_vectors(const core::WindowProblem& problem) {
-  return problem.inner % float_lanes() == 0 || problem.inner > 4 * float_lanes();
-}
+using simd::float_lanes;
 
 /// Declines what none of the kernels in this folder can run.
 std::optional<core::Estimate> decline_unless_float_pooling(const core::WindowProblem& problem);

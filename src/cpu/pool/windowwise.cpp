@@ -6,9 +6,9 @@
 
 #include "core/check.hpp"
 #include "cpu/box.hpp"
+#include "cpu/costs.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/long_sums.hpp"
-#include "cpu/pool/costs.hpp"
 #include "cpu/pool/windows.hpp"
 #include "cpu/pool/windowwise_simd.hpp"
 #include "cpu/runtime/huge_pages.hpp"
@@ -158,6 +158,16 @@ bool has_dense_planes(const WindowProblem& problem, const core::Strides& strides
   return strides.axis == std::array<int64_t, 3>{row * problem.axes[kHeight].out, row, 1};
 }
 
+/// `run` is the adjacent taps of a window.
+double nanoseconds(const WindowProblem& problem, int64_t run) {
+  const Costs& cost = costs();
+  const double bundled = core::real(round_up(problem.planes, kBundle)) / core::real(problem.planes);
+  const double windows = core::real(problem.result_elements()) * bundled;
+  const double runs = windows * std::max(taps_of(problem, kDepth, kWidth) / core::real(run), 1.0);
+  return runs * cost.tap_address + tap_factor(problem) * (runs * vectors_in(run) * cost.tap +
+                                                          windows * cost.windowwise_window);
+}
+
 Estimate estimate(const WindowProblem& given) {
   if (const auto refusal = decline_unless_float_pooling(given)) return *refusal;
   const WindowProblem problem = forward_of(given);
@@ -181,7 +191,7 @@ Estimate estimate(const WindowProblem& given) {
     return spreads ? Estimate::suited()
                    : Estimate::declined("its gradient is not one value for each wide window");
   }
-  return prefer_if_cheapest(problem, windowwise_cost(problem, unit * std::min(axis.taps, axis.in)));
+  return Estimate::timed(nanoseconds(problem, unit * std::min(axis.taps, axis.in)));
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ constexpr std::array<int64_t, 3> kStripBudgets{256 << 10, 64 << 10, 1024 << 10};
 // Tables live as long as their plan is cached.
 constexpr double kMostTableBytes = 2560 << 10;
 constexpr double kMostRingElements = 1 << 25;
-// Above this in one window of a row, `separable` is quicker: it cuts the channels into tiles.
+// Above this in one window of a row, it pays to cut the channels into tiles.
 constexpr double kMostWindowElements = 4096;
 constexpr int64_t kLongestRow = 1 << 28;
 

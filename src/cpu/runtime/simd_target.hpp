@@ -23,4 +23,7 @@ Target active_target();
 /// The size of a vector on the active target.
 std::int64_t vector_bytes();
 
+/// The float32 values in it.
+inline std::int64_t float_lanes() { return vector_bytes() / 4; }
+
 }  // namespace transom::cpu::simd

@@ -24,8 +24,6 @@ using std::int64_t;
 
 // Up to this many elements, a vector's worth of whole planes fits in the second-level cache.
 constexpr int64_t kSmallPlane = 1024;
-// From here on, float32 cannot round a mean of bytes exactly.
-constexpr int64_t kTooManyBytesForFloat32 = 1 << 15;
 
 DType lanes_for(const WindowProblem& problem, Reducer reducer) {
   const bool is_bytes = problem.dtype <= DType::UInt8;

@@ -5,6 +5,7 @@
 
 #include "core/check.hpp"
 #include "cpu/axes.hpp"
+#include "cpu/costs.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/runtime/huge_pages.hpp"
 #include "cpu/runtime/parallel.hpp"
@@ -77,11 +78,51 @@ class Separable final : public core::Program {
   Tables tables_;
 };
 
+/// `scratch_bytes` is what one tile takes.
+double nanoseconds(const WindowProblem& given, const Route& route, double scratch_bytes) {
+  const Costs& cost = costs();
+  const WindowProblem& problem = route.problem;
+  const double lanes = core::real(route.width);
+  const double sources = core::real(problem.source_elements());
+  const double results = core::real(problem.result_elements());
+  const auto transposes = [&](const Stage& stage) {
+    return route.transposes(stage, problem.inner);
+  };
+  double per_tap = cost.tap * tap_factor(problem);
+  if (std::ranges::any_of(route.stages, transposes)) per_tap += cost.separable_transposed_tap;
+  double time = route.cost / lanes * per_tap;
+  // A volume's tile overlaps on every side, which can take it past the second-level cache. That
+  // is hidden where tiles are transposed on their way.
+  if (route.stages.size() == 3 && given.has_dense_rows() && scratch_bytes > 384 << 10) {
+    time *= cost.separable_volume_factor;
+  }
+
+  const double vectors = (sources + results) / lanes;
+  if (route.looks_ahead) time += vectors * cost.separable_fetched_vector;
+  const bool has_planes_as_channels = problem.inner != given.inner;
+  if (has_planes_as_channels) time += vectors * cost.separable_copied_vector;
+  if (problem.has_indices() || route.divisor == 0) {
+    time += results / lanes * cost.separable_copied_vector;
+  }
+  const double columns = core::real(problem.result_size(core::kWidth));
+  if (problem.axes[core::kWidth].in > kLongestStoredAxis)
+    time += columns * cost.separable_tabled_column;
+  const double pixels = results / core::real(problem.inner);
+  if (problem.inner >= route.width) {
+    time += pixels * cost.separable_result_run;
+  } else {
+    const double source_rows =
+        sources / core::real(problem.source_size(core::kWidth) * problem.inner);
+    time += pixels / columns * cost.separable_result_run + source_rows * cost.separable_source_row;
+  }
+  return time * for_target(cost.separable_factor, cost.separable_factor_avx512);
+}
+
 Estimate estimate(const WindowProblem& problem) {
   const bool is_max = problem.reduction == core::Reduction::Max;
   const bool is_forward = problem.pass == core::Pass::Forward;
   if (is_max && !is_forward) {
-    return Estimate::declined("it is not a reduction over windows");
+    return Estimate::declined("it does not follow indices");
   }
   if (is_forward && problem.axes[core::kWidth].picks()) {
     return Estimate::declined("nearest copies elements");
@@ -100,13 +141,14 @@ Estimate estimate(const WindowProblem& problem) {
     return Estimate::declined("its taps and indices are counted in 32 bits");
   }
   const Route route = plan_route(with_simple_axes(problem));
-  if (usual_scratch_bytes(route) > kMostScratchBytes) {
+  const double scratch_bytes = usual_scratch_bytes(route);
+  if (scratch_bytes > kMostScratchBytes) {
     return Estimate::declined("one window needs too much scratch memory");
   }
   if (problem.dtype == DType::UInt8 && route.lanes == DType::Float64) {
-    return Estimate::slow("so many bytes are quicker to add than to copy to float64");
+    return Estimate::slow("it would copy so many bytes to float64");
   }
-  return Estimate::suited();
+  return Estimate::timed(nanoseconds(problem, route, scratch_bytes));
 }
 
 std::unique_ptr<core::Program> build(const WindowProblem& problem, int variant) {

@@ -5,9 +5,9 @@
 
 #include "core/check.hpp"
 #include "core/opposed.hpp"
+#include "cpu/costs.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/long_sums.hpp"
-#include "cpu/pool/costs.hpp"
 #include "cpu/pool/rowwise/plan.hpp"
 #include "cpu/runtime/huge_pages.hpp"
 #include "cpu/runtime/parallel.hpp"
@@ -62,6 +62,38 @@ bool has_small_row_tables(const WindowProblem& problem) {
   return tabled <= kLongestPickedRow / problem.inner && has_small_tables(problem, 2);
 }
 
+double nanoseconds(const WindowProblem& problem) {
+  const Costs& cost = costs();
+  const RowWork work = work_per_row(problem);
+  double per_row =
+      work.copied_vectors * for_target(cost.rowwise_copy, cost.rowwise_copy_avx512) +
+      work.picks * for_target(cost.rowwise_permutation, cost.rowwise_permutation_avx512) +
+      work.folded_taps * cost.rowwise_tap_across;
+  // A bundle of strips of such wide pixels overflows the first-level cache.
+  if (problem.inner >= 128 && choose_way(problem) == Way::Slide) {
+    per_row *= cost.rowwise_wide_pixel_factor;
+  }
+  // Copying less than a vector takes masks, or a detour through memory.
+  if (work.copied_vectors > 0 && problem.source_size(kWidth) * problem.inner < float_lanes()) {
+    per_row += cost.rowwise_short_row;
+  }
+  double rows = core::real(problem.batch * problem.planes);
+  for (const int axis : {core::kDepth, core::kHeight}) {
+    rows *= std::min(core::real(problem.source_size(axis)),
+                     shape_of(problem, axis).used(core::real(problem.result_size(axis))));
+  }
+
+  const int group = rows_per_group(problem);
+  const double down = taps_of(problem, core::kDepth, core::kHeight);
+  const double taps = group > 1 ? 3 + down / group * shape_of(problem, core::kHeight).step
+                                : down * work.gathered_taps;
+  const int64_t run = problem.result_size(kWidth) * problem.inner;
+  const double per_run = gathered_vectors(run) * (taps * cost.tap + cost.result_vector);
+  const double runs = core::real(problem.result_elements() / run);
+  return rows * (tap_factor(problem) * per_row + cost.rowwise_source_row) +
+         runs * (tap_factor(problem) * per_run + taps * cost.tap_address + cost.rowwise_result_row);
+}
+
 Estimate estimate(const WindowProblem& problem) {
   if (const auto refusal = decline_unless_float_pooling(problem)) return *refusal;
   if (reducer_of(problem) == simd::Reducer::Match)
@@ -78,7 +110,7 @@ Estimate estimate(const WindowProblem& problem) {
   if (shelf > kMostShelfFloats)
     return Estimate::declined("one window needs too much scratch memory");
   if (problem.is_backward() && core::TensorLayouts(problem).are_opposed()) {
-    return Estimate::slow("'separable' transposes its results better");
+    return Estimate::slow("it transposes its results a few rows at a time");
   }
   // Doubling gains enough across to pay for some misses on the way down, unless that is long.
   const bool can_miss =
@@ -86,7 +118,7 @@ Estimate estimate(const WindowProblem& problem) {
   if (shelf > kCachedShelfFloats * (can_miss ? 2 : 1)) {
     return Estimate::slow("its lines would not stay in the cache");
   }
-  return prefer_if(rowwise_cost(problem) <= fallback_cost(problem));
+  return Estimate::timed(nanoseconds(problem));
 }
 
 std::unique_ptr<core::Program> build(const WindowProblem& problem, int variant) {

@@ -32,7 +32,7 @@ Range padded_window(const WindowProblem& problem, int64_t result) {
   return {result * axis.stride - before, result * axis.stride - before + axis.span()};
 }
 
-int64_t taps_of(const WindowProblem& problem, int64_t result) {
+int64_t tap_count(const WindowProblem& problem, int64_t result) {
   return has_regular_windows(problem) ? problem.axes[kWidth].taps
                                       : window_of(problem, kWidth, result).count;
 }
@@ -54,7 +54,7 @@ void add_picks(const WindowProblem& problem, Range results, int64_t origin, Stri
   std::vector<std::array<int32_t, simd::Pick::kTableSize>> elements;
   for (int64_t x = results.first; x < results.last; ++x) {
     const int64_t start = (padded_window(problem, x).first - origin) * problem.inner;
-    const auto taps = static_cast<int32_t>(taps_of(problem, x));
+    const auto taps = static_cast<int32_t>(tap_count(problem, x));
     for (int64_t channel = 0; channel < problem.inner; ++channel) {
       elements.push_back({static_cast<int32_t>(start + channel), taps});
     }
@@ -166,7 +166,7 @@ Range tap_counts(const WindowProblem& problem) {
   const int64_t end = slides(axis) ? axis.span() + 2 * axis.stride : size;
   Range counts{INT32_MAX, 1};
   for (int64_t x = 0; x < size; x = x == end ? std::max(x + 1, size - end) : x + 1) {
-    const int64_t taps = taps_of(problem, x);
+    const int64_t taps = tap_count(problem, x);
     counts = {std::min(counts.first, taps), std::max(counts.last, taps)};
   }
   return counts;
