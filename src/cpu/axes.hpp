@@ -5,40 +5,38 @@
 #include <cmath>
 #include <cstdint>
 
-#include "core/arithmetic.hpp"
-#include "core/axis_table.hpp"
 #include "core/rewrite.hpp"
-#include "core/window_problem.hpp"
 #include "cpu/simd/reducer.hpp"
+#include "cpu/vocabulary.hpp"
 
 namespace transom::cpu {
 
 /// Tables of longer axes are built tile by tile, so that cached plans stay small.
-inline constexpr std::int64_t kLongestStoredAxis = 8192;
+inline constexpr int64_t kLongestStoredAxis = 8192;
 
 /// The arithmetic that the problem's reduction takes, in its pass and dtype.
-inline simd::Reducer reducer_of(const core::WindowProblem& problem) {
+inline simd::Reducer reducer_of(const WindowProblem& problem) {
   using enum simd::Reducer;
-  if (problem.reduction == core::Reduction::Max) {
+  if (problem.reduction == Reduction::Max) {
     return problem.is_backward() ? Match : problem.has_indices() ? ArgMax : Max;
   }
-  const bool is_resize = problem.reduction == core::Reduction::Resize;
+  const bool is_resize = problem.reduction == Reduction::Resize;
   return is_resize && problem.dtype == DType::UInt8 ? FixedPoint : Sum;
 }
 
-inline bool slides(const core::Axis& axis) { return axis.sampling == core::Sampling::Sliding; }
+inline bool slides(const Axis& axis) { return axis.sampling == core::Sampling::Sliding; }
 
 using core::is_global;
 
 /// Whether neighbouring windows can share an input.
-inline bool overlaps(const core::Axis& axis) {
+inline bool overlaps(const Axis& axis) {
   if (axis.out == 1) return false;
   return slides(axis) ? axis.span() > axis.stride : axis.in % axis.out != 0;
 }
 
 /// Whether a gradient adds half-precision values, which takes float32 sums. Where windows do not
 /// overlap, their bits can just be copied.
-inline bool adds_halves(const core::WindowProblem& problem) {
+inline bool adds_halves(const WindowProblem& problem) {
   return size_of(problem.dtype) == 2 && std::ranges::any_of(problem.axes, overlaps);
 }
 
@@ -55,20 +53,20 @@ struct AxisShape {
   }
 };
 
-inline AxisShape shape_of(const core::WindowProblem& problem, int axis_number) {
-  const core::Axis& axis = problem.axes[axis_number];
+inline AxisShape shape_of(const WindowProblem& problem, int axis_number) {
+  const Axis& axis = problem.axes[axis_number];
   if (axis.copies()) return {1, 1, 1};
-  const double in = core::real(axis.in);
-  const double out = core::real(axis.out);
-  const double step = slides(axis) ? core::real(axis.stride) : in / out;
-  const double taps = std::min(core::real(axis.taps), in);
-  if (!problem.is_backward()) return {step, taps, std::min(core::real(axis.span()), in)};
+  const double in = real(axis.in);
+  const double out = real(axis.out);
+  const double step = slides(axis) ? real(axis.stride) : in / out;
+  const double taps = std::min(real(axis.taps), in);
+  if (!problem.is_backward()) return {step, taps, std::min(real(axis.span()), in)};
   const double readers = std::min(std::ceil(taps / step), out);
   return {1 / step, readers, readers};
 }
 
 /// The taps of a typical window over these axes.
-inline double taps_of(const core::WindowProblem& problem, int first_axis, int last_axis) {
+inline double taps_of(const WindowProblem& problem, int first_axis, int last_axis) {
   double taps = 1;
   for (int axis = first_axis; axis <= last_axis; ++axis) taps *= shape_of(problem, axis).taps;
   return taps;

@@ -1,3 +1,4 @@
+// The list of the CPU's kernels, and how this device is described and timed.
 #include "cpu/backend.hpp"
 
 #include <algorithm>
@@ -18,7 +19,7 @@ class CpuBackend final : public core::Backend {
  public:
   [[nodiscard]] std::span<const core::Kernel> kernels() const override {
     static const std::array kKernels{
-        transpose_kernel(),  stencil_kernel(),         pixelwise_kernel(), claim_kernel(),
+        transpose_kernel(),  stencil_kernel(),         pixelwise_kernel(), max_gather_kernel(),
         windowwise_kernel(), lookup_kernel(),          rowwise_kernel(),   resample_kernel(),
         separable_kernel(),  nearest_kernel(),         scatter_kernel(),   linear_kernel(),
         general_kernel(),    general_product_kernel(), preprocess_kernel()};

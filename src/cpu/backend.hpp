@@ -1,3 +1,4 @@
+// The CPU back end, as the core sees it.
 #pragma once
 
 #include "core/backend.hpp"

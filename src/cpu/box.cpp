@@ -1,3 +1,4 @@
+// Views of a problem's operands, and copies between boxes of any strides and dtypes.
 #include "cpu/box.hpp"
 
 #include <algorithm>
@@ -10,8 +11,6 @@
 
 namespace transom::cpu {
 namespace {
-
-using std::int64_t;
 
 struct Loop {
   int64_t count = 1;
@@ -143,7 +142,7 @@ Box box_of(const void* data, DType dtype, const core::Strides& strides, int64_t 
 
 }  // namespace
 
-Operands operands_of(const core::WindowProblem& problem, const Buffers& buffers, int64_t item) {
+Operands operands_of(const WindowProblem& problem, const Buffers& buffers, int64_t item) {
   return {box_of(buffers.source, problem.dtype, problem.source, item),
           box_of(buffers.result, problem.dtype, problem.result, item),
           problem.has_indices()
@@ -151,17 +150,17 @@ Operands operands_of(const core::WindowProblem& problem, const Buffers& buffers,
               : Box{}};
 }
 
-Sizes source_sizes(const core::WindowProblem& problem) {
+Sizes source_sizes(const WindowProblem& problem) {
   return {problem.planes, problem.source_size(0), problem.source_size(1), problem.source_size(2),
           problem.inner};
 }
 
-Sizes result_sizes(const core::WindowProblem& problem) {
+Sizes result_sizes(const WindowProblem& problem) {
   return {problem.planes, problem.result_size(0), problem.result_size(1), problem.result_size(2),
           problem.inner};
 }
 
-Range source_range_of(const core::WindowProblem& problem) {
+Range source_range_of(const WindowProblem& problem) {
   const Sizes sizes = source_sizes(problem);
   const Sizes strides = operands_of(problem, {}, 0).source.strides;
   Range range{0, 1};

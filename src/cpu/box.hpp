@@ -5,25 +5,21 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/arithmetic.hpp"
-#include "core/window_problem.hpp"
 #include "cpu/runtime/scratch.hpp"
+#include "cpu/vocabulary.hpp"
 #include "transom/plan.hpp"
 
 namespace transom::cpu {
 
 enum Dim : int { kPlane, kZ, kY, kX, kChannel, kDimCount };
 
-using Sizes = std::array<std::int64_t, kDimCount>;
+using Sizes = std::array<int64_t, kDimCount>;
 
 constexpr int dim_of(int axis) { return kZ + axis; }
 
-inline std::int64_t volume(const Sizes& size) {
+inline int64_t volume(const Sizes& size) {
   return size[kPlane] * size[kZ] * size[kY] * size[kX] * size[kChannel];
 }
-
-using core::round_up;
-using Range = core::Range<std::int64_t>;
 
 struct Region {
   Sizes first{};
@@ -39,8 +35,8 @@ struct Box {
   DType dtype = DType::Float32;
   Sizes strides{};
 
-  [[nodiscard]] std::int64_t offset(const Sizes& at) const {
-    std::int64_t sum = 0;
+  [[nodiscard]] int64_t offset(const Sizes& at) const {
+    int64_t sum = 0;
     for (int dim = 0; dim < kDimCount; ++dim) sum += at[dim] * strides[dim];
     return sum;
   }
@@ -69,23 +65,23 @@ struct Operands {
   Box indices;  // Null if there are none.
 };
 
-Operands operands_of(const core::WindowProblem& problem, const Buffers& buffers, std::int64_t item);
+Operands operands_of(const WindowProblem& problem, const Buffers& buffers, int64_t item);
 
 /// Tensors smaller than this come from the last-level cache, quickly enough for one pass.
-inline constexpr std::int64_t kCachedBytes = 8 << 20;
+inline constexpr int64_t kCachedBytes = 8 << 20;
 
-inline bool moves_more_than(const core::WindowProblem& problem, std::int64_t bytes) {
+inline bool moves_more_than(const WindowProblem& problem, int64_t bytes) {
   return problem.source_elements() + problem.result_elements() > bytes / size_of(problem.dtype);
 }
 
-Sizes source_sizes(const core::WindowProblem& problem);
-Sizes result_sizes(const core::WindowProblem& problem);
+Sizes source_sizes(const WindowProblem& problem);
+Sizes result_sizes(const WindowProblem& problem);
 
 /// The elements that one item of the source's batch lies within.
-Range source_range_of(const core::WindowProblem& problem);
+Range source_range_of(const WindowProblem& problem);
 
 /// A box in `buffer` that is dense but for its rows, which are `pitch` apart.
-Box allocate_box(Buffer& buffer, DType dtype, const Sizes& size, std::int64_t pitch);
+Box allocate_box(Buffer& buffer, DType dtype, const Sizes& size, int64_t pitch);
 
 /// For any strides. The dtypes may be a pair that simd::convert takes, if one box has dense rows.
 void copy_box(const Box& from, const Box& to, const Sizes& size, Scratch& scratch);

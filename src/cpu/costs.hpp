@@ -11,6 +11,7 @@
 #include "core/cost_table.hpp"
 #include "cpu/axes.hpp"
 #include "cpu/runtime/simd_target.hpp"
+#include "cpu/vocabulary.hpp"
 
 namespace transom::cpu {
 
@@ -84,19 +85,17 @@ inline double for_target(double usual, double avx512) {
 }
 
 /// How much dearer a tap is than one of a sum.
-inline double tap_factor(const core::WindowProblem& problem) {
+inline double tap_factor(const WindowProblem& problem) {
   const simd::Reducer reducer = reducer_of(problem);
   if (simd::has_labels(reducer)) return costs().label_factor;
   return reducer == simd::Reducer::Max ? costs().max_factor : 1;
 }
 
-inline double vectors_in(std::int64_t floats) {
-  return core::real(core::ceil_div(floats, simd::float_lanes()));
-}
+inline double vectors_in(int64_t floats) { return real(ceil_div(floats, float_lanes())); }
 
 /// A gather takes at least two vectors at once, unless its run is shorter than one.
-inline double gathered_vectors(std::int64_t run) {
-  return run < simd::float_lanes() ? 1 : std::max(vectors_in(run), 2.0);
+inline double gathered_vectors(int64_t run) {
+  return run < float_lanes() ? 1 : std::max(vectors_in(run), 2.0);
 }
 
 }  // namespace transom::cpu

@@ -1,3 +1,5 @@
+// The general kernels, which run any window problem or product: one element at a time, straight
+// from the geometry, with sums in float64.
 #include <array>
 #include <cmath>
 #include <cstdint>
@@ -12,19 +14,12 @@
 #include "cpu/kernels.hpp"
 #include "cpu/runtime/parallel.hpp"
 
-#include "core/axis_table.hpp"
 #include "cpu/long_sums.hpp"
 #include "cpu/wide_sum.hpp"
 
 namespace transom::cpu {
 namespace {
 
-using core::kDepth;
-using core::kHeight;
-using core::kWidth;
-using core::Reduction;
-using core::WindowProblem;
-using std::int64_t;
 using Point = std::array<int64_t, 3>;
 
 // A scalar step takes as long as this many elements take in a SIMD loop.
@@ -86,7 +81,7 @@ struct Terms {
   std::vector<double> weights;
 
   /// The inputs of output o. An average's weights are 1; `fixed_point` makes weights integers.
-  void find_inputs(const core::Axis& axis, int64_t o, bool fixed_point) {
+  void find_inputs(const Axis& axis, int64_t o, bool fixed_point) {
     weights.clear();
     core::with_filter(axis, o, [&](const auto& filter) {
       start = filter.window().start;
@@ -99,7 +94,7 @@ struct Terms {
   }
 
   /// The outputs that read input i.
-  void find_readers(const core::Axis& axis, int64_t i) {
+  void find_readers(const Axis& axis, int64_t i) {
     const auto [first, last] = core::readers(axis, i);
     start = first;
     weights.clear();
@@ -263,7 +258,7 @@ class Evaluator {
   }
 
   const WindowProblem& problem_;
-  const std::array<core::Axis, 3>& axes_;
+  const std::array<Axis, 3>& axes_;
   const Buffers& buffers_;
   std::array<Terms, 3> taps_;
   Point taps_at_{-1, -1, -1};
@@ -326,13 +321,12 @@ class General final : public core::Program {
   WindowProblem problem_;
 };
 
-core::Estimate estimate(const WindowProblem& problem) {
+Estimate estimate(const WindowProblem& problem) {
   // Such a mean needs float64, and bytes are as quick to add to that as to convert.
   const bool sums_many_bytes = problem.reduction == Reduction::Average &&
                                problem.dtype == DType::UInt8 &&
                                problem.window_taps() >= kTooManyBytesForFloat32;
-  return sums_many_bytes ? core::Estimate::suited()
-                         : core::Estimate::slow("it takes one element at a time");
+  return sums_many_bytes ? Estimate::suited() : Estimate::slow("it takes one element at a time");
 }
 
 }  // namespace

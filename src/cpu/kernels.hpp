@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "core/backend.hpp"
+#include "cpu/vocabulary.hpp"
 
 namespace transom::cpu {
 
@@ -18,7 +19,7 @@ core::Kernel stencil_kernel();
 core::Kernel pixelwise_kernel();
 
 /// The gradient of max pooling by small windows, in one pass over their one-byte offsets.
-core::Kernel claim_kernel();
+core::Kernel max_gather_kernel();
 
 /// Pooling of narrow pixels by narrow windows in one pass: down, and then across by permuting
 /// lanes.
@@ -28,7 +29,8 @@ core::Kernel lookup_kernel();
 /// fill.
 core::Kernel windowwise_kernel();
 
-/// Pooling and its gradients across each row and then down, with results in the lanes.
+/// Pooling and the gradients of its averages, across each row and then down, with results in the
+/// lanes.
 core::Kernel rowwise_kernel();
 
 /// Filtered resizing and the gradients of resizing, on dense rows.
@@ -52,15 +54,15 @@ core::Kernel general_product_kernel();
 /// Resizes, crops and normalises a batch of images, in bands of rows.
 core::Kernel preprocess_kernel();
 
-template <class Program, class Kind = core::WindowProblem>
+template <class Program, class Kind = WindowProblem>
 std::unique_ptr<core::Program> build_one_variant(const Kind& problem, int variant) {
   return variant == 0 ? std::make_unique<Program>(problem) : nullptr;
 }
 
 /// The estimate of a kernel that takes every problem of its kind.
 template <class Kind>
-core::Estimate always_suited(const Kind& /*problem*/) {
-  return core::Estimate::suited();
+Estimate always_suited(const Kind& /*problem*/) {
+  return Estimate::suited();
 }
 
 }  // namespace transom::cpu

@@ -1,3 +1,4 @@
+// Bounds the number of terms in a problem's sums.
 #include "cpu/long_sums.hpp"
 
 #include <algorithm>
@@ -8,15 +9,8 @@
 namespace transom::cpu {
 namespace {
 
-using core::Axis;
-using core::ceil_div;
-using core::real;
-using core::WindowProblem;
-using std::int64_t;
-
 bool has_sums(const WindowProblem& problem) {
-  const bool selects =
-      problem.reduction == core::Reduction::Max || problem.axes[core::kWidth].picks();
+  const bool selects = problem.reduction == Reduction::Max || problem.axes[kWidth].picks();
   return is_floating(problem.dtype) && (problem.is_backward() || !selects);
 }
 

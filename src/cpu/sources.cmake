@@ -1,3 +1,4 @@
+# Adds every source file of the CPU back end to the library, with Highway's headers.
 include(Highway)
 
 file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/*.cpp")

@@ -1,12 +1,11 @@
+// Cuts a result into tiles that give the threads equal shares.
 #include "cpu/tiling.hpp"
 
 #include <algorithm>
 
 namespace transom::cpu {
-using core::ceil_div;
-using std::int64_t;
 
-Sizes tile_of(const Sizes& sizes, std::int64_t pixels) {
+Sizes tile_of(const Sizes& sizes, int64_t pixels) {
   Sizes tile = sizes;
   for (const int dim : {kX, kY, kZ, kPlane}) {
     tile[dim] = core::even_share(sizes[dim], pixels);

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "cpu/box.hpp"
+#include "cpu/vocabulary.hpp"
 
 namespace transom::cpu {
 
@@ -13,21 +14,21 @@ using DimOrder = std::array<int, kDimCount>;
 inline constexpr DimOrder kOutermostFirst{kPlane, kZ, kY, kX, kChannel};
 
 /// Even tiles of at most `pixels` whole pixels, as long as they can be on the innermost axes.
-Sizes tile_of(const Sizes& sizes, std::int64_t pixels);
+Sizes tile_of(const Sizes& sizes, int64_t pixels);
 
 class Tiling {
  public:
   /// Shrinks `tile` if it takes that to give the threads equal shares. Tiles are numbered with
   /// the dimensions of `order` from slowest to fastest, inside the batch.
-  Tiling(std::int64_t batch, const Sizes& sizes, const Sizes& tile, int threads,
+  Tiling(int64_t batch, const Sizes& sizes, const Sizes& tile, int threads,
          const DimOrder& order = kOutermostFirst);
 
-  [[nodiscard]] std::int64_t count() const { return batch_ * volume(counts_); }
-  [[nodiscard]] std::int64_t item(std::int64_t tile) const { return tile / volume(counts_); }
-  [[nodiscard]] Region region(std::int64_t tile) const;
+  [[nodiscard]] int64_t count() const { return batch_ * volume(counts_); }
+  [[nodiscard]] int64_t item(int64_t tile) const { return tile / volume(counts_); }
+  [[nodiscard]] Region region(int64_t tile) const;
 
  private:
-  std::int64_t batch_;
+  int64_t batch_;
   Sizes sizes_;
   Sizes tile_;
   Sizes counts_{};

@@ -1,3 +1,5 @@
+// The `max_gather` kernel: the gradient of max pooling by small windows, in one pass over their
+// one-byte offsets. Each input adds the outputs whose offsets name it.
 #include "cpu/gradient/max_gather_simd.hpp"
 
 #include <algorithm>
@@ -18,14 +20,7 @@
 namespace transom::cpu {
 namespace {
 
-using core::Axis;
-using core::Estimate;
-using core::kDepth;
-using core::kHeight;
-using core::kWidth;
-using core::WindowProblem;
 using simd::Tap;
-using std::int64_t;
 
 // Rows are listed this many at a time, which spreads the cost of starting the SIMD routine.
 constexpr int64_t kListedRows = 64;
@@ -47,7 +42,7 @@ class ReaderTable {
         const int64_t origin = i + axis.pad_before - t * axis.dilation;
         const int64_t o = origin / axis.stride;
         if (origin % axis.stride == 0 && (!clips || (o >= 0 && o < axis.out)))
-          taps_.push_back({o * unit, static_cast<std::int32_t>(t * radix)});
+          taps_.push_back({o * unit, static_cast<int32_t>(t * radix)});
       }
       lists_.push_back(std::span(taps_).subspan(first));
     }
@@ -70,9 +65,9 @@ Range reach_of(const Axis& axis) {
           std::max((axis.in - 1 + axis.pad_before) / axis.stride + 1, axis.out)};
 }
 
-class Claim final : public core::Program {
+class MaxGather final : public core::Program {
  public:
-  explicit Claim(const WindowProblem& problem)
+  explicit MaxGather(const WindowProblem& problem)
       : problem_(problem),
         sheets_(problem, kDepth, problem.axes[kDepth].in, problem.source.axis[kDepth], true),
         rows_(problem, kHeight, problem.axes[kHeight].in, problem.source.axis[kHeight], true),
@@ -107,16 +102,16 @@ class Claim final : public core::Program {
     const auto sheets = sheets_.lists();
     const auto rows_of_sheet = rows_.lists();
     const int64_t element = size_of(problem_.dtype);
-    auto* const readers = scratch[Scratch::kSheets].reserve_array<simd::Claim::Reader>(
+    auto* const readers = scratch[Scratch::kSheets].reserve_array<simd::MaxGather::Reader>(
         kListedRows * problem_.window_taps() / width_.taps);
-    std::array<simd::Claim::Row, kListedRows> listed;
+    std::array<simd::MaxGather::Row, kListedRows> listed;
     std::size_t count = 0;
-    simd::Claim::Reader* next = readers;
+    simd::MaxGather::Reader* next = readers;
     int64_t y = rows.first % std::ssize(rows_of_sheet);
     int64_t z = rows.first / std::ssize(rows_of_sheet) % std::ssize(sheets);
     int64_t plane = rows.first / std::ssize(rows_of_sheet) / std::ssize(sheets);
     for (int64_t left = rows.last - rows.first; left > 0; --left) {
-      simd::Claim::Reader* const first = next;
+      simd::MaxGather::Reader* const first = next;
       bool is_in_place = true;
       for (const Tap& sheet : sheets[z]) {
         for (const Tap& row : rows_of_sheet[y]) {
@@ -132,7 +127,7 @@ class Claim final : public core::Program {
       listed[count++] = {operands.result.data + to * element, {first, next}};
       if (!is_in_place) move_to_scratch({first, next}, scratch);
       if (!is_in_place || count == listed.size() || left == 1) {
-        claim({listed.data(), std::exchange(count, 0)});
+        gather({listed.data(), std::exchange(count, 0)});
         next = readers;
       }
       if (++y == std::ssize(rows_of_sheet)) y = 0, ++z;
@@ -141,14 +136,14 @@ class Claim final : public core::Program {
   }
 
   /// Taps read past the ends of their rows, which at the ends of the tensor they must not.
-  void move_to_scratch(std::span<simd::Claim::Reader> readers, Scratch& scratch) const {
+  void move_to_scratch(std::span<simd::MaxGather::Reader> readers, Scratch& scratch) const {
     const int64_t element = size_of(problem_.dtype);
     const int64_t length = width_.out * problem_.inner;
     const int64_t room = std::ssize(readers) * std::ssize(outside_);
     std::byte* const gradients = scratch[Scratch::kValues].reserve(room * element);
     auto* const offsets = scratch[Scratch::kLabels].reserve_array<std::uint8_t>(room);
     int64_t at = -reach_.first;
-    for (simd::Claim::Reader& reader : readers) {
+    for (simd::MaxGather::Reader& reader : readers) {
       std::memcpy(gradients + at * element, reader.gradients, length * element);
       std::memcpy(offsets + at, reader.offsets, length);
       reader = {gradients + at * element, offsets + at, reader.label};
@@ -156,16 +151,16 @@ class Claim final : public core::Program {
     }
   }
 
-  void claim(std::span<const simd::Claim::Row> rows) const {
+  void gather(std::span<const simd::MaxGather::Row> rows) const {
     // At a stride of 1, a row is as good as one pixel.
     const int64_t pixels = width_.stride == 1 ? 1 : width_.in;
-    simd::claim({.dtype = problem_.dtype,
-                 .rows = rows,
-                 .phases = phases_.lists(),
-                 .pixels = pixels,
-                 .inner = width_.in / pixels * problem_.inner,
-                 .outside = outside_.data() - reach_.first,
-                 .inside = inside_});
+    simd::max_gather({.dtype = problem_.dtype,
+                      .rows = rows,
+                      .phases = phases_.lists(),
+                      .pixels = pixels,
+                      .inner = width_.in / pixels * problem_.inner,
+                      .outside = outside_.data() - reach_.first,
+                      .inside = inside_});
   }
 
   WindowProblem problem_;
@@ -184,15 +179,15 @@ double nanoseconds(const WindowProblem& problem, int64_t run) {
   const Costs& cost = costs();
   const auto taps_on_input = [&](int axis) {
     const Axis& along = problem.axes[axis];
-    return core::real(along.taps) * core::real(along.out) / core::real(along.in);
+    return real(along.taps) * real(along.out) / real(along.in);
   };
   const double readers = taps_on_input(kDepth) * taps_on_input(kHeight);
   const double each =
       readers * taps_on_input(kWidth) * cost.max_gather_tap + cost.max_gather_vector;
-  const double inputs = core::real(problem.result_elements());
-  const double rows = inputs / core::real(problem.result_size(kWidth) * problem.inner);
+  const double inputs = real(problem.result_elements());
+  const double rows = inputs / real(problem.result_size(kWidth) * problem.inner);
   // Starting on a run costs about as much as one of its vectors.
-  return inputs / core::real(run) * (gathered_vectors(run) + 1) * each +
+  return inputs / real(run) * (gathered_vectors(run) + 1) * each +
          rows * (readers * cost.max_gather_reader + cost.max_gather_row);
 }
 
@@ -224,9 +219,9 @@ Estimate estimate(const WindowProblem& problem) {
 
 }  // namespace
 
-core::Kernel claim_kernel() {
-  return core::Kernel::for_windows<estimate, build_one_variant<Claim>>("claim",
-                                                                       {core::Reduction::Max});
+core::Kernel max_gather_kernel() {
+  return core::Kernel::for_windows<estimate, build_one_variant<MaxGather>>("max_gather",
+                                                                           {Reduction::Max});
 }
 
 }  // namespace transom::cpu

@@ -1,3 +1,5 @@
+// The routine of `max_gather`. It compares each reader's offset with the tap that lands on an
+// input, and adds the gradients that match.
 #include "cpu/gradient/max_gather_simd.hpp"
 
 #include "cpu/simd/highway.hpp"
@@ -30,17 +32,17 @@ HWY_INLINE hn::Mask<D> find(D lanes, const std::uint8_t* offsets, const std::uin
 
 /// With `kAlternates`, each two sums are the even and the odd elements of two vectors of bfloat16.
 template <class T, int kCount, bool kAlternates = false>
-class Claimer {
+class Gatherer {
  public:
-  Claimer(const Claim& job, Pieces<kCount> pieces) : job_(job), pieces_(pieces) {}
+  Gatherer(const MaxGather& job, Pieces<kCount> pieces) : job_(job), pieces_(pieces) {}
 
-  HWY_INLINE void fill_pixels(const Claim::Row row) const {
+  HWY_INLINE void fill_pixels(const MaxGather::Row row) const {
     T* to = static_cast<T*>(row.result);
     int64_t output = 0;
     std::size_t phase = 0;
     for (int64_t x = 0; x < job_.pixels; ++x, to += job_.inner) {
       pieces_.for_each([&](int64_t piece) HWY_ATTR {
-        const Sums sums = claimed(row, job_.phases[phase], output + piece);
+        const Sums sums = matching_sums(row, job_.phases[phase], output + piece);
         unrolled<kCount>([&](int v) HWY_ATTR {
           if constexpr (kAlternates) {
             if (v % 2 == 0)
@@ -55,9 +57,9 @@ class Claimer {
   }
 
   /// The pieces count pairs of elements, from element `first`, which is 0 or 1.
-  HWY_INLINE void fill_pairs(const Claim::Row row, int64_t first, int64_t piece) const {
-    const Sums left = claimed(row, job_.phases[first], piece);
-    const Sums right = claimed(row, job_.phases[1 - first], piece + first);
+  HWY_INLINE void fill_pairs(const MaxGather::Row row, int64_t first, int64_t piece) const {
+    const Sums left = matching_sums(row, job_.phases[first], piece);
+    const Sums right = matching_sums(row, job_.phases[1 - first], piece + first);
     unrolled<kCount>([&](int v) HWY_ATTR {
       T* const to = static_cast<T*>(row.result) + first + 2 * (piece + pieces_[v]);
       if constexpr (std::is_same_v<T, BFloat16>) {
@@ -74,19 +76,19 @@ class Claimer {
  private:
   using Sums = std::array<Floats, kCount>;
 
-  [[nodiscard]] HWY_INLINE Sums claimed(const Claim::Row& row, std::span<const Tap> taps,
-                                        int64_t output) const {
+  [[nodiscard]] HWY_INLINE Sums matching_sums(const MaxGather::Row& row, std::span<const Tap> taps,
+                                              int64_t output) const {
     const bool is_inside = kUnrollsFully && output >= job_.inside.first &&
                            output + pieces_[kCount - 1] + kWidth <= job_.inside.last;
     return is_inside ? sum<true>(row, taps, output) : sum<false>(row, taps, output);
   }
 
   template <bool kIsInside>
-  [[nodiscard]] HWY_INLINE Sums sum(const Claim::Row& row, std::span<const Tap> taps,
+  [[nodiscard]] HWY_INLINE Sums sum(const MaxGather::Row& row, std::span<const Tap> taps,
                                     int64_t output) const {
     Sums sums;
     unrolled<kCount>([&](int v) HWY_ATTR { sums[v] = hn::Zero(kFloats); });
-    for (const Claim::Reader& reader : row.readers) {
+    for (const MaxGather::Reader& reader : row.readers) {
       for (const Tap& tap : taps) {
         const auto* const gradients = static_cast<const T*>(reader.gradients);
         const auto won = [&](auto lanes, int64_t at) HWY_ATTR {
@@ -109,39 +111,39 @@ class Claimer {
     return sums;
   }
 
-  Claim job_;  // Vector stores may alias anything, and would force reloads.
+  MaxGather job_;  // Vector stores may alias anything, and would force reloads.
   Pieces<kCount> pieces_;
 };
 
 template <class T, bool kAlternates = false, int kCount>
-HWY_NOINLINE HWY_FLATTEN void claim_pixels(const Claim& job, const Pieces<kCount> pieces) {
-  const Claimer<T, kCount, kAlternates> claimer(job, pieces);
-  for (const Claim::Row& row : job.rows) claimer.fill_pixels(row);
+HWY_NOINLINE HWY_FLATTEN void gather_pixels(const MaxGather& job, const Pieces<kCount> pieces) {
+  const Gatherer<T, kCount, kAlternates> gatherer(job, pieces);
+  for (const MaxGather::Row& row : job.rows) gatherer.fill_pixels(row);
 }
 
 template <class T, int kCount>
-HWY_NOINLINE HWY_FLATTEN void claim_pairs(const Claim& job, const Pieces<kCount> pieces) {
-  const Claimer<T, kCount> claimer(job, pieces);
-  const Claimer<T, 1> odd_end(job, Pieces<1>(kWidth));
+HWY_NOINLINE HWY_FLATTEN void gather_pairs(const MaxGather& job, const Pieces<kCount> pieces) {
+  const Gatherer<T, kCount> gatherer(job, pieces);
+  const Gatherer<T, 1> odd_end(job, Pieces<1>(kWidth));
   const int64_t pixels = job.pixels;
-  for (const Claim::Row& row : job.rows) {
-    pieces.for_each([&](int64_t piece) HWY_ATTR { claimer.fill_pairs(row, 0, piece); });
+  for (const MaxGather::Row& row : job.rows) {
+    pieces.for_each([&](int64_t piece) HWY_ATTR { gatherer.fill_pairs(row, 0, piece); });
     if (pixels % 2 != 0) odd_end.fill_pairs(row, 1, pixels / 2 - kWidth);
   }
 }
 
 }  // namespace
 
-void claim(const Claim& job) {
+void max_gather(const MaxGather& job) {
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
     if constexpr (kUnrollsFully && std::is_same_v<T, BFloat16>) {
       if (job.inner % (4 * kWidth) == 0 || job.inner > 8 * kWidth)
-        return claim_pixels<T, true>(job, Pieces<4>(job.inner));
+        return gather_pixels<T, true>(job, Pieces<4>(job.inner));
     }
     if (job.inner > 1) {
-      dispatch_pieces(job.inner, [&](auto pieces) HWY_ATTR { claim_pixels<T>(job, pieces); });
+      dispatch_pieces(job.inner, [&](auto pieces) HWY_ATTR { gather_pixels<T>(job, pieces); });
     } else {
-      dispatch_pieces(job.pixels / 2, [&](auto pieces) HWY_ATTR { claim_pairs<T>(job, pieces); });
+      dispatch_pieces(job.pixels / 2, [&](auto pieces) HWY_ATTR { gather_pairs<T>(job, pieces); });
     }
   });
 }
@@ -150,5 +152,5 @@ void claim(const Claim& job) {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-void transom::cpu::simd::claim(const Claim& job) { TRANSOM_DISPATCH(claim)(job); }
+void transom::cpu::simd::max_gather(const MaxGather& job) { TRANSOM_DISPATCH(max_gather)(job); }
 #endif

@@ -1,4 +1,4 @@
-// The gradient of max pooling in one pass: an input claims each output whose offset names it.
+// The job of `max_gather`: rows of inputs, and the rows of outputs that read each.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@ inline constexpr std::uint8_t kNoOffset = 0xFF;
 
 /// Pixel x of a row reads the outputs at `x / stride * inner + tap.offset`, for the taps of phase
 /// `x % stride`. Either a pixel fills a vector, or it is one element and the stride is 2.
-struct Claim {
+struct MaxGather {
   /// A row of outputs. It can be read wherever a tap lands, inside it or not.
   struct Reader {
     const void* gradients;
@@ -37,6 +37,6 @@ struct Claim {
   core::Range<std::int64_t> inside{};  // From these outputs, every tap lands in the row.
 };
 
-void claim(const Claim& job);
+void max_gather(const MaxGather& job);
 
 }  // namespace transom::cpu::simd

@@ -1,3 +1,5 @@
+// The `scatter` kernel: the gradient of any max pooling. Each output is added to the input that its
+// index names.
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -22,10 +24,6 @@
 namespace transom::cpu {
 namespace {
 
-using core::Axis;
-using core::Estimate;
-using core::WindowProblem;
-using std::int64_t;
 // Positions wrap rather than overflow, whatever an index holds.
 using Position = std::uint64_t;
 
@@ -126,7 +124,7 @@ class Scatter final : public core::Program {
   explicit Scatter(const WindowProblem& problem)
       : problem_(problem), sizes_(result_sizes(problem)), tile_(sizes_), sum_dtype_(problem.dtype) {
     if (adds_halves(problem)) sum_dtype_ = DType::Float32;
-    while (band_axis_ < core::kWidth && problem.axes[band_axis_].in == 1) ++band_axis_;
+    while (band_axis_ < kWidth && problem.axes[band_axis_].in == 1) ++band_axis_;
     choose_tile();
     if (problem.index_form == Indices::Offsets) {
       offsets_.resize(std::clamp<int64_t>(problem.window_taps(), UINT8_MAX + 1, kMostTabledTaps));
@@ -191,7 +189,7 @@ class Scatter final : public core::Program {
   [[nodiscard]] Position offset_of(Position tap) const {
     Position offset = 0;
     Position radix = 1;
-    for (int at = core::kWidth; at >= core::kDepth; --at) {
+    for (int at = kWidth; at >= kDepth; --at) {
       const Axis& axis = problem_.axes[at];
       if (axis.taps > 1)
         offset += std::exchange(tap, tap / axis.taps) % axis.taps * axis.dilation * radix;
@@ -221,11 +219,11 @@ class Scatter final : public core::Program {
     const int64_t columns = outputs.size[kX];
     const int64_t rows = outputs.size[kZ] * outputs.size[kY];
     if (rows == 0) return;
-    for (int64_t x = 0; x < columns; ++x) origins[x] = origin(core::kWidth, x);
+    for (int64_t x = 0; x < columns; ++x) origins[x] = origin(kWidth, x);
     // The first row holds the columns' origins until last.
     for (int64_t row = rows - 1; row >= 0; --row) {
-      const Position start = (origin(core::kDepth, row / outputs.size[kY]) * sizes_[kY] +
-                              origin(core::kHeight, row % outputs.size[kY])) *
+      const Position start = (origin(kDepth, row / outputs.size[kY]) * sizes_[kY] +
+                              origin(kHeight, row % outputs.size[kY])) *
                              sizes_[kX];
       for (int64_t x = 0; x < columns; ++x) origins[row * columns + x] = origins[x] + start;
     }
@@ -312,17 +310,17 @@ class Scatter final : public core::Program {
   Sizes tile_;
   DType sum_dtype_;
   // Whether so many outputs can point at one input that it takes a WideSum.
-  bool is_wide_ = is_too_long(most_terms(problem_, core::kDepth, core::kWidth));
-  int band_axis_ = core::kDepth;
+  bool is_wide_ = is_too_long(most_terms(problem_, kDepth, kWidth));
+  int band_axis_ = kDepth;
   std::vector<Position> offsets_;  // Of the first taps, and of any that a byte can name.
 };
 
 Estimate estimate(const WindowProblem& problem) {
   if (!problem.is_backward()) return Estimate::declined("it is not a gradient");
   const Costs& cost = costs();
-  const double outputs = core::real(problem.source_elements());
+  const double outputs = real(problem.source_elements());
   // The outputs of one channel share their origins with all others.
-  const double origins = outputs / core::real(problem.batch * problem.planes * problem.inner);
+  const double origins = outputs / real(problem.batch * problem.planes * problem.inner);
   const double per_vector = adds_halves(problem) ? cost.scatter_half_vector : cost.scatter_vector;
   return Estimate::timed((outputs + origins) * cost.scatter_output +
                          vectors_in(problem.result_elements()) * per_vector);
@@ -332,7 +330,7 @@ Estimate estimate(const WindowProblem& problem) {
 
 core::Kernel scatter_kernel() {
   return core::Kernel::for_windows<estimate, build_one_variant<Scatter>>("scatter",
-                                                                         {core::Reduction::Max});
+                                                                         {Reduction::Max});
 }
 
 }  // namespace transom::cpu

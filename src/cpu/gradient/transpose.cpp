@@ -1,3 +1,5 @@
+// The `transpose` kernel, for a gradient that arrives planar where the input is channels-last, or
+// the reverse. It copies the gradient into the input's layout, and runs the kernel for that.
 #include <algorithm>
 #include <cstdint>
 #include <memory>
@@ -11,10 +13,7 @@
 namespace transom::cpu {
 namespace {
 
-using core::Estimate;
 using core::TensorLayouts;
-using core::WindowProblem;
-using std::int64_t;
 
 class Transpose final : public core::Program {
  public:
@@ -70,7 +69,7 @@ Estimate estimate(const WindowProblem& problem) {
     return Estimate::declined("it runs gradients that arrive in the opposite layout");
   }
   if (problem.result_elements() < 1 << 16) return Estimate::slow("it is too small to copy first");
-  if (problem.reduction != core::Reduction::Max &&
+  if (problem.reduction != Reduction::Max &&
       problem.source_elements() > problem.result_elements() / 2) {
     return Estimate::slow("the gradient is too large to copy first");
   }
@@ -88,7 +87,7 @@ std::unique_ptr<core::Program> build(const WindowProblem& problem, int variant) 
 
 core::Kernel transpose_kernel() {
   return core::Kernel::for_windows<estimate, build>(
-      "transpose", {core::Reduction::Max, core::Reduction::Average, core::Reduction::Resize});
+      "transpose", {Reduction::Max, Reduction::Average, Reduction::Resize});
 }
 
 }  // namespace transom::cpu

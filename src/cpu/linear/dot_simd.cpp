@@ -1,3 +1,4 @@
+// The routines of `linear`. They pack its input, and multiply it with a panel of weight rows.
 #include "cpu/linear/dot_simd.hpp"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The `linear` kernel: products of a few rows of input with weights that are read as they lie.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -15,10 +16,8 @@
 namespace transom::cpu {
 namespace {
 
-using core::Estimate;
 using core::Product;
 using simd::kPanelRows;
-using std::int64_t;
 
 // Transposed weights are copied this many rows at a time.
 constexpr int64_t kBandRows = int64_t{4} * kPanelRows;
@@ -31,7 +30,7 @@ class Linear final : public core::Program {
   void run(const Buffers& buffers, const Context& context) const override {
     const int64_t cost = core::saturating_product(product_.out_features * product_.in_features,
                                                   product_.rows / 2 + 1);
-    const int64_t panels = core::ceil_div<int64_t>(product_.out_features, kPanelRows);
+    const int64_t panels = ceil_div<int64_t>(product_.out_features, kPanelRows);
     share(context, panels, cost, [&](int64_t first, int64_t last) {
       Scratch scratch;
       const Range features{first * kPanelRows, std::min(last * kPanelRows, product_.out_features)};
@@ -75,7 +74,7 @@ class Linear final : public core::Program {
                    : reinterpret_cast<const T*>(dense_copy(buffers.weight, product_.weight, band,
                                                            scratch[Scratch::kValues], scratch));
       // A band's panels interleave, so each row carries on where one of the last panel's ended.
-      const int64_t panels = core::ceil_div<int64_t>(band.last - first, kPanelRows);
+      const int64_t panels = ceil_div<int64_t>(band.last - first, kPanelRows);
       for (int64_t n = first; n < first + panels; ++n) {
         std::array<Builtin<T>, simd::kMostDotRows * kPanelRows> sums;  // NOLINT(*-member-init)
         simd::dot({.dtype = dtype_,
@@ -84,7 +83,7 @@ class Linear final : public core::Program {
                    .rows = static_cast<int>(count),
                    .weights = weights + (n - first) * pitch,
                    .weight_pitch = panels * pitch,
-                   .weight_rows = static_cast<int>(core::ceil_div(band.last - n, panels)),
+                   .weight_rows = static_cast<int>(ceil_div(band.last - n, panels)),
                    .next_panel = (panels > 1 ? 1 : kPanelRows) * pitch,
                    .streams = streams_ && is_dense,
                    .length = product_.in_features,

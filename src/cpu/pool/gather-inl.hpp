@@ -1,4 +1,4 @@
-// What the ways of gathering share: the walk over a job, and the writing of its results.
+// What the routines that take a Gather job share: the walk over it, and the writing of its results.
 #if defined(TRANSOM_CPU_POOL_GATHER_INL_HPP) == defined(HWY_TARGET_TOGGLE)
 #ifdef TRANSOM_CPU_POOL_GATHER_INL_HPP
 #undef TRANSOM_CPU_POOL_GATHER_INL_HPP

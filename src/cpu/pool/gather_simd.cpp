@@ -1,3 +1,4 @@
+// The routine that folds listed taps of whole pixels or lines, for `pixelwise` and `rowwise`.
 #include "cpu/pool/gather_simd.hpp"
 
 #include "cpu/simd/highway.hpp"

@@ -1,3 +1,5 @@
+// The `lookup` kernel: strided and adaptive pooling of narrow pixels in one pass. It folds down,
+// and then permutes the taps of neighbouring results out of two vectors.
 #include "cpu/pool/lookup_simd.hpp"
 
 #include <algorithm>
@@ -17,14 +19,7 @@
 namespace transom::cpu {
 namespace {
 
-using core::ceil_div;
-using core::Estimate;
-using core::kDepth;
-using core::kHeight;
-using core::kWidth;
-using core::WindowProblem;
 using simd::kBundle;
-using std::int64_t;
 
 // Taps that a tile folds: enough to dwarf the cost of starting one.
 constexpr int64_t kTileCost = 1 << 17;
@@ -35,8 +30,7 @@ class Lookups final : public core::Program {
   explicit Lookups(const WindowProblem& problem)
       : problem_(problem),
         row_(problem),
-        shapes_({core::AxisTable(problem, kDepth), core::AxisTable(problem, kHeight),
-                 core::AxisTable()},
+        shapes_({AxisTable(problem, kDepth), AxisTable(problem, kHeight), AxisTable()},
                 problem.source.axis),
         sizes_{ceil_div<int64_t>(problem.planes, kBundle), problem.axes[kDepth].out,
                problem.axes[kHeight].out, row_.strips(), 1},
@@ -112,7 +106,7 @@ double nanoseconds(const WindowProblem& problem) {
   double each = cost.lookup_vector + tap_factor(problem) * (down + across);
   const bool repeats = slides(problem.axes[kWidth]) && lookups >= simd::kManyRepeats;
   if (problem.planes < kBundle && !repeats) each *= cost.lookup_unbundled_factor;
-  return core::real(problem.result_elements() / (problem.axes[kWidth].out * problem.inner)) *
+  return real(problem.result_elements() / (problem.axes[kWidth].out * problem.inner)) *
          (lookups * each + for_target(cost.lookup_result_row, cost.lookup_result_row_avx512));
 }
 
@@ -120,7 +114,7 @@ Estimate estimate(const WindowProblem& problem) {
   if (const auto refusal = decline_unless_float_pooling(problem)) return *refusal;
   if (problem.is_backward()) return Estimate::declined("it is a gradient");
   if (!problem.has_dense_rows()) return Estimate::declined("its rows have gaps");
-  const core::Axis& width = problem.axes[kWidth];
+  const Axis& width = problem.axes[kWidth];
   const int64_t lanes = float_lanes();
   if (problem.inner > lanes || std::min(width.span(), width.in) * problem.inner > 2 * lanes) {
     return Estimate::declined("a pixel is wider than a vector, or a window than two");
@@ -139,7 +133,7 @@ Estimate estimate(const WindowProblem& problem) {
 
 core::Kernel lookup_kernel() {
   return core::Kernel::for_windows<estimate, build_one_variant<Lookups>>(
-      "lookup", {core::Reduction::Max, core::Reduction::Average});
+      "lookup", {Reduction::Max, Reduction::Average});
 }
 
 }  // namespace transom::cpu

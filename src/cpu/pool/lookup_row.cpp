@@ -1,3 +1,4 @@
+// Cuts a row into lookups, and tables the lanes, labels and divisors of each.
 #include "cpu/pool/lookup_row.hpp"
 
 #include <algorithm>
@@ -9,13 +10,8 @@
 namespace transom::cpu {
 namespace {
 
-using core::Axis;
-using core::kWidth;
-using core::WindowProblem;
 using simd::Lookup;
 using simd::Reducer;
-using std::int32_t;
-using std::int64_t;
 
 constexpr int64_t kStripResults = 4096;
 
@@ -81,28 +77,26 @@ Lookup LookupRow::tabulate(const WindowProblem& problem, Range pixels) {
       .label_step = static_cast<int32_t>(index_origin(problem, kWidth, pixels.last) - origin)};
 
   // Spare lanes repeat the last pixel.
-  std::vector<core::AxisWindow> windows;
+  std::vector<AxisWindow> windows;
   for (int64_t lane = 0; lane < lanes; ++lane) {
     const int64_t x = std::min(pixels.first + lane / channels, pixels.last - 1);
-    const core::AxisWindow& window = windows.emplace_back(window_of(problem, kWidth, x));
+    const AxisWindow& window = windows.emplace_back(window_of(problem, kWidth, x));
     lookup.taps = std::max(lookup.taps, window.count);
     tables_.push_back(std::bit_cast<int32_t>(window.divisor));
   }
   const Reducer reducer = reducer_of(problem);
   const simd::Tap step = tap_step(problem, kWidth);
   for (int32_t t = 0; t < lookup.taps; ++t) {
-    const auto tap_of = [&](const core::AxisWindow& window) {
-      return std::min(t, window.count - 1);
-    };
+    const auto tap_of = [&](const AxisWindow& window) { return std::min(t, window.count - 1); };
     for (int64_t lane = 0; lane < lanes; ++lane) {
-      const core::AxisWindow& window = windows[lane];
+      const AxisWindow& window = windows[lane];
       const int64_t at = (window.start + tap_of(window) * step.offset) * channels + lane % channels;
       tables_.push_back(reducer == Reducer::Sum && t >= window.count
                             ? Lookup::kNoLane
                             : static_cast<int32_t>(at < high ? at - low : lanes + at - high));
     }
     if (reducer != Reducer::ArgMax) continue;
-    for (const core::AxisWindow& window : windows) {
+    for (const AxisWindow& window : windows) {
       tables_.push_back(window.label + tap_of(window) * step.label - lookup.label);
     }
   }
@@ -127,10 +121,10 @@ void LookupRow::append(Lookup lookup, int64_t repeats) {
 
 double lookups_per_row(const WindowProblem& problem) {
   const AxisShape shape = shape_of(problem, kWidth);
-  const double pixels = core::real(float_lanes()) / core::real(problem.inner);
+  const double pixels = real(float_lanes()) / real(problem.inner);
   const double fitting = (std::floor(2 * pixels) - shape.span) / shape.step + 1;
   const double results = std::max(std::floor(std::min(fitting, pixels)), 1.0);
-  return std::ceil(core::real(problem.axes[kWidth].out) / results);
+  return std::ceil(real(problem.axes[kWidth].out) / results);
 }
 
 }  // namespace transom::cpu

@@ -1,3 +1,4 @@
+// The routine of `lookup`. It folds two vectors down, and permutes each tap across out of them.
 #include "cpu/pool/lookup_simd.hpp"
 
 #include "cpu/simd/highway.hpp"

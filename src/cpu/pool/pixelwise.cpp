@@ -1,3 +1,6 @@
+// The `pixelwise` kernel: pooling in one pass, where a vector holds the channels of a pixel, or
+// part of a row that is only copied or halved. It also runs the gradients of windows that tile the
+// input.
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -19,11 +22,6 @@
 namespace transom::cpu {
 namespace {
 
-using core::Estimate;
-using core::kWidth;
-using core::WindowProblem;
-using std::int64_t;
-
 // Elements that a tile reads: enough to dwarf the cost of starting one.
 constexpr int64_t kTileCost = 1 << 16;
 // Elements of a pixel that a tile takes, which bounds the table of their origins.
@@ -31,7 +29,7 @@ constexpr int64_t kWidestTile = 8192;
 
 /// Whether each row is halved, by windows that lie inside it.
 bool pools_pairs(const WindowProblem& problem) {
-  const core::Axis& axis = problem.axes[kWidth];
+  const Axis& axis = problem.axes[kWidth];
   return problem.inner == 1 && problem.has_dense_rows() && slides(axis) && axis.taps == 2 &&
          axis.stride == 2 && axis.dilation == 1 && axis.pad_before == 0 && 2 * axis.out <= axis.in;
 }
@@ -40,7 +38,7 @@ bool pools_pairs(const WindowProblem& problem) {
 int first_axis_in_pixel(const WindowProblem& problem) {
   if (pools_pairs(problem)) return kWidth;
   int first = 3;
-  for (int64_t run = problem.inner; first > core::kHeight; run *= problem.axes[--first].in) {
+  for (int64_t run = problem.inner; first > kHeight; run *= problem.axes[--first].in) {
     const auto follows = [&](const core::Strides& strides) {
       return strides.axis[first - 1] == run;
     };
@@ -62,9 +60,9 @@ Sizes sizes_in_pixels(const WindowProblem& problem) {
 }
 
 Shapes shapes_in_pixels(const WindowProblem& problem) {
-  std::array<core::AxisTable, 3> axes;
+  std::array<AxisTable, 3> axes;
   for (int axis = 0; axis < 3; ++axis) {
-    if (axis < first_axis_in_pixel(problem)) axes[axis] = core::AxisTable(problem, axis);
+    if (axis < first_axis_in_pixel(problem)) axes[axis] = AxisTable(problem, axis);
     axes[axis].windows[0].divisor = divisor_of(problem, axis, 0);
   }
   return {axes, problem.source.axis};
@@ -129,7 +127,7 @@ class Pixelwise final : public core::Program {
         .dtype = problem_.dtype,
         .shapes = shapes_.lists(),
         .loops = {loop(0), loop(1), loop(2)},
-        .base = {.label = origins_.empty() ? 0 : static_cast<std::int32_t>(start)},
+        .base = {.label = origins_.empty() ? 0 : static_cast<int32_t>(start)},
         .planes = tile.size[kPlane],
         .plane_steps = {forward_.source.plane, forward_.result.plane, problem_.indices.plane},
         .run = end - tile.first[kChannel],
@@ -149,18 +147,18 @@ class Pixelwise final : public core::Program {
   Sizes sizes_;
   Sizes tile_{};
   Shapes shapes_;
-  std::vector<std::int32_t> origins_;
+  std::vector<int32_t> origins_;
   int64_t ahead_;
-  bool sums_in_blocks_ = is_too_long(most_terms(problem_, core::kDepth, kWidth));
+  bool sums_in_blocks_ = is_too_long(most_terms(problem_, kDepth, kWidth));
 };
 
 /// `run` is the elements of a pixel, and of the axes that were merged into it.
 double nanoseconds(const WindowProblem& problem, int64_t run) {
   const Costs& cost = costs();
-  const double pixels = core::real(problem.result_elements()) / core::real(run);
+  const double pixels = real(problem.result_elements()) / real(run);
   const double vectors = pixels * gathered_vectors(run);
   if (reducer_of(problem) == simd::Reducer::Match) return vectors * cost.pixelwise_match_vector;
-  const double taps = cost.tap * taps_of(problem, core::kDepth, kWidth);
+  const double taps = cost.tap * taps_of(problem, kDepth, kWidth);
   return vectors * tap_factor(problem) * (taps + cost.result_vector) +
          pixels * (taps + cost.pixelwise_window);
 }
@@ -179,7 +177,7 @@ Estimate estimate(const WindowProblem& given) {
   }
   if (!has_small_tables(problem, first_axis_in_pixel(problem)))
     return Estimate::declined("its tables would be too large");
-  if (pools_pairs(problem) && is_too_long(most_terms(given, core::kDepth, kWidth))) {
+  if (pools_pairs(problem) && is_too_long(most_terms(given, kDepth, kWidth))) {
     return Estimate::declined(kSumsTooLong);
   }
   // The gradient of an average only stores, which nothing can beat.
@@ -191,7 +189,7 @@ Estimate estimate(const WindowProblem& given) {
 
 core::Kernel pixelwise_kernel() {
   return core::Kernel::for_windows<estimate, build_one_variant<Pixelwise>>(
-      "pixelwise", {core::Reduction::Max, core::Reduction::Average});
+      "pixelwise", {Reduction::Max, Reduction::Average});
 }
 
 }  // namespace transom::cpu

@@ -1,3 +1,4 @@
+// The routine for the gradients of `pixelwise`: it writes each output's share to its window.
 #include "cpu/pool/gather_simd.hpp"
 #include "cpu/simd/highway.hpp"
 

@@ -1,3 +1,5 @@
+// The `stencil` kernel: pooling in one pass by windows of a few rows at a stride of 1, and the
+// gradients of such averages.
 #include "cpu/pool/stencil_simd.hpp"
 
 #include <algorithm>
@@ -17,21 +19,13 @@
 namespace transom::cpu {
 namespace {
 
-using core::ceil_div;
-using core::Estimate;
-using core::kDepth;
-using core::kHeight;
-using core::kWidth;
-using core::WindowProblem;
-using std::int64_t;
-
 // Elements of a row that a band takes, so that the next band fits in the second-level cache too.
 constexpr int64_t kStripElements = 4096;
 constexpr int64_t kLongestRow = 1 << 18;
 
 /// `unit` is the elements of one position.
 simd::Stencil::Axis stencil_axis(const WindowProblem& problem, int axis_number, int64_t unit) {
-  const core::Axis& axis = problem.axes[axis_number];
+  const Axis& axis = problem.axes[axis_number];
   const int64_t before = problem.is_backward() ? axis.taps - 1 - axis.pad_before : axis.pad_before;
   return {.sources = problem.source_size(axis_number) * unit,
           .taps = axis.taps,
@@ -118,9 +112,9 @@ class Stencil final : public core::Program {
 double nanoseconds(const WindowProblem& problem) {
   const Costs& cost = costs();
   const int64_t band = simd::kStencilRows + 1 - problem.axes[kHeight].taps;
-  const double bands = core::real(problem.batch * problem.planes * problem.result_size(kDepth) *
-                                  ceil_div(problem.result_size(kHeight), band));
-  const double taps = core::real(problem.axes[kWidth].taps);
+  const double bands = real(problem.batch * problem.planes * problem.result_size(kDepth) *
+                            ceil_div(problem.result_size(kHeight), band));
+  const double taps = real(problem.axes[kWidth].taps);
   // Taps cost less where vectors cover a pixel with little overlap.
   const bool is_covered = problem.inner % float_lanes() == 0 || problem.inner > 4 * float_lanes();
   double across =
@@ -140,7 +134,7 @@ Estimate estimate(const WindowProblem& problem) {
   if (const auto refusal = decline_unless_float_pooling(problem)) return *refusal;
   if (problem.has_indices()) return Estimate::declined("it keeps no indices");
   const auto& [depth, height, width] = problem.axes;
-  const auto steps_by_one = [](const core::Axis& axis) { return slides(axis) && axis.stride == 1; };
+  const auto steps_by_one = [](const Axis& axis) { return slides(axis) && axis.stride == 1; };
   if (!depth.copies() || !steps_by_one(height) || !steps_by_one(width)) {
     return Estimate::declined("its windows do not slide over a sheet at a stride of 1");
   }
@@ -163,7 +157,7 @@ Estimate estimate(const WindowProblem& problem) {
 
 core::Kernel stencil_kernel() {
   return core::Kernel::for_windows<estimate, build_one_variant<Stencil>>(
-      "stencil", {core::Reduction::Max, core::Reduction::Average});
+      "stencil", {Reduction::Max, Reduction::Average});
 }
 
 }  // namespace transom::cpu

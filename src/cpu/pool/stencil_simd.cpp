@@ -1,3 +1,4 @@
+// The routine of `stencil`. It folds ten rows across and then down, all in registers.
 #include "cpu/pool/stencil_simd.hpp"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Checks that a problem is float pooling, and lists the taps of each shape of window.
 #include "cpu/pool/windows.hpp"
 
 #include <algorithm>
@@ -6,17 +7,11 @@
 namespace transom::cpu {
 namespace {
 
-using core::Axis;
-using core::Estimate;
-using core::WindowProblem;
-using std::int32_t;
-using std::int64_t;
-
 constexpr int64_t kMostListedTaps = 32768;
 
-std::vector<int32_t> distinct_counts(const core::AxisTable& axis) {
+std::vector<int32_t> distinct_counts(const AxisTable& axis) {
   std::vector<int32_t> counts;
-  for (const core::AxisWindow& window : axis.windows) {
+  for (const AxisWindow& window : axis.windows) {
     if (std::ranges::find(counts, window.count) == counts.end()) counts.push_back(window.count);
   }
   return counts;
@@ -25,8 +20,7 @@ std::vector<int32_t> distinct_counts(const core::AxisTable& axis) {
 }  // namespace
 
 std::optional<Estimate> decline_unless_float_pooling(const WindowProblem& problem) {
-  const bool pools =
-      problem.reduction == core::Reduction::Max || problem.reduction == core::Reduction::Average;
+  const bool pools = problem.reduction == Reduction::Max || problem.reduction == Reduction::Average;
   if (!pools || problem.pass == core::Pass::Select) return Estimate::declined("it is not pooling");
   if (!is_floating(problem.dtype) || problem.dtype == DType::Float64) {
     return Estimate::declined("its lanes are float32");
@@ -63,12 +57,12 @@ int64_t bundle_ahead(const WindowProblem& problem) {
   return is_near ? round_up(kFetchAheadBytes, bundle) : kFetchAheadBytes;
 }
 
-Shapes::Shapes(const std::array<core::AxisTable, 3>& axes, const std::array<int64_t, 3>& strides) {
+Shapes::Shapes(const std::array<AxisTable, 3>& axes, const std::array<int64_t, 3>& strides) {
   // From the width outwards, each axis multiplies the lists by the counts that it has.
   std::vector<std::vector<simd::Tap>> lists{{simd::Tap{}}};
-  for (int axis = core::kWidth; axis >= core::kDepth; --axis) {
+  for (int axis = kWidth; axis >= kDepth; --axis) {
     const std::vector<int32_t> counts = distinct_counts(axes[axis]);
-    for (const core::AxisWindow& window : axes[axis].windows) {
+    for (const AxisWindow& window : axes[axis].windows) {
       const int64_t kind = std::ranges::find(counts, window.count) - counts.begin();
       reaches_[axis].push_back({window.start * strides[axis],
                                 static_cast<int32_t>(kind * std::ssize(lists)), window.label,
@@ -105,7 +99,7 @@ bool has_small_tables(const WindowProblem& problem, int axes) {
       return false;
     }
     int64_t taps = 0;
-    for (const int32_t count : distinct_counts(core::AxisTable(problem, axis))) taps += count;
+    for (const int32_t count : distinct_counts(AxisTable(problem, axis))) taps += count;
     listed *= taps;
     if (listed > kMostListedTaps) return false;
   }

@@ -1,4 +1,5 @@
-// The windows of a pooling problem, in the forms that the SIMD routines read.
+// What the pooling kernels share: the problems that they take, and the lists of taps that their
+// routines read.
 #pragma once
 
 #include <array>
@@ -14,29 +15,28 @@
 #include "cpu/runtime/simd_target.hpp"
 #include "cpu/runtime/table_bytes.hpp"
 #include "cpu/simd/reducer.hpp"
+#include "cpu/vocabulary.hpp"
 
 namespace transom::cpu {
 
-using simd::float_lanes;
-
 /// Declines what none of the kernels in this folder can run.
-std::optional<core::Estimate> decline_unless_float_pooling(const core::WindowProblem& problem);
+std::optional<Estimate> decline_unless_float_pooling(const WindowProblem& problem);
 
 /// Whether all windows are alike, and hold each input once between them.
-bool windows_tile_input(const core::WindowProblem& problem);
+bool windows_tile_input(const WindowProblem& problem);
 
 /// Far enough to cover the latency of memory.
-inline constexpr std::int64_t kFetchAheadBytes = 8192;
+inline constexpr int64_t kFetchAheadBytes = 8192;
 
 /// For kernels that read a bundle of planes side by side: how many bytes ahead to fetch, if any.
-std::int64_t bundle_ahead(const core::WindowProblem& problem);
+int64_t bundle_ahead(const WindowProblem& problem);
 
 /// Lists the taps of every shape that a window of three axes can have, in row-major order.
 class Shapes {
  public:
   Shapes() = default;
   /// `strides` are the source's, in elements.
-  Shapes(const std::array<core::AxisTable, 3>& axes, const std::array<std::int64_t, 3>& strides);
+  Shapes(const std::array<AxisTable, 3>& axes, const std::array<int64_t, 3>& strides);
   // The lists point at the taps, which a move keeps in place and a copy would not.
   Shapes(Shapes&&) = default;
   Shapes& operator=(Shapes&&) = default;
@@ -53,6 +53,6 @@ class Shapes {
 };
 
 /// Whether Shapes over the first `axes` axes stays small enough to keep in a cached plan.
-bool has_small_tables(const core::WindowProblem& problem, int axes);
+bool has_small_tables(const WindowProblem& problem, int axes);
 
 }  // namespace transom::cpu

@@ -1,3 +1,5 @@
+// The `windowwise` kernel: global and other wide windows of planar data, where a vector holds
+// neighbouring taps. The gradient of such an average is a fill.
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -18,15 +20,7 @@
 namespace transom::cpu {
 namespace {
 
-using core::ceil_div;
-using core::Estimate;
-using core::kDepth;
-using core::kHeight;
-using core::kWidth;
-using core::WindowProblem;
 using simd::kBundle;
-using std::int32_t;
-using std::int64_t;
 
 constexpr int64_t kMostPatches = 8192;
 
@@ -41,7 +35,7 @@ int64_t patches_in(const WindowProblem& problem) {
 int outermost_merged_axis(const WindowProblem& problem) {
   int64_t run = 1;
   for (int at = kWidth; at > kDepth; --at) {
-    const core::Axis& axis = problem.axes[at];
+    const Axis& axis = problem.axes[at];
     run *= axis.in;
     if (!is_global(axis) || problem.source.axis[at - 1] != run ||
         problem.axes[at - 1].dilation > 1) {
@@ -70,7 +64,7 @@ class Windowwise final : public core::Program {
     list_patches(forward_of(problem));
     const int64_t patches = std::ssize(patches_);
     const int64_t most =
-        std::clamp<int64_t>(kTileCost / problem.window_taps(), kBundle, simd::kMostAlongResults);
+        std::clamp<int64_t>(kTileCost / problem.window_taps(), kBundle, simd::kMostPatchResults);
     tile_patches_ = core::even_share(patches, most / kBundle);
     tile_planes_ = most / tile_patches_ / kBundle * kBundle;
   }
@@ -90,7 +84,7 @@ class Windowwise final : public core::Program {
         const Sizes input{plane, 0, 0, 0, 0};
         const Sizes output{plane, 0, 0, patch, 0};
         const bool is_gradient = problem_.is_backward();
-        (is_gradient ? simd::fill_patches : simd::along)({
+        (is_gradient ? simd::fill_patches : simd::pool_patches)({
             .reducer = reducer_of(problem_),
             .in_blocks = sums_in_blocks_,
             .dtype = problem_.dtype,
@@ -120,12 +114,11 @@ class Windowwise final : public core::Program {
     const int64_t unit = merged_elements(forward, merged);
     const int64_t row = unit * forward.axes[merged].in;
     const int64_t lanes = float_lanes();
-    const std::array axes{core::AxisTable(forward, 0), core::AxisTable(forward, 1),
-                          core::AxisTable(forward, 2)};
+    const std::array axes{AxisTable(forward, 0), AxisTable(forward, 1), AxisTable(forward, 2)};
     // The shapes list only the taps that start a run.
     std::array starts = axes;
     for (int axis = merged; axis <= kWidth; ++axis) {
-      for (core::AxisWindow& window : starts[axis].windows) window.count = 1;
+      for (AxisWindow& window : starts[axis].windows) window.count = 1;
     }
     shapes_ = Shapes(starts, forward.source.axis);
 
@@ -136,7 +129,7 @@ class Windowwise final : public core::Program {
       simd::Reach reach;
       for (int axis = 0; axis < 3; ++axis) reach = reach.plus(shapes_.reaches(axis)[place[axis]]);
       simd::Patch& patch = patches_.emplace_back(simd::Patch{reach});
-      const core::AxisWindow& run = axes[merged].windows[place[merged]];
+      const AxisWindow& run = axes[merged].windows[place[merged]];
       patch.rest = static_cast<int32_t>(run.count * unit % lanes);
       patch.whole = static_cast<int32_t>(run.count * unit - patch.rest);
       patch.rest_lane =
@@ -161,9 +154,9 @@ bool has_dense_planes(const WindowProblem& problem, const core::Strides& strides
 /// `run` is the adjacent taps of a window.
 double nanoseconds(const WindowProblem& problem, int64_t run) {
   const Costs& cost = costs();
-  const double bundled = core::real(round_up(problem.planes, kBundle)) / core::real(problem.planes);
-  const double windows = core::real(problem.result_elements()) * bundled;
-  const double runs = windows * std::max(taps_of(problem, kDepth, kWidth) / core::real(run), 1.0);
+  const double bundled = real(round_up(problem.planes, kBundle)) / real(problem.planes);
+  const double windows = real(problem.result_elements()) * bundled;
+  const double runs = windows * std::max(taps_of(problem, kDepth, kWidth) / real(run), 1.0);
   return runs * cost.tap_address + tap_factor(problem) * (runs * vectors_in(run) * cost.tap +
                                                           windows * cost.windowwise_window);
 }
@@ -180,13 +173,13 @@ Estimate estimate(const WindowProblem& given) {
   }
   const int merged = outermost_merged_axis(problem);
   const int64_t unit = merged_elements(problem, merged);
-  const core::Axis& axis = problem.axes[merged];
+  const Axis& axis = problem.axes[merged];
   if (unit * axis.in < float_lanes()) return Estimate::declined("a row does not fill a vector");
   if (patches_in(problem) > kMostPatches || !has_small_tables(problem, merged)) {
     return Estimate::declined("its tables would be too large");
   }
   if (given.is_backward()) {
-    const bool spreads = problem.reduction == core::Reduction::Average &&
+    const bool spreads = problem.reduction == Reduction::Average &&
                          unit * axis.taps >= float_lanes() && windows_tile_input(problem);
     return spreads ? Estimate::suited()
                    : Estimate::declined("its gradient is not one value for each wide window");
@@ -198,7 +191,7 @@ Estimate estimate(const WindowProblem& given) {
 
 core::Kernel windowwise_kernel() {
   return core::Kernel::for_windows<estimate, build_one_variant<Windowwise>>(
-      "windowwise", {core::Reduction::Max, core::Reduction::Average});
+      "windowwise", {Reduction::Max, Reduction::Average});
 }
 
 }  // namespace transom::cpu

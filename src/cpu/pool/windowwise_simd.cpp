@@ -1,3 +1,5 @@
+// The routines of `windowwise`. They fold each window to one vector and then across its lanes, or
+// fill it with its gradient.
 #include "cpu/pool/windowwise_simd.hpp"
 
 #include <algorithm>
@@ -31,7 +33,7 @@ template <Reducer kReducer, class T, bool kInBlocks>
 class Reduction {
  public:
   // NOLINTNEXTLINE(*-member-init): only what has been written counts.
-  explicit Reduction(const Along& job) : job_(job) {}
+  explicit Reduction(const Patches& job) : job_(job) {}
 
   HWY_INLINE void run() {
     const int64_t patches = std::ssize(job_.patches);
@@ -61,7 +63,7 @@ class Reduction {
 
  private:
   using Folds = std::array<Partial, kBundle>;
-  static constexpr int64_t kRoom = kMostAlongResults + kWidth;
+  static constexpr int64_t kRoom = kMostPatchResults + kWidth;
 
   [[nodiscard]] const T* plane(int64_t at) const {
     return static_cast<const T*>(job_.source) + at * job_.plane_steps.source;
@@ -163,20 +165,20 @@ class Reduction {
     }
   }
 
-  const Along& job_;
+  const Patches& job_;
   std::array<Floats, kRoom> values_;
   std::array<Labels, kRoom> labels_;
   std::array<float, kRoom> divisors_;
 };
 
 template <Reducer kReducer, class T, bool kInBlocks = false>
-HWY_NOINLINE HWY_FLATTEN void along_as(const Along& job) {
+HWY_NOINLINE HWY_FLATTEN void pool_patches_as(const Patches& job) {
   Reduction<kReducer, T, kInBlocks>(job).run();
 }
 
 template <class T>
-HWY_NOINLINE HWY_FLATTEN void fill_patches_as(const Along& shared) {
-  const Along job = shared;  // Vector stores may alias anything, and would force reloads.
+HWY_NOINLINE HWY_FLATTEN void fill_patches_as(const Patches& shared) {
+  const Patches job = shared;  // Vector stores may alias anything, and would force reloads.
   for (int64_t plane = 0; plane < job.planes; ++plane) {
     const T* gradient = static_cast<const T*>(job.source) + plane * job.plane_steps.source;
     for (const Patch& patch : job.patches) {
@@ -196,15 +198,15 @@ HWY_NOINLINE HWY_FLATTEN void fill_patches_as(const Along& shared) {
 
 }  // namespace
 
-void fill_patches(const Along& job) {
+void fill_patches(const Patches& job) {
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR { fill_patches_as<T>(job); });
 }
 
-void along(const Along& job) {
+void pool_patches(const Patches& job) {
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
-    if (job.in_blocks) return along_as<Reducer::Sum, T, true>(job);
+    if (job.in_blocks) return pool_patches_as<Reducer::Sum, T, true>(job);
     dispatch_reducer(job.reducer, [&]<Reducer kReducer>(ReducerConstant<kReducer>)
-                                      HWY_ATTR { along_as<kReducer, T>(job); });
+                                      HWY_ATTR { pool_patches_as<kReducer, T>(job); });
   });
 }
 
@@ -212,6 +214,6 @@ void along(const Along& job) {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-void transom::cpu::simd::along(const Along& job) { TRANSOM_DISPATCH(along)(job); }
-void transom::cpu::simd::fill_patches(const Along& job) { TRANSOM_DISPATCH(fill_patches)(job); }
+void transom::cpu::simd::pool_patches(const Patches& job) { TRANSOM_DISPATCH(pool_patches)(job); }
+void transom::cpu::simd::fill_patches(const Patches& job) { TRANSOM_DISPATCH(fill_patches)(job); }
 #endif

@@ -20,7 +20,7 @@ struct Patch : Reach {
 };
 
 /// The results of a plane, one for each patch, are adjacent. So are their indices.
-struct Along {
+struct Patches {
   Reducer reducer = Reducer::Sum;
   bool in_blocks = false;  // For a Sum; see blocks.hpp.
   DType dtype = DType::Float32;
@@ -36,12 +36,12 @@ struct Along {
 };
 
 /// The most results of a job, which keeps a vector for each on the stack.
-inline constexpr std::int64_t kMostAlongResults = 128;
+inline constexpr std::int64_t kMostPatchResults = 128;
 
-void along(const Along& job);
+void pool_patches(const Patches& job);
 
 /// The gradient of a Sum whose patches cover each plane once, with runs of at least a vector.
 /// Here the source has an element for each patch, and the job may be of any size.
-void fill_patches(const Along& job);
+void fill_patches(const Patches& job);
 
 }  // namespace transom::cpu::simd

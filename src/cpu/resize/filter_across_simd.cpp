@@ -1,3 +1,4 @@
+// The routines of `resample` that filter along rows, by steps or by whole pixels.
 #include "cpu/resize/filter_simd.hpp"
 #include "cpu/simd/highway.hpp"
 

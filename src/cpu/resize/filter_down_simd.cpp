@@ -1,3 +1,4 @@
+// The routines of `resample` that sum whole rows with weights.
 #include "cpu/resize/filter_simd.hpp"
 #include "cpu/simd/highway.hpp"
 
@@ -126,7 +127,7 @@ HWY_FLATTEN void bytes_down(const FilterDown& job) {
   for (const AxisWindow window : job.windows) {
     auto* result = job.result.at<uint8_t>(next++);
     const auto* weights = static_cast<const std::int16_t*>(job.weights) + window.weights;
-    // After an odd count comes the weight zero, so any row of the ring will do.
+    // After an odd count comes the weight zero, so any row of the line cache will do.
     const auto row = [&](int64_t t) { return source.at<const uint8_t>(window.start + t); };
     const std::array first_rows{row(0), row(1)};
     const fixed_point::Shorts first_weights = fixed_point::weight_pair(weights);

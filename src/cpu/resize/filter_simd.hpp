@@ -13,7 +13,7 @@
 
 namespace transom::cpu::simd {
 
-/// Rows in a tensor, or in a ring.
+/// Rows in a tensor, or lines in a cache, whose numbers wrap around by the mask.
 struct FilterRows {
   std::byte* data = nullptr;  // A source is never written through this.
   std::int64_t pitch = 0;     // In bytes.

@@ -1,3 +1,4 @@
+// The `nearest` kernel: nearest resizing of any dtype, as copies and shuffles of bytes.
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -14,11 +15,6 @@
 
 namespace transom::cpu {
 namespace {
-
-using core::Estimate;
-using core::kWidth;
-using core::WindowProblem;
-using std::int64_t;
 
 constexpr int64_t kTileColumns = 4096;
 constexpr int64_t kTileLines = 256;
@@ -107,7 +103,7 @@ class Nearest final : public core::Program {
 };
 
 Estimate estimate(const WindowProblem& problem) {
-  if (problem.reduction != core::Reduction::Resize || problem.is_backward() ||
+  if (problem.reduction != Reduction::Resize || problem.is_backward() ||
       !problem.axes[kWidth].picks()) {
     return Estimate::declined("it is not a nearest resize");
   }
@@ -120,7 +116,7 @@ Estimate estimate(const WindowProblem& problem) {
 
 core::Kernel nearest_kernel() {
   return core::Kernel::for_windows<estimate, build_one_variant<Nearest>>("nearest",
-                                                                         {core::Reduction::Resize});
+                                                                         {Reduction::Resize});
 }
 
 }  // namespace transom::cpu

@@ -1,3 +1,4 @@
+// The routine of `nearest`. It fills lines by byte shuffles, or piece by piece.
 #include "cpu/resize/pick_simd.hpp"
 
 #include <bit>

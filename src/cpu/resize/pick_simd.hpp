@@ -1,4 +1,4 @@
-// Fills lines with elements picked from other lines.
+// The job of `nearest`: lines to fill with bytes picked from other lines.
 #pragma once
 
 #include <array>

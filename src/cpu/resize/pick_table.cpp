@@ -1,3 +1,4 @@
+// Finds the source of each piece of a nearest resize's line, and byte shuffles that do the same.
 #include "cpu/resize/pick_table.hpp"
 
 #include <algorithm>
@@ -8,11 +9,8 @@
 namespace transom::cpu {
 namespace {
 
-using core::kWidth;
-using core::WindowProblem;
 using simd::kShuffleBytes;
 using simd::Shuffle;
-using std::int64_t;
 
 constexpr int64_t kShortRowBytes = 4 * kShuffleBytes;
 constexpr int64_t kSmallPlaneBytes = 4096;
@@ -59,7 +57,7 @@ std::optional<Shuffle> take_shuffle(Block& block, int64_t to, int64_t source_byt
   const int64_t lowest = std::ranges::min(block);
   if (lowest == kTaken) return std::nullopt;
   const int64_t base = std::min(lowest, source_bytes - kShuffleBytes);
-  Shuffle shuffle{{}, static_cast<std::int32_t>(base), static_cast<std::int32_t>(to)};
+  Shuffle shuffle{{}, static_cast<int32_t>(base), static_cast<int32_t>(to)};
   for (int64_t at = 0; at < kShuffleBytes; ++at) {
     const bool is_near = block[at] - base < kShuffleBytes;
     shuffle.order[at] = is_near ? static_cast<std::uint8_t>(block[at] - base) : Shuffle::kNoByte;
@@ -109,7 +107,7 @@ PickTable::PickTable(const WindowProblem& problem, std::span<const int64_t> rows
 
   const int64_t per_pixel = pixel / piece_bytes_;
   const int64_t width = columns.last - columns.first;
-  const core::Axis axis = problem.axes[kWidth];
+  const Axis axis = problem.axes[kWidth];
   const int64_t column_bytes = problem.source.axis[kWidth] * element;
   pieces_.resize(std::ssize(rows) * width * per_pixel);
   for (int64_t row = 0; row < std::ssize(rows); ++row) {
@@ -144,7 +142,7 @@ void PickTable::find_shuffles(int64_t source_bytes, int most) {
   // Each block gets room for the most, and then gives up what none of them needed.
   Shuffle idle{};
   idle.order.fill(Shuffle::kNoByte);
-  const int64_t blocks = core::ceil_div(bytes, kShuffleBytes);
+  const int64_t blocks = ceil_div(bytes, kShuffleBytes);
   std::vector<Shuffle> found(blocks * most, idle);
   int needed = 0;
   for (int64_t at = 0; at < blocks; ++at) {

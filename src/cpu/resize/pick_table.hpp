@@ -6,23 +6,23 @@
 #include <span>
 #include <vector>
 
-#include "core/window_problem.hpp"
 #include "cpu/box.hpp"
 #include "cpu/resize/pick_simd.hpp"
 #include "cpu/runtime/table_bytes.hpp"
+#include "cpu/vocabulary.hpp"
 
 namespace transom::cpu {
 
 class PickTable {
  public:
   /// For these columns of any row. A line's source is the start of its row.
-  static PickTable of_columns(const core::WindowProblem& problem, Range columns);
+  static PickTable of_columns(const WindowProblem& problem, Range columns);
 
   /// For any plane, if `fits_planes`. A line's source is the start of its plane.
-  static PickTable of_planes(const core::WindowProblem& problem);
+  static PickTable of_planes(const WindowProblem& problem);
 
   /// Whether rows are too short for a table of their own, and planes are small and dense.
-  static bool fits_planes(const core::WindowProblem& problem);
+  static bool fits_planes(const WindowProblem& problem);
 
   [[nodiscard]] bool has_columns(Range columns) const {
     return columns.first == columns_.first && columns.last == columns_.last;
@@ -36,16 +36,16 @@ class PickTable {
 
  private:
   /// `rows` are the offsets in elements of the rows of a line, which has `source_pixels` in all.
-  PickTable(const core::WindowProblem& problem, std::span<const std::int64_t> rows, Range columns,
-            std::int64_t source_pixels);
+  PickTable(const WindowProblem& problem, std::span<const int64_t> rows, Range columns,
+            int64_t source_pixels);
 
-  void count_roomy_pieces(std::int64_t source_bytes);
-  void find_shuffles(std::int64_t source_bytes, int most);
+  void count_roomy_pieces(int64_t source_bytes);
+  void find_shuffles(int64_t source_bytes, int most);
 
   Range columns_;
-  std::vector<std::int64_t> pieces_;
-  std::int64_t piece_bytes_ = 0;
-  std::int64_t roomy_pieces_ = 0;
+  std::vector<int64_t> pieces_;
+  int64_t piece_bytes_ = 0;
+  int64_t roomy_pieces_ = 0;
   std::vector<simd::Shuffle> shuffles_;
   int shuffles_per_block_ = 0;
 };

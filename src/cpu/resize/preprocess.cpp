@@ -1,3 +1,5 @@
+// The `preprocess` kernel: resizes, crops and normalises a batch of uint8 images, in bands of rows
+// that go through the pipeline of `separable`.
 #include <algorithm>
 #include <cstdint>
 
@@ -13,25 +15,23 @@
 namespace transom::cpu {
 namespace {
 
-using std::int64_t;
-
 constexpr int64_t kTileBudget = 64 << 10;
 
 /// The whole resize of one image. Only its source has strides, since tiles go to scratch memory.
-core::WindowProblem resize_of(const core::Image& image, int64_t channels) {
+WindowProblem resize_of(const core::Image& image, int64_t channels) {
   const bool is_interleaved = channels > 1 && image.channel_stride == 1;
-  core::WindowProblem problem;
-  problem.reduction = image.columns.pools() ? core::Reduction::Average : core::Reduction::Resize;
+  WindowProblem problem;
+  problem.reduction = image.columns.pools() ? Reduction::Average : Reduction::Resize;
   problem.dtype = DType::UInt8;
   (is_interleaved ? problem.inner : problem.planes) = channels;
-  problem.axes = {core::Axis{}, image.rows, image.columns};
+  problem.axes = {Axis{}, image.rows, image.columns};
   problem.source = {0, image.channel_stride, {0, image.row_stride, image.column_stride}, 1};
   problem.result = {0, 0, {0, 0, problem.inner}, 1};
   return problem;
 }
 
 /// The output, or bytes laid out as it is, as a box whose channels are where the image has them.
-Box as_seen_by(const core::WindowProblem& problem, void* data, DType dtype, const Dims& strides) {
+Box as_seen_by(const WindowProblem& problem, void* data, DType dtype, const Dims& strides) {
   const bool is_interleaved = problem.inner > 1;
   return view_of(data, dtype,
                  {is_interleaved ? 0 : strides[1], 0, strides[2], strides[3],
@@ -41,18 +41,18 @@ Box as_seen_by(const core::WindowProblem& problem, void* data, DType dtype, cons
 /// Resizes some rows of an image's crop to `pixels`, which starts at the first of them.
 void resize_rows(const core::Image& image, const Dims& shape, Range rows, void* pixels,
                  const Dims& strides, Scratch& scratch) {
-  const Route route = plan_route(resize_of(image, shape[1]));
-  const core::WindowProblem& problem = route.problem;
+  const AxisOrder order = plan_axis_order(resize_of(image, shape[1]));
+  const WindowProblem& problem = order.problem;
   const Region crop{{0, 0, image.top + rows.first, image.left, 0},
                     {problem.planes, 1, rows.last - rows.first, shape[3], problem.inner}};
-  Tables tables;
-  for (int stage = 0; stage < route.stages.size(); ++stage) {
-    tables[stage].emplace(route, stage, crop.range(route.stages[stage].axis));
+  StageTables tables;
+  for (int stage = 0; stage < order.stages.size(); ++stage) {
+    tables[stage].emplace(order, stage, crop.range(order.stages[stage].axis));
   }
   const Box source = operands_of(problem, {.source = image.data, .result = pixels}, 0).source;
   const Box result = as_seen_by(problem, pixels, DType::UInt8, strides);
-  Pipeline pipeline(route, tables, scratch);
-  const Tiling tiling(1, crop.size, choose_tile(route, crop.size, kTileBudget), 1);
+  Pipeline pipeline(order, tables, scratch);
+  const Tiling tiling(1, crop.size, choose_tile(order, crop.size, kTileBudget), 1);
   const auto in_image = [&](Region tile) {
     for (const int dim : {kY, kX}) tile.first[dim] += crop.first[dim];
     return tile;
@@ -96,10 +96,10 @@ void preprocess(const core::ImageBatch& batch, void* result, const Context& cont
   advise_huge_pages(result, element_count(shape) * size_of(batch.dtype));
   const int64_t cost = 16 * element_count(shape);
   // An image is cut into bands only if there are too few for the threads, or if it is large.
-  const int64_t wanted = std::max(core::ceil_div<int64_t>(threads_for(context, cost), shape[0]),
+  const int64_t wanted = std::max(ceil_div<int64_t>(threads_for(context, cost), shape[0]),
                                   (element_count(shape) / shape[0]) >> 19);
-  const int64_t band = core::ceil_div(shape[2], wanted);
-  const int64_t bands = core::ceil_div(shape[2], band);
+  const int64_t band = ceil_div(shape[2], wanted);
+  const int64_t bands = ceil_div(shape[2], band);
   share(context, shape[0] * bands, cost, [&](int64_t first, int64_t last) {
     Scratch scratch;
     for (int64_t at = first; at < last; ++at) {

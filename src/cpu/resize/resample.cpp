@@ -1,3 +1,4 @@
+// The `resample` kernel: filtered resizing, and the gradients of any resizing, on dense rows.
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -15,17 +16,10 @@
 namespace transom::cpu {
 namespace {
 
-using core::Estimate;
-using core::kDepth;
-using core::kHeight;
-using core::kWidth;
-using core::WindowProblem;
-using std::int64_t;
-
 constexpr std::array<int64_t, 3> kStripBudgets{256 << 10, 64 << 10, 1024 << 10};
 // Tables live as long as their plan is cached.
 constexpr double kMostTableBytes = 2560 << 10;
-constexpr double kMostRingElements = 1 << 25;
+constexpr double kMostCacheElements = 1 << 25;
 // Above this in one window of a row, it pays to cut the channels into tiles.
 constexpr double kMostWindowElements = 4096;
 constexpr int64_t kLongestRow = 1 << 28;
@@ -77,7 +71,7 @@ class Resample final : public core::Program {
 
 /// The most terms that a result has along an axis, roughly.
 double terms_of(const WindowProblem& problem, int axis) {
-  const core::Axis& along = problem.axes[axis];
+  const Axis& along = problem.axes[axis];
   const auto taps = static_cast<double>(along.taps);
   return problem.is_backward() ? taps * static_cast<double>(along.out) / along.in + 1 : taps;
 }
@@ -86,7 +80,7 @@ double estimated_table_bytes(const WindowProblem& problem) {
   double bytes = 0;
   for (const int axis : {kDepth, kHeight, kWidth}) {
     bytes += static_cast<double>(problem.result_size(axis)) *
-             (sizeof(core::AxisWindow) + 4 * terms_of(problem, axis));
+             (sizeof(AxisWindow) + 4 * terms_of(problem, axis));
   }
   if (has_wide_pixels(problem)) return bytes;
   // A step serves one term of a vector of results, or of as many as one load reaches.
@@ -96,7 +90,7 @@ double estimated_table_bytes(const WindowProblem& problem) {
 }
 
 Estimate estimate(const WindowProblem& problem) {
-  if (problem.reduction != core::Reduction::Resize ||
+  if (problem.reduction != Reduction::Resize ||
       (problem.axes[kWidth].picks() && !problem.is_backward())) {
     return Estimate::declined("it is not a filtered resize, or the gradient of a resize");
   }
@@ -116,7 +110,7 @@ Estimate estimate(const WindowProblem& problem) {
     return Estimate::declined("its tables would be too large");
   }
   if (is_too_long_across_and_down(problem)) return Estimate::declined(kSumsTooLong);
-  if (terms_of(problem, kHeight) * static_cast<double>(result) > kMostRingElements) {
+  if (terms_of(problem, kHeight) * static_cast<double>(result) > kMostCacheElements) {
     return Estimate::declined("the rows of one window need too much scratch memory");
   }
   if (!problem.axes[kDepth].copies() && !problem.axes[kDepth].picks() &&
@@ -137,7 +131,7 @@ std::unique_ptr<core::Program> build(const WindowProblem& problem, int variant) 
 }  // namespace
 
 core::Kernel resample_kernel() {
-  return core::Kernel::for_windows<estimate, build>("resample", {core::Reduction::Resize});
+  return core::Kernel::for_windows<estimate, build>("resample", {Reduction::Resize});
 }
 
 }  // namespace transom::cpu

@@ -1,3 +1,5 @@
+// Schedules the steps that filter a row across: each loads one vector, and takes from it the next
+// taps of as many results as it can.
 #include "cpu/resize/step_table.hpp"
 
 #include <algorithm>
@@ -8,8 +10,6 @@
 namespace transom::cpu {
 namespace {
 
-using std::int32_t;
-using std::int64_t;
 using std::uint8_t;
 
 constexpr int kMostSums = 16;
@@ -22,12 +22,11 @@ constexpr uint8_t kNoByte = 0x80;
 
 uint8_t* StepTable::Vectors::append(int64_t bytes) {
   size_ += bytes;
-  lines_.resize(core::ceil_div<int64_t>(size_, sizeof(Line)));
+  lines_.resize(ceil_div<int64_t>(size_, sizeof(Line)));
   return reinterpret_cast<uint8_t*>(lines_.data()) + size_ - bytes;
 }
 
-StepTable::StepTable(const core::AxisTable& columns, int64_t channels, int64_t source_length,
-                     int turns)
+StepTable::StepTable(const AxisTable& columns, int64_t channels, int64_t source_length, int turns)
     : channels_(static_cast<int32_t>(channels)),
       source_length_(source_length),
       sums_per_vector_(simd::vector_bytes() / kLaneBytes),
@@ -41,7 +40,7 @@ StepTable::StepTable(const core::AxisTable& columns, int64_t channels, int64_t s
     for (int64_t done = 0; done < unit_length_; done += sums_per_vector_) {
       std::array<Pending, kMostSums> sums{};
       for (int64_t lane = 0; lane < sums_per_vector_; ++lane) {
-        const core::AxisWindow& window = columns.windows[x];
+        const AxisWindow& window = columns.windows[x];
         sums[lane] = {static_cast<int32_t>(window.start * channels + channel), window.count,
                       window.weights};
         if (++channel == channels_) channel = 0, ++x;
@@ -61,7 +60,7 @@ core::Range<int64_t> StepTable::reach(core::Range<int64_t> units) const {
 }
 
 /// Each step loads from the lowest element that a sum still needs, so it serves at least that one.
-void StepTable::add_steps(const core::AxisTable& columns, std::span<Pending> sums) {
+void StepTable::add_steps(const AxisTable& columns, std::span<Pending> sums) {
   const auto last_load = static_cast<int32_t>(source_length_ - unit_length_);
   for (;;) {
     int32_t lowest = INT32_MAX;

@@ -7,28 +7,27 @@
 #include <span>
 #include <vector>
 
-#include "core/axis_table.hpp"
 #include "cpu/resize/filter_simd.hpp"
 #include "cpu/runtime/table_bytes.hpp"
+#include "cpu/vocabulary.hpp"
 
 namespace transom::cpu {
 
 class StepTable {
  public:
   /// Rows have `channels` elements for each position, and `source_length` elements in the source.
-  StepTable(const core::AxisTable& columns, std::int64_t channels, std::int64_t source_length,
-            int turns);
+  StepTable(const AxisTable& columns, int64_t channels, int64_t source_length, int turns);
 
   [[nodiscard]] simd::FilterSteps steps() const {
     return {firsts_.data(), from_.data(), lanes_.data(), bytes_.data(),
             reinterpret_cast<const std::byte*>(weights_.data())};
   }
-  [[nodiscard]] std::int64_t size() const { return std::ssize(from_); }
+  [[nodiscard]] int64_t size() const { return std::ssize(from_); }
   [[nodiscard]] int turns() const { return turns_; }
   /// The elements in a unit, and in a load.
-  [[nodiscard]] std::int64_t unit_length() const { return unit_length_; }
+  [[nodiscard]] int64_t unit_length() const { return unit_length_; }
   /// The source elements that the steps of some units load.
-  [[nodiscard]] core::Range<std::int64_t> reach(core::Range<std::int64_t> units) const;
+  [[nodiscard]] core::Range<int64_t> reach(core::Range<int64_t> units) const;
   [[nodiscard]] std::size_t table_bytes() const {
     return heap_bytes(firsts_, from_, lanes_, bytes_, weights_);
   }
@@ -38,7 +37,7 @@ class StepTable {
   class Vectors {
    public:
     /// The new bytes are zero.
-    std::uint8_t* append(std::int64_t bytes);
+    std::uint8_t* append(int64_t bytes);
     [[nodiscard]] const std::uint8_t* data() const {
       return reinterpret_cast<const std::uint8_t*>(lines_.data());
     }
@@ -50,17 +49,17 @@ class StepTable {
     };
 
     std::vector<Line> lines_;
-    std::int64_t size_ = 0;
+    int64_t size_ = 0;
   };
 
   /// The terms that one sum has yet to take.
   struct Pending {
-    std::int32_t source = 0;
-    std::int32_t count = 0;
-    std::int32_t weight = 0;
+    int32_t source = 0;
+    int32_t count = 0;
+    int32_t weight = 0;
   };
 
-  void add_steps(const core::AxisTable& columns, std::span<Pending> sums);
+  void add_steps(const AxisTable& columns, std::span<Pending> sums);
   void take_floats(const float* weights, std::span<Pending> sums);
   void take_bytes(const std::int16_t* weights, std::span<Pending> sums);
   void advance(Pending& sum) const {
@@ -70,13 +69,13 @@ class StepTable {
     return sum.count > 0 && sum.source < from_.back() + unit_length_;
   }
 
-  std::int32_t channels_;
-  std::int64_t source_length_;
-  std::int64_t sums_per_vector_;
-  std::int64_t unit_length_;
+  int32_t channels_;
+  int64_t source_length_;
+  int64_t sums_per_vector_;
+  int64_t unit_length_;
   int turns_;
-  std::vector<std::int32_t> firsts_{0};
-  std::vector<std::int32_t> from_;
+  std::vector<int32_t> firsts_{0};
+  std::vector<int32_t> from_;
   Vectors lanes_;
   Vectors bytes_;
   Vectors weights_;

@@ -1,3 +1,4 @@
+// Finds the CPUs that the pool may run on, also where OpenMP has bound the calling thread.
 #include "cpu/runtime/affinity.hpp"
 
 #include <algorithm>

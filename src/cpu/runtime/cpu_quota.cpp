@@ -1,3 +1,4 @@
+// Reads the processor quota from Linux's control groups, version 1 or 2.
 #include "cpu/runtime/cpu_quota.hpp"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Asks Linux for huge pages under large results and scratch memory.
 #include "cpu/runtime/huge_pages.hpp"
 
 #include <sys/mman.h>

@@ -1,4 +1,5 @@
-// Most of the time that it takes to fill a large, new result goes on its page faults.
+// Huge pages for large results. Most of the time that it takes to fill a new one would otherwise go
+// on page faults.
 #pragma once
 
 #include <cstdint>

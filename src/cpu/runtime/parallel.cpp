@@ -1,3 +1,4 @@
+// Decides how many threads a job gets, and deals its ranges out to them.
 #include "cpu/runtime/parallel.hpp"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Asks the processor which optional instructions it has.
 #include "cpu/runtime/processor.hpp"
 
 #ifdef __x86_64__

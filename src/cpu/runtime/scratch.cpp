@@ -1,3 +1,4 @@
+// Allocates each thread's scratch buffers, and frees those that are too large to keep.
 #include "cpu/runtime/scratch.hpp"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Chooses the SIMD target, from the processor's features and TRANSOM_CPU_TARGET.
 #include "cpu/simd/highway.hpp"
 
 #undef HWY_TARGET_INCLUDE

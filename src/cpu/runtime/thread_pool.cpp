@@ -1,3 +1,4 @@
+// The pool of threads for calls whose caller brings none, and the setting of its size.
 #include "cpu/runtime/thread_pool.hpp"
 
 #include <pthread.h>

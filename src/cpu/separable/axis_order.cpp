@@ -1,3 +1,4 @@
+// Chooses the order of a separable problem's axes, and each one's method, by counting operations.
 #include "cpu/separable/axis_order.hpp"
 
 #include <algorithm>
@@ -12,15 +13,8 @@
 namespace transom::cpu {
 namespace {
 
-using core::Axis;
-using core::kDepth;
-using core::kHeight;
-using core::kWidth;
-using core::Reduction;
-using core::WindowProblem;
 using simd::Method;
 using simd::Reducer;
-using std::int64_t;
 
 // Up to this many elements, a vector's worth of whole planes fits in the second-level cache.
 constexpr int64_t kSmallPlane = 1024;
@@ -86,41 +80,41 @@ bool needs_stage(const WindowProblem& problem, int axis) {
 // Costs are estimates, in elements through a loop of one load and one operation.
 
 /// For one row, by Method::Along.
-double along_cost(const Route& route) {
-  const WindowProblem& problem = route.problem;
+double along_cost(const AxisOrder& order) {
+  const WindowProblem& problem = order.problem;
   const double taps = shape_of(problem, kWidth).taps;
-  const auto width = static_cast<double>(route.width);
+  const auto width = static_cast<double>(order.width);
   const bool sums_pixels = problem.reduction == Reduction::Average && !problem.is_backward() &&
-                           problem.inner < route.width && route.sums_in_blocks(kWidth);
+                           problem.inner < order.width && order.sums_in_blocks(kWidth);
   const bool is_possible = (problem.inner == 1 || sums_pixels) &&
-                           problem.axes[kWidth].dilation == 1 && route.lanes != DType::UInt8 &&
+                           problem.axes[kWidth].dilation == 1 && order.lanes != DType::UInt8 &&
                            taps >= width;
-  const double finish = route.reducer == Reducer::ArgMax ? 30 : 12;
-  return is_possible ? core::real(problem.result_size(kWidth)) * (taps + finish * width) : HUGE_VAL;
+  const double finish = order.reducer == Reducer::ArgMax ? 30 : 12;
+  return is_possible ? real(problem.result_size(kWidth)) * (taps + finish * width) : HUGE_VAL;
 }
 
-double method_cost(const Route& route, Stage stage, const std::array<double, kDimCount>& size) {
-  const WindowProblem& problem = route.problem;
+double method_cost(const AxisOrder& order, Stage stage, const std::array<double, kDimCount>& size) {
+  const WindowProblem& problem = order.problem;
   const AxisShape shape = shape_of(problem, stage.axis);
-  const auto width = static_cast<double>(route.width);
+  const auto width = static_cast<double>(order.width);
   const auto results = static_cast<double>(problem.result_size(stage.axis));
   const double sources = size[dim_of(stage.axis)];
   double others = 1;
   for (int dim = 0; dim < kDimCount; ++dim) others *= dim == dim_of(stage.axis) ? 1 : size[dim];
   if (stage.method == Method::Along) {
-    return stage.axis == kWidth ? others * along_cost(route) : HUGE_VAL;
+    return stage.axis == kWidth ? others * along_cost(order) : HUGE_VAL;
   }
 
   double cost = results * (shape.taps + 1);
   if (stage.method == Method::Scan) {
     if (problem.axes[stage.axis].sampling != core::Sampling::Sliding) return HUGE_VAL;
-    cost = (route.reducer == Reducer::Sum ? 8 : 6) * sources + 4 * results;
+    cost = (order.reducer == Reducer::Sum ? 8 : 6) * sources + 4 * results;
   } else if (stage.axis != kWidth && shape.taps > 32) {
     cost *= 2;  // Too many rows at once for the prefetchers.
   }
-  if (route.transposes(stage, problem.inner)) {
+  if (order.transposes(stage, problem.inner)) {
     const double rows = others / size[kChannel];
-    const double lanes = std::max(rows, static_cast<double>(route.rows_per_group(problem.inner)));
+    const double lanes = std::max(rows, static_cast<double>(order.rows_per_group(problem.inner)));
     return (cost + 3 * (sources + results)) * lanes * size[kChannel];
   }
   const double run = stage.axis == kWidth ? size[kChannel] : size[kX] * size[kChannel];
@@ -128,8 +122,8 @@ double method_cost(const Route& route, Stage stage, const std::array<double, kDi
 }
 
 /// Picks the cheapest method of each stage, and returns the cost of them all.
-double choose_methods(const Route& route, SmallList<Stage>& stages) {
-  const WindowProblem& problem = route.problem;
+double choose_methods(const AxisOrder& order, SmallList<Stage>& stages) {
+  const WindowProblem& problem = order.problem;
   std::array<double, kDimCount> size{};
   std::ranges::copy(source_sizes(problem), size.begin());
   for (const int axis : {kDepth, kHeight}) {
@@ -139,7 +133,7 @@ double choose_methods(const Route& route, SmallList<Stage>& stages) {
   double total = 0;
   for (int at = 0; at < stages.size(); ++at) {
     const int axis = stages[at].axis;
-    const auto cost = [&](Method method) { return method_cost(route, {axis, method}, size); };
+    const auto cost = [&](Method method) { return method_cost(order, {axis, method}, size); };
     stages[at].method = std::min({Method::Direct, Method::Scan, Method::Along},
                                  [&](Method a, Method b) { return cost(a) < cost(b); });
     total += cost(stages[at].method);
@@ -148,44 +142,44 @@ double choose_methods(const Route& route, SmallList<Stage>& stages) {
   return total * static_cast<double>(problem.batch);
 }
 
-void choose_stages(Route& route) {
-  const WindowProblem& problem = route.problem;
+void choose_stages(AxisOrder& order) {
+  const WindowProblem& problem = order.problem;
   const bool scales = problem.divisor_override != 0;
   const bool only_copies = std::ranges::all_of(problem.axes, &Axis::copies);
-  std::array order{kWidth, kHeight, kDepth};
-  route.cost = HUGE_VAL;
+  std::array axes{kWidth, kHeight, kDepth};
+  order.cost = HUGE_VAL;
   do {
     SmallList<Stage> stages;
-    for (const int axis : order) {
+    for (const int axis : axes) {
       const bool is_forced = axis == kWidth && only_copies && (scales || problem.has_indices());
       if (needs_stage(problem, axis) || is_forced) stages.push_back({axis});
     }
-    const double cost = choose_methods(route, stages);
-    if (cost < route.cost) {
-      route.cost = cost;
-      route.stages = stages;
+    const double cost = choose_methods(order, stages);
+    if (cost < order.cost) {
+      order.cost = cost;
+      order.stages = stages;
     }
     // Ties between maxima, and the rounding of uint8, are defined with the width first.
-  } while (route.reducer == Reducer::Sum && std::ranges::prev_permutation(order).found);
-  route.cost = std::max(route.cost, static_cast<double>(problem.result_elements()));
+  } while (order.reducer == Reducer::Sum && std::ranges::prev_permutation(axes).found);
+  order.cost = std::max(order.cost, static_cast<double>(problem.result_elements()));
 }
 
 }  // namespace
 
-int64_t Route::rows_per_group(int64_t channels) const {
+int64_t AxisOrder::rows_per_group(int64_t channels) const {
   // Four float vectors for each tap, and whole vectors of the tensors' own elements.
   const int64_t bytes = simd::vector_bytes();
   const int64_t unit = bytes / size_of(folds_dtype() ? problem.dtype : lanes);
   return round_up(bytes / std::gcd(bytes, channels), unit);
 }
 
-bool Route::sums_in_blocks(int axis) const {
+bool AxisOrder::sums_in_blocks(int axis) const {
   return most_terms(problem, axis) > simd::kBlockTerms &&
          is_too_long(most_terms(problem, kDepth) + most_terms(problem, kHeight) +
                      most_terms(problem, kWidth));
 }
 
-std::string Route::describe() const {
+std::string AxisOrder::describe() const {
   constexpr std::array kAxes{"depth", "height", "width"};
   constexpr std::array kMethods{"", " by scan", " along rows"};
   std::string text;
@@ -206,17 +200,17 @@ WindowProblem with_simple_axes(WindowProblem problem) {
                                                     : problem;
 }
 
-Route plan_route(const WindowProblem& problem) {
-  Route route{problem};
-  if (problem.dtype == DType::Bool) route.problem.dtype = DType::UInt8;
-  route.reducer = reducer_of(problem);
-  route.lanes = lanes_for(problem, route.reducer);
-  route.width = simd::vector_bytes() / size_of(route.lanes);
-  route.divisor = common_divisor(problem);
-  choose_stages(route);
-  route.cost_per_result = route.cost / static_cast<double>(problem.result_elements());
-  route.looks_ahead = moves_more_than(problem, kCachedBytes);
-  return route;
+AxisOrder plan_axis_order(const WindowProblem& problem) {
+  AxisOrder order{problem};
+  if (problem.dtype == DType::Bool) order.problem.dtype = DType::UInt8;
+  order.reducer = reducer_of(problem);
+  order.lanes = lanes_for(problem, order.reducer);
+  order.width = simd::vector_bytes() / size_of(order.lanes);
+  order.divisor = common_divisor(problem);
+  choose_stages(order);
+  order.cost_per_result = order.cost / static_cast<double>(problem.result_elements());
+  order.looks_ahead = moves_more_than(problem, kCachedBytes);
+  return order;
 }
 
 }  // namespace transom::cpu

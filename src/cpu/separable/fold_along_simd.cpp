@@ -1,4 +1,4 @@
-// Method::Along.
+// The routine that folds long windows along a row, with neighbouring taps in the lanes.
 #include <algorithm>
 #include <cmath>
 

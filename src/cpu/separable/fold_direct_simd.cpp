@@ -1,5 +1,4 @@
-// Method::Direct.
-
+// The routine that folds an axis by reading every tap of every window.
 #include "cpu/separable/fold_simd.hpp"
 #include "cpu/simd/highway.hpp"
 

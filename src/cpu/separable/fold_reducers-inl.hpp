@@ -1,4 +1,4 @@
-// The arithmetic of each Reducer, on one vector of independent windows.
+// The arithmetic of each Reducer for the routines of `separable`, in lanes of any dtype.
 //
 // `read` makes the state of one tap, `extend` adds a later tap, and `join` a later state.
 #if defined(TRANSOM_CPU_SEPARABLE_FOLD_REDUCERS_INL_HPP) == defined(HWY_TARGET_TOGGLE)

@@ -1,4 +1,4 @@
-// Method::Scan.
+// The routine that folds an axis from suffixes and prefixes, at the same cost for any window.
 #include <algorithm>
 
 #include "cpu/separable/fold_simd.hpp"

@@ -1,4 +1,4 @@
-// The one operation behind pooling and filtering: reduce windows along one axis of a block.
+// The job of a stage of `separable`: to fold windows along one axis of a block.
 #pragma once
 
 #include <cstddef>

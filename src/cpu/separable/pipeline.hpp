@@ -1,4 +1,4 @@
-// Takes tiles through a route's stages, with what lies between them kept in the cache.
+// Takes tiles through an order's stages, with what lies between them kept in the cache.
 #pragma once
 
 #include <array>
@@ -10,17 +10,18 @@
 #include "cpu/separable/axis_order.hpp"
 #include "cpu/separable/stage.hpp"
 #include "cpu/separable/stage_table.hpp"
+#include "cpu/vocabulary.hpp"
 
 namespace transom::cpu {
 
 /// By stage. Where one is missing, the pipeline builds the part that a tile needs.
-using Tables = std::array<std::optional<StageTable>, 3>;
+using StageTables = std::array<std::optional<StageTable>, 3>;
 
 /// Belongs to one thread.
 class Pipeline {
  public:
-  Pipeline(const Route& route, const Tables& tables, Scratch& scratch)
-      : route_(route), shared_tables_(tables), scratch_(scratch) {}
+  Pipeline(const AxisOrder& order, const StageTables& tables, Scratch& scratch)
+      : order_(order), shared_tables_(tables), scratch_(scratch) {}
 
   /// The source is the whole of one item's; the other operands start at the tile. `next` is the
   /// tile of the same item that will follow, if one will.
@@ -39,11 +40,11 @@ class Pipeline {
   [[nodiscard]] Box allocate(int use, DType dtype, const Sizes& size);
   void divide(const Region& tile, const Box& sums);
 
-  const Route& route_;
-  const Tables& shared_tables_;
-  Tables own_tables_;
+  const AxisOrder& order_;
+  const StageTables& shared_tables_;
+  StageTables own_tables_;
   Scratch& scratch_;
-  std::array<std::int64_t, 3> divided_columns_{};  // What the row of divisors was made for.
+  std::array<int64_t, 3> divided_columns_{};  // What the row of divisors was made for.
 };
 
 }  // namespace transom::cpu

@@ -1,3 +1,4 @@
+// Lists and merges the runs of memory that the next tile will touch.
 #include "cpu/separable/run_list.hpp"
 
 #include <algorithm>
@@ -5,8 +6,6 @@
 
 namespace transom::cpu {
 namespace {
-
-using std::int64_t;
 
 // More would push the tile in hand out of the second-level cache.
 constexpr int64_t kMostBytes = 320 << 10;
@@ -28,8 +27,8 @@ void RunList::add(const Box& box, const Sizes& size, const std::array<const bool
   for (int64_t outer = 0; outer < counts[kPlane] * counts[kChannel]; ++outer) {
     const Box plane = box.from({outer / counts[kChannel], 0, 0, 0, outer % counts[kChannel]});
     for (int64_t z = 0; z < counts[kZ]; ++z) {
-      for (int64_t y = 0; y < counts[kY] && !skips(core::kDepth, z); ++y) {
-        for (int64_t x = 0; x < counts[kX] && !skips(core::kHeight, y); ++x) {
+      for (int64_t y = 0; y < counts[kY] && !skips(kDepth, z); ++y) {
+        for (int64_t x = 0; x < counts[kX] && !skips(kHeight, y); ++x) {
           add_run(plane.from({0, z, y, x, 0}).data, run * size_of(box.dtype));
         }
       }

@@ -8,6 +8,7 @@
 #include "cpu/box.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/simd/lookahead.hpp"
+#include "cpu/vocabulary.hpp"
 
 namespace transom::cpu {
 
@@ -25,11 +26,11 @@ class RunList {
   using Run = simd::Lookahead::Run;
   static constexpr std::size_t kMostRuns = 256;
 
-  void add_run(const std::byte* first, std::int64_t bytes);
+  void add_run(const std::byte* first, int64_t bytes);
 
   Run* runs_;
   std::size_t count_ = 0;
-  std::int64_t bytes_ = 0;
+  int64_t bytes_ = 0;
 };
 
 }  // namespace transom::cpu

@@ -1,3 +1,5 @@
+// The `separable` kernel: pooling, filtering and the gradients of sums in nearly any dtype and
+// layout, one axis at a time, over tiles that stay in the processor's cache.
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -18,45 +20,42 @@
 namespace transom::cpu {
 namespace {
 
-using core::Estimate;
-using core::WindowProblem;
-using std::int64_t;
-
 constexpr std::array<int64_t, 3> kTileBudgets{kUsualTileBudget, 16 << 10, 192 << 10};
 constexpr double kMostScratchBytes = 256 << 20;
 
 class Separable final : public core::Program {
  public:
   Separable(const WindowProblem& problem, int64_t budget)
-      : route_(plan_route(with_simple_axes(problem))),
-        sizes_(result_sizes(route_.problem)),
-        tile_(choose_tile(route_, sizes_, budget)) {
-    for (int stage = 0; stage < route_.stages.size(); ++stage) {
-      const int axis = route_.stages[stage].axis;
-      const int64_t length = std::max(route_.problem.axes[axis].in, route_.problem.axes[axis].out);
+      : order_(plan_axis_order(with_simple_axes(problem))),
+        sizes_(result_sizes(order_.problem)),
+        tile_(choose_tile(order_, sizes_, budget)) {
+    for (int stage = 0; stage < order_.stages.size(); ++stage) {
+      const int axis = order_.stages[stage].axis;
+      const int64_t length = std::max(order_.problem.axes[axis].in, order_.problem.axes[axis].out);
       if (length <= kLongestStoredAxis) {
-        tables_[stage].emplace(route_, stage, Range{0, sizes_[dim_of(axis)]});
+        tables_[stage].emplace(order_, stage, Range{0, sizes_[dim_of(axis)]});
       } else {
         // Tiles that need the same part of the table follow one another.
-        auto* const dim = std::ranges::find(order_, dim_of(axis));
-        std::rotate(order_.begin(), dim, dim + 1);
+        auto* const dim = std::ranges::find(dim_order_, dim_of(axis));
+        std::rotate(dim_order_.begin(), dim, dim + 1);
       }
     }
   }
 
   void run(const Buffers& buffers, const Context& context) const override {
-    advise_huge_pages(route_.problem, buffers);
-    const auto cost = static_cast<int64_t>(std::min(route_.cost, 1e18));
-    const Tiling tiling(route_.problem.batch, sizes_, tile_, threads_for(context, cost), order_);
+    advise_huge_pages(order_.problem, buffers);
+    const auto cost = static_cast<int64_t>(std::min(order_.cost, 1e18));
+    const Tiling tiling(order_.problem.batch, sizes_, tile_, threads_for(context, cost),
+                        dim_order_);
     share(context, tiling.count(), cost, [&](int64_t first, int64_t last) {
       Scratch scratch;
-      Pipeline pipeline(route_, tables_, scratch);
+      Pipeline pipeline(order_, tables_, scratch);
       for (int64_t at = first; at < last; ++at) {
         const Region tile = tiling.region(at);
         const bool continues = at + 1 < last && tiling.item(at + 1) == tiling.item(at);
         const Region next = continues ? tiling.region(at + 1) : tile;
         const auto [source, result, indices] =
-            operands_of(route_.problem, buffers, tiling.item(at));
+            operands_of(order_.problem, buffers, tiling.item(at));
         pipeline.run(tile, continues ? &next : nullptr,
                      {source, result.from(tile.first), indices.from(tile.first)});
       }
@@ -64,71 +63,69 @@ class Separable final : public core::Program {
   }
 
   [[nodiscard]] std::string describe() const override {
-    return core::concat(route_.describe(), "; tiles of ",
+    return core::concat(order_.describe(), "; tiles of ",
                         Dims(tile_.data(), tile_.data() + kDimCount));
   }
 
   [[nodiscard]] std::size_t table_bytes() const override { return heap_bytes(tables_); }
 
  private:
-  Route route_;
+  AxisOrder order_;
   Sizes sizes_;
   Sizes tile_;
-  DimOrder order_ = kOutermostFirst;
-  Tables tables_;
+  DimOrder dim_order_ = kOutermostFirst;
+  StageTables tables_;
 };
 
 /// `scratch_bytes` is what one tile takes.
-double nanoseconds(const WindowProblem& given, const Route& route, double scratch_bytes) {
+double nanoseconds(const WindowProblem& given, const AxisOrder& order, double scratch_bytes) {
   const Costs& cost = costs();
-  const WindowProblem& problem = route.problem;
-  const double lanes = core::real(route.width);
-  const double sources = core::real(problem.source_elements());
-  const double results = core::real(problem.result_elements());
+  const WindowProblem& problem = order.problem;
+  const double lanes = real(order.width);
+  const double sources = real(problem.source_elements());
+  const double results = real(problem.result_elements());
   const auto transposes = [&](const Stage& stage) {
-    return route.transposes(stage, problem.inner);
+    return order.transposes(stage, problem.inner);
   };
   double per_tap = cost.tap * tap_factor(problem);
-  if (std::ranges::any_of(route.stages, transposes)) per_tap += cost.separable_transposed_tap;
-  double time = route.cost / lanes * per_tap;
+  if (std::ranges::any_of(order.stages, transposes)) per_tap += cost.separable_transposed_tap;
+  double time = order.cost / lanes * per_tap;
   // A volume's tile overlaps on every side, which can take it past the second-level cache. That
   // is hidden where tiles are transposed on their way.
-  if (route.stages.size() == 3 && given.has_dense_rows() && scratch_bytes > 384 << 10) {
+  if (order.stages.size() == 3 && given.has_dense_rows() && scratch_bytes > 384 << 10) {
     time *= cost.separable_volume_factor;
   }
 
   const double vectors = (sources + results) / lanes;
-  if (route.looks_ahead) time += vectors * cost.separable_fetched_vector;
+  if (order.looks_ahead) time += vectors * cost.separable_fetched_vector;
   const bool has_planes_as_channels = problem.inner != given.inner;
   if (has_planes_as_channels) time += vectors * cost.separable_copied_vector;
-  if (problem.has_indices() || route.divisor == 0) {
+  if (problem.has_indices() || order.divisor == 0) {
     time += results / lanes * cost.separable_copied_vector;
   }
-  const double columns = core::real(problem.result_size(core::kWidth));
-  if (problem.axes[core::kWidth].in > kLongestStoredAxis)
-    time += columns * cost.separable_tabled_column;
-  const double pixels = results / core::real(problem.inner);
-  if (problem.inner >= route.width) {
+  const double columns = real(problem.result_size(kWidth));
+  if (problem.axes[kWidth].in > kLongestStoredAxis) time += columns * cost.separable_tabled_column;
+  const double pixels = results / real(problem.inner);
+  if (problem.inner >= order.width) {
     time += pixels * cost.separable_result_run;
   } else {
-    const double source_rows =
-        sources / core::real(problem.source_size(core::kWidth) * problem.inner);
+    const double source_rows = sources / real(problem.source_size(kWidth) * problem.inner);
     time += pixels / columns * cost.separable_result_run + source_rows * cost.separable_source_row;
   }
   return time * for_target(cost.separable_factor, cost.separable_factor_avx512);
 }
 
 Estimate estimate(const WindowProblem& problem) {
-  const bool is_max = problem.reduction == core::Reduction::Max;
+  const bool is_max = problem.reduction == Reduction::Max;
   const bool is_forward = problem.pass == core::Pass::Forward;
   if (is_max && !is_forward) {
     return Estimate::declined("it does not follow indices");
   }
-  if (is_forward && problem.axes[core::kWidth].picks()) {
+  if (is_forward && problem.axes[kWidth].picks()) {
     return Estimate::declined("nearest copies elements");
   }
   if (problem.dtype == DType::UInt64) return Estimate::declined("it has no lanes for uint64");
-  if (std::ranges::any_of(problem.axes, &core::Axis::may_have_empty_window)) {
+  if (std::ranges::any_of(problem.axes, &Axis::may_have_empty_window)) {
     return Estimate::declined("a window may lie wholly in padding");
   }
   const int64_t plane = volume(source_sizes(problem)) / problem.planes / problem.inner;
@@ -140,15 +137,15 @@ Estimate estimate(const WindowProblem& problem) {
   if (std::max({labels, readers, problem.window_taps()}) > INT32_MAX / 8) {
     return Estimate::declined("its taps and indices are counted in 32 bits");
   }
-  const Route route = plan_route(with_simple_axes(problem));
-  const double scratch_bytes = usual_scratch_bytes(route);
+  const AxisOrder order = plan_axis_order(with_simple_axes(problem));
+  const double scratch_bytes = usual_scratch_bytes(order);
   if (scratch_bytes > kMostScratchBytes) {
     return Estimate::declined("one window needs too much scratch memory");
   }
-  if (problem.dtype == DType::UInt8 && route.lanes == DType::Float64) {
+  if (problem.dtype == DType::UInt8 && order.lanes == DType::Float64) {
     return Estimate::slow("it would copy so many bytes to float64");
   }
-  return Estimate::timed(nanoseconds(problem, route, scratch_bytes));
+  return Estimate::timed(nanoseconds(problem, order, scratch_bytes));
 }
 
 std::unique_ptr<core::Program> build(const WindowProblem& problem, int variant) {
@@ -160,7 +157,7 @@ std::unique_ptr<core::Program> build(const WindowProblem& problem, int variant) 
 
 core::Kernel separable_kernel() {
   return core::Kernel::for_windows<estimate, build>(
-      "separable", {core::Reduction::Max, core::Reduction::Average, core::Reduction::Resize});
+      "separable", {Reduction::Max, Reduction::Average, Reduction::Resize});
 }
 
 }  // namespace transom::cpu

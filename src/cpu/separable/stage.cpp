@@ -1,3 +1,4 @@
+// Folds one axis of a tile, where it lies or through a transposed copy of its rows.
 #include "cpu/separable/stage.hpp"
 
 #include <algorithm>
@@ -9,14 +10,13 @@
 namespace transom::cpu {
 namespace {
 
-using std::int64_t;
 using Direction = simd::Transposition::Direction;
 
 // Of each of a transposing stage's buffers, so that together they stay in the first-level cache.
 constexpr int64_t kColumnBytes = 10240;
 
 /// The offsets in the source, the result and its labels of each line along the stage's axis.
-struct Lines {
+struct LineList {
   int64_t count = 0;
   int64_t* source;
   int64_t* result;
@@ -24,27 +24,26 @@ struct Lines {
 };
 
 /// `counts` is 1 for the dimensions that one line covers. There is room for `spare` more lines.
-Lines list_lines(const StageJob& job, const Block& source, const Block& result, const Sizes& counts,
-                 int64_t spare, Scratch& scratch) {
+LineList list_lines(const StageJob& job, const Block& source, const Block& result,
+                    const Sizes& counts, int64_t spare, Scratch& scratch) {
   const int64_t room = volume(counts) + spare;
   auto* offsets = scratch[Scratch::kOffsets].reserve_array<int64_t>(3 * room);
-  Lines lines{0, offsets, offsets + room, offsets + 2 * room};
+  LineList lines{0, offsets, offsets + room, offsets + 2 * room};
   const auto skips = [&](int axis, int64_t at) {
     return axis != job.stage.axis && job.used[axis] != nullptr && !job.used[axis][at];
   };
   // Where a line covers whole rows, the lines of a sheet follow one another in height.
   const int inner = counts[kX] > 1 ? kX : kY;
   const int64_t rows = inner == kX ? counts[kY] : 1;
-  const bool* used =
-      inner == kY && job.stage.axis != core::kHeight ? job.used[core::kHeight] : nullptr;
+  const bool* used = inner == kY && job.stage.axis != kHeight ? job.used[kHeight] : nullptr;
   const std::array steps{source.values.strides[inner], result.values.strides[inner],
                          result.labels.strides[inner]};
   const int64_t count = counts[inner];
   int64_t listed = 0;
   for (int64_t plane = 0; plane < counts[kPlane]; ++plane) {
     for (int64_t z = 0; z < counts[kZ]; ++z) {
-      for (int64_t y = 0; y < rows && !skips(core::kDepth, z); ++y) {
-        if (inner == kX && skips(core::kHeight, y)) continue;
+      for (int64_t y = 0; y < rows && !skips(kDepth, z); ++y) {
+        if (inner == kX && skips(kHeight, y)) continue;
         const Sizes corner{plane, z, y, 0, 0};
         const std::array starts{source.values.offset(corner), result.values.offset(corner),
                                 result.labels.offset(corner)};
@@ -83,7 +82,7 @@ void fold_in_place(const StageJob& job, const Block& source, const Block& result
   Sizes counts = result.size;
   counts[dim] = counts[kChannel] = 1;
   if (folds_rows) counts[kX] = 1;
-  const Lines lines = list_lines(job, source, result, counts, 0, scratch);
+  const LineList lines = list_lines(job, source, result, counts, 0, scratch);
   const auto operand = [&](const Box& box, const int64_t* offsets) {
     return simd::Operand{box.data, box.dtype, offsets, box.strides[dim]};
   };
@@ -108,11 +107,11 @@ class Transposer {
       : job_(job), source_(source), result_(result), scratch_(scratch) {}
 
   void run() {
-    const int64_t group = job_.route.rows_per_group(channels_);
+    const int64_t group = job_.order.rows_per_group(channels_);
     const int64_t unit = simd::vector_bytes() /
                          std::min(size_of(source_.values.dtype), size_of(result_.values.dtype));
     const Sizes counts{result_.size[kPlane], result_.size[kZ], result_.size[kY], 1, 1};
-    Lines lines = list_lines(job_, source_, result_, counts, unit, scratch_);
+    LineList lines = list_lines(job_, source_, result_, counts, unit, scratch_);
     // Spare lanes repeat the last row.
     for (; lines.count % unit != 0; ++lines.count) {
       for (int64_t* offsets : {lines.source, lines.result, lines.labels}) {
@@ -121,8 +120,8 @@ class Transposer {
     }
     const int64_t piece = results_per_piece(std::min(group, std::max<int64_t>(lines.count, 1)));
     for (int64_t at = 0; at < lines.count; at += group) {
-      const Lines rows{std::min(group, lines.count - at), lines.source + at, lines.result + at,
-                       lines.labels + at};
+      const LineList rows{std::min(group, lines.count - at), lines.source + at, lines.result + at,
+                          lines.labels + at};
       for (int64_t o = job_.results.first; o < job_.results.last; o += piece) {
         fold_piece(rows, {o, std::min(o + piece, job_.results.last)});
       }
@@ -131,16 +130,16 @@ class Transposer {
 
  private:
   [[nodiscard]] int64_t results_per_piece(int64_t rows) const {
-    const AxisShape shape = shape_of(job_.route.problem, core::kWidth);
+    const AxisShape shape = shape_of(job_.order.problem, kWidth);
     const auto elements = static_cast<double>(kColumnBytes) / static_cast<double>(rows * channels_);
     const double fitting = std::min(elements / size_of(source_.values.dtype) / shape.step,
                                     elements / size_of(result_.values.dtype));
     const auto most = static_cast<int64_t>(std::max(fitting, 6 * (shape.span / shape.step - 1)));
     const int64_t results = job_.results.last - job_.results.first;
-    return round_up(core::ceil_div(results, std::max<int64_t>(results / (most + 1), 1)), 8);
+    return round_up(ceil_div(results, std::max<int64_t>(results / (most + 1), 1)), 8);
   }
 
-  void fold_piece(const Lines& rows, Range results) {
+  void fold_piece(const LineList& rows, Range results) {
     static constexpr int64_t kOneLine = 0;
     const Range reach = job_.table.reach(results);
     const int64_t run = channels_ * rows.count;
@@ -184,15 +183,15 @@ class Transposer {
 
 }  // namespace
 
-bool can_fold_in_place(const Route& route, Stage stage, const Box& box, const Sizes& size) {
-  if (!route.folds_dtype()) return false;
-  if (size[kChannel] >= route.width) return box.has_dense_pixels(size);
-  const bool takes_any_row = stage.axis == core::kWidth;
-  return box.has_dense_rows(size) && (takes_any_row || size[kX] * size[kChannel] >= route.width);
+bool can_fold_in_place(const AxisOrder& order, Stage stage, const Box& box, const Sizes& size) {
+  if (!order.folds_dtype()) return false;
+  if (size[kChannel] >= order.width) return box.has_dense_pixels(size);
+  const bool takes_any_row = stage.axis == kWidth;
+  return box.has_dense_rows(size) && (takes_any_row || size[kX] * size[kChannel] >= order.width);
 }
 
 void run_stage(const StageJob& job, const Block& source, const Block& result, Scratch& scratch) {
-  if (job.route.transposes(job.stage, result.size[kChannel])) {
+  if (job.order.transposes(job.stage, result.size[kChannel])) {
     Transposer(job, source, result, scratch).run();
   } else {
     fold_in_place(job, source, result, scratch);

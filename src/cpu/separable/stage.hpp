@@ -9,6 +9,7 @@
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/separable/axis_order.hpp"
 #include "cpu/separable/stage_table.hpp"
+#include "cpu/vocabulary.hpp"
 
 namespace transom::cpu {
 
@@ -20,7 +21,7 @@ struct Block {
 };
 
 struct StageJob {
-  const Route& route;
+  const AxisOrder& order;
   Stage stage;
   const StageTable& table;
   Range results;
@@ -29,7 +30,7 @@ struct StageJob {
 };
 
 /// Whether a stage can read or write `box` where it lies. Scratch memory always qualifies.
-bool can_fold_in_place(const Route& route, Stage stage, const Box& box, const Sizes& size);
+bool can_fold_in_place(const AxisOrder& order, Stage stage, const Box& box, const Sizes& size);
 
 /// `source` starts at the first position in the table's reach.
 void run_stage(const StageJob& job, const Block& source, const Block& result, Scratch& scratch);

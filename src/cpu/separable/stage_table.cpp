@@ -7,25 +7,22 @@
 
 namespace transom::cpu {
 
-using std::int32_t;
-using std::int64_t;
-
-StageTable::StageTable(const Route& route, int stage, Range results)
-    : axis_(route.problem.axes[route.stages[stage].axis]),
+StageTable::StageTable(const AxisOrder& order, int stage, Range results)
+    : axis_(order.problem.axes[order.stages[stage].axis]),
       first_(results.first),
-      table_(route.problem, route.stages[stage].axis, results) {
-  const core::WindowProblem& problem = route.problem;
-  const int axis = route.stages[stage].axis;
-  folding_.reducer = route.reducer;
-  folding_.method = route.stages[stage].method;
+      table_(order.problem, order.stages[stage].axis, results) {
+  const WindowProblem& problem = order.problem;
+  const int axis = order.stages[stage].axis;
+  folding_.reducer = order.reducer;
+  folding_.method = order.stages[stage].method;
   folding_.dilation = axis_.dilation;
   folding_.label_step = table_.step.label;
-  folding_.in_blocks = route.sums_in_blocks(axis);
+  folding_.in_blocks = order.sums_in_blocks(axis);
   folding_.shift = fraction_bits(axis_);
-  if (stage == route.stages.size() - 1 && route.divisor != 0) folding_.divisor = route.divisor;
+  if (stage == order.stages.size() - 1 && order.divisor != 0) folding_.divisor = order.divisor;
   folding_.divides = folding_.divisor != 1;
-  if (problem.reduction == core::Reduction::Average) {
-    route.lanes == DType::Float64 ? weigh_average<double>(problem, stage, results)
+  if (problem.reduction == Reduction::Average) {
+    order.lanes == DType::Float64 ? weigh_average<double>(problem, stage, results)
                                   : weigh_average<float>(problem, stage, results);
   }
   folding_.weights = table_.weight_data();
@@ -47,16 +44,16 @@ Range StageTable::reach(Range results) const {
 }
 
 template <class Weight>
-void StageTable::weigh_average(const core::WindowProblem& problem, int stage, Range results) {
+void StageTable::weigh_average(const WindowProblem& problem, int stage, Range results) {
   auto& weights = table_.weights.emplace<std::vector<Weight>>();
   const auto add_reciprocal = [&](int64_t divisor) {
-    weights.push_back(static_cast<Weight>(1 / core::real(divisor)));
+    weights.push_back(static_cast<Weight>(1 / real(divisor)));
   };
   if (problem.is_backward() && problem.divisor_override == 0) {
     // A weight belongs to an output, whichever input it goes to, which is what a scan needs.
     const Range outputs = reach(results);
     for (int64_t o = outputs.first; o < outputs.last; ++o) add_reciprocal(core::divisor(axis_, o));
-    for (core::AxisWindow& window : table_.windows) {
+    for (AxisWindow& window : table_.windows) {
       window.weights = static_cast<int32_t>(window.start - outputs.first);
     }
   } else {
@@ -70,7 +67,7 @@ void StageTable::weigh_average(const core::WindowProblem& problem, int stage, Ra
 void StageTable::place_pivots() {
   folding_.period = axis_.dilation / std::gcd(axis_.dilation, axis_.stride);
   heads_.reserve(table_.windows.size());
-  for (const core::AxisWindow& window : table_.windows) {
+  for (const AxisWindow& window : table_.windows) {
     const int64_t tap = window.start / axis_.dilation;
     heads_.push_back(
         static_cast<int32_t>(std::min<int64_t>(round_up(tap, longest_) - tap, window.count)));

@@ -5,30 +5,30 @@
 #include <span>
 #include <vector>
 
-#include "core/axis_table.hpp"
 #include "cpu/runtime/table_bytes.hpp"
 #include "cpu/separable/axis_order.hpp"
 #include "cpu/separable/fold_simd.hpp"
+#include "cpu/vocabulary.hpp"
 
 namespace transom::cpu {
 
 class StageTable {
  public:
-  StageTable(const Route& route, int stage, Range results);
+  StageTable(const AxisOrder& order, int stage, Range results);
   // The folding points at the weights, which a move keeps in place and a copy would not.
   StageTable(StageTable&&) = default;
   StageTable& operator=(StageTable&&) = default;
 
   [[nodiscard]] const simd::Folding& folding() const { return folding_; }
-  [[nodiscard]] std::int64_t longest() const { return longest_; }
+  [[nodiscard]] int64_t longest() const { return longest_; }
   [[nodiscard]] bool holds(Range results) const {
     return results.first >= first_ && results.last <= first_ + std::ssize(table_.windows);
   }
-  [[nodiscard]] std::span<const core::AxisWindow> windows(Range results) const {
+  [[nodiscard]] std::span<const AxisWindow> windows(Range results) const {
     return std::span(table_.windows).subspan(results.first - first_, results.last - results.first);
   }
   /// As simd::Fold takes them.
-  [[nodiscard]] const std::int32_t* heads(Range results) const {
+  [[nodiscard]] const int32_t* heads(Range results) const {
     return heads_.empty() ? nullptr : &heads_[results.first - first_];
   }
   /// The source positions under these results.
@@ -40,14 +40,14 @@ class StageTable {
 
  private:
   template <class Weight>
-  void weigh_average(const core::WindowProblem& problem, int stage, Range results);
+  void weigh_average(const WindowProblem& problem, int stage, Range results);
   void place_pivots();
 
-  core::Axis axis_;
-  std::int64_t first_;
-  core::AxisTable table_;
-  std::vector<std::int32_t> heads_;
-  std::int64_t longest_ = 1;
+  Axis axis_;
+  int64_t first_;
+  AxisTable table_;
+  std::vector<int32_t> heads_;
+  int64_t longest_ = 1;
   bool has_gaps_ = false;
   simd::Folding folding_;
 };

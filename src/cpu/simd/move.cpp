@@ -1,3 +1,4 @@
+// The routines that transpose, convert, divide and normalise runs of elements.
 #include "cpu/simd/move.hpp"
 
 #include <algorithm>

@@ -1,4 +1,5 @@
-// The arithmetic of each Reducer on a vector of windows, and the ways in and out of its lanes.
+// The arithmetic of each Reducer on float32 lanes with int32 labels, and the loads and stores that
+// take values and indices in and out of those lanes.
 #if defined(TRANSOM_CPU_SIMD_REDUCER_INL_HPP) == defined(HWY_TARGET_TOGGLE)
 #ifdef TRANSOM_CPU_SIMD_REDUCER_INL_HPP
 #undef TRANSOM_CPU_SIMD_REDUCER_INL_HPP

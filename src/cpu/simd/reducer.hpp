@@ -1,4 +1,5 @@
-// What the pooling routines share. They take float32 and half precision, and compute in float32.
+// The kinds of arithmetic that fold a window's taps in the lanes of a vector. `reducer_of` in
+// axes.hpp gives the one for a problem.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +14,7 @@ enum class Reducer : std::uint8_t {
   FixedPoint,  // A weighted sum of uint8, rounded back to uint8.
   Max,
   ArgMax,  // Also finds the winning tap's label, plus the label that its source came with.
-  Match,   // Sums the taps whose source came with the tap's label: the gradient of ArgMax.
+  Match,   // The gradient of ArgMax: keeps a value only for the tap that its label names.
 };
 
 constexpr bool has_labels(Reducer reducer) { return reducer >= Reducer::ArgMax; }

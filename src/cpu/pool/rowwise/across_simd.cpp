@@ -1,3 +1,4 @@
+// The routine that folds rows across tap by tap, from plain loads or by permuting lanes.
 #include "cpu/pool/rowwise/across_simd.hpp"
 
 #include "cpu/simd/highway.hpp"
@@ -31,7 +32,7 @@ class Bundle {
     result_ = result;
   }
 
-  HWY_INLINE void slide(int64_t run) {
+  HWY_INLINE void fold_by_one(int64_t run) {
     for (int64_t at = 0; at < run; at += kWidth) {
       fetch(at);
       fold_adjacent(at, taps_);
@@ -39,7 +40,7 @@ class Bundle {
     }
   }
 
-  HWY_INLINE void slide_by_two(int64_t run) {
+  HWY_INLINE void fold_by_two(int64_t run) {
     // Adjacent taps are the even and the odd elements of the same loads.
     const bool has_pairs =
         taps_.size() > 1 && taps_.back().offset == std::ssize(taps_) - 1 && taps_[1].offset == 1;
@@ -62,17 +63,18 @@ class Bundle {
     }
   }
 
-  HWY_INLINE void pick(std::span<const Pick> picks, const int32_t* table, int64_t common) {
-    for (const Pick pick : picks) {
-      const auto starts = hn::SetTableIndices(kFloats, table + Pick::kStarts * kWidth);
-      const auto picked = [&](Partial all) HWY_ATTR -> Partial {
+  HWY_INLINE void permute(std::span<const Permutation> permutations, const int32_t* table,
+                          int64_t common) {
+    for (const Permutation permutation : permutations) {
+      const auto starts = hn::SetTableIndices(kFloats, table + Permutation::kStarts * kWidth);
+      const auto permuted = [&](Partial all) HWY_ATTR -> Partial {
         const Floats labels = hn::TableLookupLanes(hn::BitCast(kFloats, all.label), starts);
         return {hn::TableLookupLanes(all.value, starts), hn::BitCast(kLabels, labels)};
       };
-      fetch(pick.source);
+      fetch(permutation.source);
       if (common > 0) {
-        fold_adjacent(pick.source, taps_.first(common));
-        unrolled<kRows>([&](int row) HWY_ATTR { folds_[row] = picked(folds_[row]); });
+        fold_adjacent(permutation.source, taps_.first(common));
+        unrolled<kRows>([&](int row) HWY_ATTR { folds_[row] = permuted(folds_[row]); });
       } else {
         unrolled<kRows>([&](int row) HWY_ATTR {
           folds_[row] = {identity<kReducer>(), hn::Zero(kLabels)};
@@ -80,11 +82,11 @@ class Bundle {
       }
       for (int64_t t = common; t < std::ssize(taps_); ++t) {
         const auto counts = hn::RebindMask(
-            kFloats, hn::Gt(load(table + Pick::kCounts * kWidth), hn::Set(kLabels, t)));
+            kFloats, hn::Gt(load(table + Permutation::kCounts * kWidth), hn::Set(kLabels, t)));
         const Labels label = hn::Set(kLabels, taps_[t].label);
         unrolled<kRows>([&](int row) HWY_ATTR {
           const Floats next =
-              hn::TableLookupLanes(load(rows_[row] + pick.source + taps_[t].offset), starts);
+              hn::TableLookupLanes(load(rows_[row] + permutation.source + taps_[t].offset), starts);
           if constexpr (kReducer == Reducer::Sum) {
             folds_[row].value = add_where(counts, folds_[row].value, next);
           } else {
@@ -92,8 +94,8 @@ class Bundle {
           }
         });
       }
-      write(pick.result);
-      table += Pick::kTableSize * kWidth;
+      write(permutation.result);
+      table += Permutation::kTableSize * kWidth;
     }
   }
 
@@ -179,11 +181,11 @@ HWY_NOINLINE HWY_FLATTEN void across_as(const Across& job) {
     for (; row + kRows <= job.rows; row += kRows) {
       bundle.move_to(job.source, cursor, job.result.data + row * job.result.pitch);
       if constexpr (kStride == 1) {
-        bundle.slide(job.run);
+        bundle.fold_by_one(job.run);
       } else if constexpr (kStride == 2) {
-        bundle.slide_by_two(job.run);
+        bundle.fold_by_two(job.run);
       } else {
-        bundle.pick(job.picks, job.tables, job.common_taps);
+        bundle.permute(job.permutations, job.tables, job.common_taps);
       }
     }
   };

@@ -1,4 +1,5 @@
-// Pools along rows into scratch memory, with neighbouring results in the lanes of a vector.
+// The first pass of `rowwise`: routines that copy or fold rows into lines, with neighbouring
+// results in the lanes of a vector.
 #pragma once
 
 #include <cstdint>
@@ -9,8 +10,8 @@
 
 namespace transom::cpu::simd {
 
-/// Rows of float32 in scratch memory. Whole vectors are written, so the pitch must allow for that.
-struct Rows {
+/// Lines of float32 in scratch memory. Whole vectors are written, so the pitch must allow for that.
+struct Lines {
   float* data = nullptr;
   std::int64_t pitch = 0;
   std::int64_t labels_at = 0;  // From a value to its label; zero if there are none.
@@ -63,14 +64,14 @@ struct Import {
   std::int64_t after = 0;
   const float* divisors = nullptr;  // As in Columns.
   std::int64_t ahead = 0;           // How many bytes of the source to fetch ahead.
-  Rows result;
+  Lines result;
 };
 
 void import_rows(const Import& job);
 
 /// Neighbouring results whose first taps lie within one vector of the source.
-struct Pick {
-  /// A pick's table has these vectors, with a lane for each result.
+struct Permutation {
+  /// A permutation's table has these vectors, with a lane for each result.
   enum Table { kStarts, kCounts, kTableSize };
 
   std::int32_t source;
@@ -91,13 +92,14 @@ struct Across {
   std::int32_t first_inside = 0;
   std::int32_t last_inside = INT32_MAX;
   std::int64_t ahead = 0;
-  Rows result;
+  Lines result;
 
-  /// start(i) = i * stride, for a stride of 1 or 2. Zero means that picks give the starts.
+  /// start(i) = i * stride, for a stride of 1 or 2. Zero means that permutations give the starts.
   int stride = 0;
-  std::span<const Pick> picks{};
+  std::span<const Permutation> permutations{};
   const std::int32_t* tables = nullptr;
-  std::int64_t common_taps = 0;  // The taps past these count only where a pick's table says so.
+  /// The taps past these count only where a permutation's table says so.
+  std::int64_t common_taps = 0;
 };
 
 void across(const Across& job);

@@ -1,3 +1,4 @@
+// The routine that folds long windows across at a stride of 1, from windows of half the length.
 #include <algorithm>
 #include <bit>
 

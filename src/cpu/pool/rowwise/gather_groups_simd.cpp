@@ -1,3 +1,4 @@
+// The routine that folds tall windows down, in groups of rows that share their partial folds.
 #include "cpu/pool/gather_simd.hpp"
 #include "cpu/simd/highway.hpp"
 

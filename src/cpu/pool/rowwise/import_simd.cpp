@@ -1,3 +1,4 @@
+// The routine that copies rows to padded float32 lines, and divides those of a gradient.
 #include "cpu/pool/rowwise/across_simd.hpp"
 #include "cpu/simd/highway.hpp"
 

@@ -1,3 +1,4 @@
+// Puts together the plan of `rowwise`: its rows, line cache, groups and prefetch distance.
 #include <algorithm>
 #include <cstdlib>
 
@@ -5,13 +6,6 @@
 
 namespace transom::cpu {
 namespace {
-
-using core::ceil_div;
-using core::kDepth;
-using core::kHeight;
-using core::kWidth;
-using core::WindowProblem;
-using std::int64_t;
 
 // A strip is narrow enough for a step to add about this many lines.
 constexpr int64_t kLinesPerBudget = 6;
@@ -21,7 +15,7 @@ int64_t distance_ahead(const WindowProblem& problem, const RowPlan& row) {
   // Only one of the passes reads the source, so even the last-level cache would stall it.
   if (!moves_more_than(problem, kCachedBytes / 4)) return 0;
   if (problem.source_size(kHeight) == 1) return kFetchAheadBytes;
-  const core::Axis& axis = problem.axes[kHeight];
+  const Axis& axis = problem.axes[kHeight];
   const int64_t period = problem.is_backward() ? 1 : axis.stride;
   const int64_t element = size_of(problem.dtype);
   const int64_t read = std::max<int64_t>(row.tables[0].sources, 1) * std::min(period, axis.taps);
@@ -36,10 +30,10 @@ int64_t distance_ahead(const WindowProblem& problem, const RowPlan& row) {
 }  // namespace
 
 int rows_per_group(const WindowProblem& problem) {
-  const core::Axis& depth = problem.axes[kDepth];
-  const core::Axis& axis = problem.axes[kHeight];
-  const bool only_down =
-      depth.copies() && (choose_way(problem) != Way::Shift || problem.axes[kWidth].taps == 1);
+  const Axis& depth = problem.axes[kDepth];
+  const Axis& axis = problem.axes[kHeight];
+  const bool only_down = depth.copies() && (choose_row_method(problem) != RowMethod::Shift ||
+                                            problem.axes[kWidth].taps == 1);
   const bool is_regular =
       slides(axis) && axis.dilation == 1 && (!problem.is_backward() || axis.stride == 1);
   if (!only_down || !is_regular || problem.result_size(kWidth) * problem.inner < float_lanes())
@@ -49,20 +43,20 @@ int rows_per_group(const WindowProblem& problem) {
   return overlap >= 24 ? simd::kLargestGroup : overlap >= 8 ? 8 : 1;
 }
 
-double shelf_floats(const WindowProblem& problem, int64_t budget) {
+double cache_floats(const WindowProblem& problem, int64_t budget) {
   const int64_t band = std::max(rows_per_group(problem), simd::kBundle);
-  return shelf_lines(problem, band) * line_floats(problem, budget / kLinesPerBudget) *
+  return cached_lines(problem, band) * line_floats(problem, budget / kLinesPerBudget) *
          simd::floats_per_element(reducer_of(problem));
 }
 
-MarchPlan::MarchPlan(const WindowProblem& pooling, int64_t budget)
+RowwisePlan::RowwisePlan(const WindowProblem& pooling, int64_t budget)
     : problem(pooling),
       reducer(reducer_of(problem)),
       row(problem, budget / kLinesPerBudget),
       group(rows_per_group(problem)),
-      shelf(problem, row.line_pitch * simd::floats_per_element(reducer), budget, group),
-      shapes({shelf.axes[kDepth].in_slots, shelf.axes[kHeight].in_slots, row.gathered},
-             {shelf.axes[kHeight].capacity * row.line_pitch, row.line_pitch, problem.inner}),
+      cache(problem, row.line_pitch * simd::floats_per_element(reducer), budget, group),
+      shapes({cache.axes[kDepth].in_slots, cache.axes[kHeight].in_slots, row.gathered},
+             {cache.axes[kHeight].capacity * row.line_pitch, row.line_pitch, problem.inner}),
       copied_rows(round_up(budget / 2 / row.row_pitch + 1, simd::kBundle)),
       ahead(distance_ahead(problem, row)) {
   for (int64_t at = 0; at < std::ssize(copied_rows); ++at) {
@@ -70,9 +64,9 @@ MarchPlan::MarchPlan(const WindowProblem& pooling, int64_t budget)
   }
 }
 
-int64_t MarchPlan::steps() const {
-  return problem.batch * ceil_div(problem.planes, shelf.planes) * std::ssize(row.strips) *
-         std::ssize(shelf.axes[kDepth].bands) * std::ssize(shelf.axes[kHeight].bands);
+int64_t RowwisePlan::steps() const {
+  return problem.batch * ceil_div(problem.planes, cache.planes) * std::ssize(row.strips) *
+         std::ssize(cache.axes[kDepth].bands) * std::ssize(cache.axes[kHeight].bands);
 }
 
 }  // namespace transom::cpu

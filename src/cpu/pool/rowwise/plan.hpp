@@ -1,45 +1,46 @@
-// The rowwise kernel's loop. Each step puts a few rows on the shelf, and gathers results from it.
+// All that `rowwise` works out before it runs. It runs in steps, each of which adds a few lines to
+// the line cache and gathers results from them.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
-#include "core/window_problem.hpp"
 #include "cpu/box.hpp"
 #include "cpu/pool/rowwise/line_cache.hpp"
 #include "cpu/pool/rowwise/row_plan.hpp"
 #include "cpu/pool/windows.hpp"
 #include "cpu/runtime/table_bytes.hpp"
+#include "cpu/vocabulary.hpp"
 #include "transom/plan.hpp"
 
 namespace transom::cpu {
 
 /// Rows of the result that share their folds; see simd::gather_in_groups.
-int rows_per_group(const core::WindowProblem& problem);
+int rows_per_group(const WindowProblem& problem);
 
-/// Roughly what the shelf of a MarchPlan takes, when that is much more than its budget.
-double shelf_floats(const core::WindowProblem& problem, std::int64_t budget);
+/// Roughly what the cache of a RowwisePlan takes, when that is much more than its budget.
+double cache_floats(const WindowProblem& problem, int64_t budget);
 
-struct MarchPlan {
-  /// `budget` is the floats that a step should add to the shelf. It changes no result.
-  MarchPlan(const core::WindowProblem& pooling, std::int64_t budget);
+struct RowwisePlan {
+  /// `budget` is the floats that a step should add to the line cache. It changes no result.
+  RowwisePlan(const WindowProblem& pooling, int64_t budget);
 
-  [[nodiscard]] std::int64_t steps() const;
+  [[nodiscard]] int64_t steps() const;
   [[nodiscard]] std::size_t table_bytes() const {
-    return heap_bytes(row, shelf.axes, shapes, copied_rows);
+    return heap_bytes(row, cache.axes, shapes, copied_rows);
   }
 
-  core::WindowProblem problem;
+  WindowProblem problem;
   simd::Reducer reducer;
   RowPlan row;
   int group;
-  ShelfPlan shelf;
+  LineCache cache;
   Shapes shapes;
   std::vector<simd::Row> copied_rows;  // Room for those that are copied before they are folded.
   Range source_range = source_range_of(problem);
-  std::int64_t ahead = 0;
+  int64_t ahead = 0;
 };
 
-void march(const MarchPlan& plan, const Buffers& buffers, Range steps);
+void run_steps(const RowwisePlan& plan, const Buffers& buffers, Range steps);
 
 }  // namespace transom::cpu

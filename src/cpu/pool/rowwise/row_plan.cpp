@@ -1,3 +1,4 @@
+// Chooses how `rowwise` takes a row to a line, and counts the work of doing so.
 #include "cpu/pool/rowwise/row_plan.hpp"
 
 #include <algorithm>
@@ -9,12 +10,7 @@
 namespace transom::cpu {
 namespace {
 
-using core::Axis;
-using core::kWidth;
-using core::WindowProblem;
 using simd::Tap;
-using std::int32_t;
-using std::int64_t;
 
 // Longer windows are quicker to fold across.
 constexpr int64_t kMostShiftedTaps = 9;
@@ -33,53 +29,54 @@ bool can_read_in_place(const WindowProblem& problem) {
 
 bool can_double(const WindowProblem& problem) {
   const Axis& axis = problem.axes[kWidth];
-  return choose_way(problem) == Way::Slide && axis.stride == 1 && axis.dilation == 1 &&
+  return choose_row_method(problem) == RowMethod::Load && axis.stride == 1 && axis.dilation == 1 &&
          problem.inner == 1 && !problem.has_indices() && axis.taps >= kFewestDoubledTaps &&
          axis.taps < simd::kDoubledVectors * float_lanes();
 }
 
-Way choose_way(const WindowProblem& problem) {
+RowMethod choose_row_method(const WindowProblem& problem) {
   const Axis& axis = problem.axes[kWidth];
   if (slides(axis) && axis.stride == 1) {
     const bool only_across = problem.window_taps() == axis.taps && axis.taps <= kMostShiftedTaps;
     const bool shifts = !problem.has_indices() && (axis.taps == 1 || only_across);
-    return shifts ? Way::Shift : Way::Slide;
+    return shifts ? RowMethod::Shift : RowMethod::Load;
   }
   const bool halves = slides(axis) && axis.stride == 2 && problem.inner == 1;
-  return halves && !problem.is_backward() ? Way::Slide : Way::Pick;
+  return halves && !problem.is_backward() ? RowMethod::Load : RowMethod::Permute;
 }
 
 RowWork work_per_row(const WindowProblem& problem) {
   const Axis& axis = problem.axes[kWidth];
-  const Way way = choose_way(problem);
+  const RowMethod method = choose_row_method(problem);
   const AxisShape shape = shape_of(problem, kWidth);
   const auto lanes = static_cast<double>(float_lanes());
   const int64_t run = problem.result_size(kWidth) * problem.inner;
   const double copy = std::ceil((shape.reach(static_cast<double>(problem.result_size(kWidth))) *
                                  static_cast<double>(problem.inner)) /
                                 lanes);
-  if (way == Way::Shift) return {.copied_vectors = copy, .gathered_taps = shape.taps};
+  if (method == RowMethod::Shift) return {.copied_vectors = copy, .gathered_taps = shape.taps};
 
-  // A pick takes the results that start within a vector, and never spans two wide pixels.
+  // A permutation takes the results that start within a vector, and never spans two wide pixels.
   const auto pixel = static_cast<double>(problem.inner);
   const double pixels = std::ceil(lanes / (shape.step * pixel));
-  const double filled =
-      way == Way::Slide ? lanes : std::min(lanes, pixels * pixel / std::ceil(pixel / lanes));
+  const double filled = method == RowMethod::Load
+                            ? lanes
+                            : std::min(lanes, pixels * pixel / std::ceil(pixel / lanes));
   const double vectors = std::ceil(static_cast<double>(run) / filled);
   if (can_double(problem)) {
     // Starting on a row costs about as much as six of its vectors.
     return {problem.is_backward() ? copy : 0, 0, (copy + 6) * (3 + shape.taps / lanes / 2)};
   }
-  const double shuffles = way == Way::Slide && axis.stride == 2 ? 1.5 : 1;
-  return {can_read_in_place(problem) ? 0 : copy, way == Way::Pick ? vectors : 0,
+  const double shuffles = method == RowMethod::Load && axis.stride == 2 ? 1.5 : 1;
+  return {can_read_in_place(problem) ? 0 : copy, method == RowMethod::Permute ? vectors : 0,
           vectors * shape.taps * shuffles};
 }
 
 int64_t longest_chain(const WindowProblem& problem) {
-  if (choose_way(problem) == Way::Shift || problem.reduction == core::Reduction::Max) {
-    return most_terms(problem, core::kDepth, kWidth);
+  if (choose_row_method(problem) == RowMethod::Shift || problem.reduction == Reduction::Max) {
+    return most_terms(problem, kDepth, kWidth);
   }
-  const int64_t down = most_terms(problem, core::kDepth, core::kHeight);
+  const int64_t down = most_terms(problem, kDepth, kHeight);
   // Doubling fills a vector in fewer additions than it has lanes, and then adds whole vectors.
   if (can_double(problem)) return float_lanes() + simd::kDoubledVectors + down;
   return most_terms(problem, kWidth) + down;
@@ -88,14 +85,16 @@ int64_t longest_chain(const WindowProblem& problem) {
 double line_floats(const WindowProblem& problem, int64_t budget) {
   const AxisShape shape = shape_of(problem, kWidth);
   const double results =
-      core::real(std::min(pixels_per_strip(problem, budget), problem.result_size(kWidth)));
+      real(std::min(pixels_per_strip(problem, budget), problem.result_size(kWidth)));
 
-  const double pixels = choose_way(problem) == Way::Shift ? shape.reach(results) : results;
-  return pixels * core::real(problem.inner) + core::real(float_lanes());
+  const double pixels =
+      choose_row_method(problem) == RowMethod::Shift ? shape.reach(results) : results;
+  return pixels * real(problem.inner) + real(float_lanes());
 }
 
 RowPlan::RowPlan(const WindowProblem& problem, int64_t budget)
-    : Strips(problem, budget, choose_way(problem) == Way::Pick), way(choose_way(problem)) {
+    : Strips(problem, budget, choose_row_method(problem) == RowMethod::Permute),
+      method(choose_row_method(problem)) {
   const Axis& axis = problem.axes[kWidth];
   const int64_t lanes = float_lanes();
   const Range counts = tap_counts(problem);
@@ -106,15 +105,16 @@ RowPlan::RowPlan(const WindowProblem& problem, int64_t budget)
     padded = std::max(padded, strip.before + strip.sources + strip.after);
   }
   origin = round_up(tables[0].before, lanes) - tables[0].before;
-  const int64_t overshoot = way == Way::Pick ? (counts.last - counts.first) * problem.inner : 0;
+  const int64_t overshoot =
+      method == RowMethod::Permute ? (counts.last - counts.first) * problem.inner : 0;
   row_pitch = round_up(origin + padded + overshoot, lanes) + 2 * lanes;
   line_pitch = row_pitch;
 
-  if (way == Way::Shift) {
-    gathered = core::AxisTable({0, static_cast<int32_t>(axis.taps)}, tap_step(problem, kWidth));
+  if (method == RowMethod::Shift) {
+    gathered = AxisTable({0, static_cast<int32_t>(axis.taps)}, tap_step(problem, kWidth));
     return;
   }
-  stride = way == Way::Slide ? static_cast<int>(axis.stride) : 0;
+  stride = method == RowMethod::Load ? static_cast<int>(axis.stride) : 0;
   const Tap step = tap_step(problem, kWidth);
   for (int32_t t = 0; t < counts.last; ++t) {
     taps.push_back({t * step.offset * problem.inner, t * step.label});
@@ -122,7 +122,7 @@ RowPlan::RowPlan(const WindowProblem& problem, int64_t budget)
   common_taps = counts.first;
   doubles = can_double(problem);
   reads_in_place = can_read_in_place(problem);
-  line_pitch = round_up(results, lanes) + (way == Way::Pick ? lanes : 0);
+  line_pitch = round_up(results, lanes) + (method == RowMethod::Permute ? lanes : 0);
 }
 
 }  // namespace transom::cpu

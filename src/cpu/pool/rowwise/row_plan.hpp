@@ -4,65 +4,65 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/window_problem.hpp"
 #include "cpu/pool/rowwise/across_simd.hpp"
 #include "cpu/pool/rowwise/strips.hpp"
 #include "cpu/pool/windows.hpp"
 #include "cpu/runtime/table_bytes.hpp"
+#include "cpu/vocabulary.hpp"
 
 namespace transom::cpu {
 
 /// How a row becomes a line.
-enum class Way : std::uint8_t {
-  Slide,  // Folds the width from plain loads, at a stride of 1, or of 2 in planar data.
-  Pick,   // Folds it for any windows, by permuting lanes.
-  Shift,  // Only copies the row. At a stride of 1, a tap is then the whole line shifted.
+enum class RowMethod : std::uint8_t {
+  Load,     // Folds the width from plain loads, at a stride of 1, or of 2 in planar data.
+  Permute,  // Folds it for any windows, by permuting lanes.
+  Shift,    // Only copies the row. At a stride of 1, a tap is then the whole line shifted.
 };
 
-Way choose_way(const core::WindowProblem& problem);
+RowMethod choose_row_method(const WindowProblem& problem);
 
 /// What one row of the source takes, roughly, in vectors.
 struct RowWork {
   double copied_vectors = 0;
-  double picks = 0;
+  double permutations = 0;
   double folded_taps = 0;
   double gathered_taps = 1;  // For each row under a result.
 };
 
-RowWork work_per_row(const core::WindowProblem& problem);
+RowWork work_per_row(const WindowProblem& problem);
 
 /// The most additions that a term of a sum goes through, across and then down.
-std::int64_t longest_chain(const core::WindowProblem& problem);
+int64_t longest_chain(const WindowProblem& problem);
 
 /// Whether simd::across_by_doubling folds the rows.
-bool can_double(const core::WindowProblem& problem);
+bool can_double(const WindowProblem& problem);
 
 /// Roughly the `line_pitch` of a RowPlan.
-double line_floats(const core::WindowProblem& problem, std::int64_t budget);
+double line_floats(const WindowProblem& problem, int64_t budget);
 
 /// Offsets and pitches count floats.
 struct RowPlan : Strips {
   /// `budget` is the floats of scratch memory that a strip's row should take.
-  RowPlan(const core::WindowProblem& problem, std::int64_t budget);
+  RowPlan(const WindowProblem& problem, int64_t budget);
 
-  [[nodiscard]] bool folds_width() const { return way != Way::Shift; }
+  [[nodiscard]] bool folds_width() const { return method != RowMethod::Shift; }
 
   [[nodiscard]] std::size_t table_bytes() const {
     return heap_bytes(strips, tables, taps, gathered);
   }
 
-  Way way;
+  RowMethod method;
   bool reads_in_place = false;  // Rather than from a copy in float32.
   bool doubles = false;         // See simd::across_by_doubling.
   int stride = 0;               // As in simd::Across.
   std::vector<simd::Tap> taps;  // Those that are folded into a line.
-  std::int64_t common_taps = 0;
+  int64_t common_taps = 0;
   /// The width's part in the windows that are gathered from lines.
-  core::AxisTable gathered;
+  AxisTable gathered;
 
-  std::int64_t origin = 0;     // Where the padding of a copied row starts, to align what follows.
-  std::int64_t row_pitch = 0;  // Room for a copied row, and for all that reads past its end.
-  std::int64_t line_pitch = 0;
+  int64_t origin = 0;     // Where the padding of a copied row starts, to align what follows.
+  int64_t row_pitch = 0;  // Room for a copied row, and for all that reads past its end.
+  int64_t line_pitch = 0;
 };
 
 }  // namespace transom::cpu

@@ -1,3 +1,4 @@
+// Runs the steps of `rowwise` on one thread: fills the line cache, and gathers results from it.
 #include "cpu/pool/rowwise/plan.hpp"
 
 #include <algorithm>
@@ -11,48 +12,42 @@
 namespace transom::cpu {
 namespace {
 
-using core::ceil_div;
-using core::kDepth;
-using core::kHeight;
-using core::kWidth;
-using core::WindowProblem;
 using simd::Row;
 using simd::RowCursor;
-using std::int32_t;
-using std::int64_t;
 
 /// Belongs to one thread.
-class Marcher {
+class Stepper {
  public:
-  Marcher(const MarchPlan& plan, const Buffers& buffers) : plan_(plan), buffers_(buffers) {
-    const int64_t floats = plan.shelf.lines() * row_.line_pitch;
+  Stepper(const RowwisePlan& plan, const Buffers& buffers) : plan_(plan), buffers_(buffers) {
+    const int64_t floats = plan.cache.lines() * row_.line_pitch;
     const int64_t copies = simd::floats_per_element(plan.reducer);
-    shelf_ = {scratch_[Scratch::kValues].reserve_array<float>(copies * floats), row_.line_pitch,
+    lines_ = {scratch_[Scratch::kValues].reserve_array<float>(copies * floats), row_.line_pitch,
               (copies - 1) * floats};
-    sheets_ = scratch_[Scratch::kSheets].reserve_array<Row>(plan.shelf.planes *
-                                                            plan.shelf.axes[kDepth].capacity);
+    sheets_ = scratch_[Scratch::kSheets].reserve_array<Row>(plan.cache.planes *
+                                                            plan.cache.axes[kDepth].capacity);
     if (!row_.folds_width()) return;
     const int64_t copied = std::ssize(plan.copied_rows) * row_.row_pitch;
     copies_ = {scratch_[Scratch::kOtherValues].reserve_array<float>(copied), row_.row_pitch};
   }
 
   void run(Range steps) {
-    const int marching = shelf_plan_.marching;
-    const auto bands_of = [&](int axis) { return std::ssize(shelf_plan_.axes[axis].bands); };
-    // A step's digits, the fastest first: marching band, other band, strip, planes and item.
-    const std::array<int64_t, 5> bases{
-        bands_of(marching), bands_of(1 - marching), std::ssize(row_.strips),
-        ceil_div(problem_.planes, shelf_plan_.planes), problem_.batch};
+    const int step_axis = cache_.step_axis;
+    const auto bands_of = [&](int axis) { return std::ssize(cache_.axes[axis].bands); };
+    // A step's digits, the fastest first: band of the step axis, other band, strip, planes and
+    // item.
+    const std::array<int64_t, 5> bases{bands_of(step_axis), bands_of(1 - step_axis),
+                                       std::ssize(row_.strips),
+                                       ceil_div(problem_.planes, cache_.planes), problem_.batch};
     std::array<int64_t, bases.size()> digits{};
     int64_t rest = steps.first;
     for (std::size_t at = 0; at < bases.size(); ++at) {
       digits[at] = std::exchange(rest, rest / bases[at]) % bases[at];
     }
     for (int64_t step = steps.first; step < steps.last; ++step) {
-      band_[marching] = digits[0];
-      band_[1 - marching] = digits[1];
+      band_[step_axis] = digits[0];
+      band_[1 - step_axis] = digits[1];
       if (step == steps.first || digits[0] == 0) start_over(digits[4], digits[3], digits[2]);
-      stock_shelf();
+      fill_cache();
       write_results();
       for (std::size_t at = 0; at < bases.size() && ++digits[at] == bases[at]; ++at) digits[at] = 0;
     }
@@ -61,32 +56,31 @@ class Marcher {
  private:
   void start_over(int64_t item, int64_t group, int64_t strip_number) {
     if (std::exchange(item_, item) != item) operands_ = operands_of(problem_, buffers_, item);
-    plane_ = group * shelf_plan_.planes;
-    planes_ = std::min(shelf_plan_.planes, problem_.planes - plane_);
+    plane_ = group * cache_.planes;
+    planes_ = std::min(cache_.planes, problem_.planes - plane_);
     strip_ = &row_.strips[strip_number];
     tables_ = &row_.tables[strip_->tables];
     held_ = {};
   }
 
   [[nodiscard]] int64_t line_of(int64_t z, int64_t y) const {
-    return (z - held_[kDepth].first) * shelf_plan_.axes[kHeight].capacity + y -
-           held_[kHeight].first;
+    return (z - held_[kDepth].first) * cache_.axes[kHeight].capacity + y - held_[kHeight].first;
   }
 
   /// Keeps the lines that the step shares with the last, and returns the slots that it lacks.
   std::array<Range, 2> make_room() {
-    const int axis = shelf_plan_.marching;
-    std::array wanted{shelf_plan_.axes[0].bands[band_[0]], shelf_plan_.axes[1].bands[band_[1]]};
+    const int axis = cache_.step_axis;
+    std::array wanted{cache_.axes[0].bands[band_[0]], cache_.axes[1].bands[band_[1]]};
     Range& held = held_[axis];
     Range& lacking = wanted[axis];
     if (lacking.first < held.first || lacking.first >= held.last) return held_ = wanted;
-    if (lacking.last - held.first > shelf_plan_.axes[axis].capacity) {
-      const int64_t sheet = shelf_plan_.axes[kHeight].capacity * shelf_.pitch;
-      const int64_t slot = axis == kDepth ? sheet : shelf_.pitch;
+    if (lacking.last - held.first > cache_.axes[axis].capacity) {
+      const int64_t sheet = cache_.axes[kHeight].capacity * lines_.pitch;
+      const int64_t slot = axis == kDepth ? sheet : lines_.pitch;
       const int64_t sheets = axis == kDepth ? 1 : held_[kDepth].last - held_[kDepth].first;
       for (int64_t z = 0; z < sheets; ++z) {
         for (int copy = 0; copy < simd::floats_per_element(plan_.reducer); ++copy) {
-          float* const front = shelf_.data + z * sheet + copy * shelf_.labels_at;
+          float* const front = lines_.data + z * sheet + copy * lines_.labels_at;
           std::memmove(front, front + (lacking.first - held.first) * slot,
                        (held.last - lacking.first) * slot * sizeof(float));
         }
@@ -98,9 +92,9 @@ class Marcher {
     return wanted;
   }
 
-  void stock_shelf() {
+  void fill_cache() {
     const auto [depths, heights] = make_room();
-    const auto& [depth, height] = shelf_plan_.axes;
+    const auto& [depth, height] = cache_.axes;
     const auto rows = std::span(height.slots).subspan(heights.first, heights.last - heights.first);
     if (rows.empty() || depths.first == depths.last) return;
     const int64_t column = strip_->source * problem_.inner;
@@ -111,17 +105,17 @@ class Marcher {
                        problem_.is_backward() ? tables_->divisor : 1};
       for (int64_t z = depths.first; z < depths.last; ++z) *sheet++ = corner.plus(depth.slots[z]);
     }
-    // Whole sheets follow one another on the shelf.
+    // Whole sheets follow one another in the cache.
     if (std::ssize(rows) == height.capacity) {
-      return shelve({sheets_, sheet}, rows, line_of(depths.first, heights.first));
+      return add_lines({sheets_, sheet}, rows, line_of(depths.first, heights.first));
     }
     for (int64_t z = depths.first; z < depths.last; ++z) {
-      shelve({sheets_ + z - depths.first, 1}, rows, line_of(z, heights.first));
+      add_lines({sheets_ + z - depths.first, 1}, rows, line_of(z, heights.first));
     }
   }
 
-  void shelve(std::span<const Row> sheets, std::span<const Row> rows, int64_t line) const {
-    simd::Rows to = shelf_;
+  void add_lines(std::span<const Row> sheets, std::span<const Row> rows, int64_t line) const {
+    simd::Lines to = lines_;
     to.data += line * to.pitch;
     const int64_t total = std::ssize(sheets) * std::ssize(rows);
     if (!row_.folds_width()) return import({sheets.data(), rows}, total, to);
@@ -166,7 +160,7 @@ class Marcher {
     return {&kOnlySheet, plan_.copied_rows};
   }
 
-  void import(RowCursor cursor, int64_t rows, simd::Rows to) const {
+  void import(RowCursor cursor, int64_t rows, simd::Lines to) const {
     to.data += row_.origin + tables_->before;
     simd::import_rows({
         .reducer = plan_.reducer,
@@ -184,7 +178,7 @@ class Marcher {
   }
 
   /// For copied rows.
-  [[nodiscard]] simd::Across fold_job(RowCursor cursor, int64_t rows, simd::Rows to) const {
+  [[nodiscard]] simd::Across fold_job(RowCursor cursor, int64_t rows, simd::Lines to) const {
     return {
         .reducer = plan_.reducer,
         .source = copies_.data + row_.origin,
@@ -194,8 +188,8 @@ class Marcher {
         .run = tables_->results,
         .result = to,
         .stride = row_.stride,
-        .picks = tables_->picks,
-        .tables = tables_->pick_tables.data(),
+        .permutations = tables_->permutations,
+        .tables = tables_->permutation_tables.data(),
         .common_taps = row_.common_taps,
     };
   }
@@ -204,7 +198,7 @@ class Marcher {
     const int64_t pixels = tables_->results / problem_.inner;
     Region tile{{plane_, 0, 0, strip_->result, 0}, {planes_, 0, 0, pixels, problem_.inner}};
     for (const int axis : {kDepth, kHeight}) {
-      const ShelfAxis& bands = shelf_plan_.axes[axis];
+      const CacheAxis& bands = cache_.axes[axis];
       tile.first[dim_of(axis)] = band_[axis] * bands.band;
       tile.size[dim_of(axis)] = std::min(bands.band, bands.size() - tile.first[dim_of(axis)]);
     }
@@ -223,40 +217,40 @@ class Marcher {
                                 result.strides[dim], problem_.indices.axis[axis]};
     };
     const bool is_forward = !problem_.is_backward();
-    const int64_t plane = shelf_plan_.axes[0].capacity * shelf_plan_.axes[1].capacity;
+    const int64_t plane = cache_.axes[0].capacity * cache_.axes[1].capacity;
     simd::Gather job{
         .reducer = plan_.reducer,
         .dtype = problem_.dtype,
         .shapes = plan_.shapes.lists(),
         .loops = {simd::Gather::Loop{plan_.shapes.reaches(kWidth)}, loop(kDepth), loop(kHeight)},
-        .base = {.offset = line_of(0, 0) * shelf_.pitch + (row_.folds_width() ? 0 : row_.origin),
+        .base = {.offset = line_of(0, 0) * lines_.pitch + (row_.folds_width() ? 0 : row_.origin),
                  .label = static_cast<int32_t>(index_origin(problem_, kWidth, strip_->result)),
                  .divisor = is_forward ? tables_->divisor : 1},
         .planes = planes_,
-        .plane_steps = {plane * shelf_.pitch, result.strides[kPlane], problem_.indices.plane},
+        .plane_steps = {plane * lines_.pitch, result.strides[kPlane], problem_.indices.plane},
         .run = tables_->results,
         .columns = is_forward ? tables_->columns() : simd::Columns{},
-        .source = shelf_.data,
+        .source = lines_.data,
         .from = simd::From::Scratch,
-        .labels_at = shelf_.labels_at,
+        .labels_at = lines_.labels_at,
         .result = result.data,
         .indices = operands_.indices.from(tile.first).data,
         .index_bytes = size_of(problem_.index_dtype),
     };
     if (plan_.group == 1) return simd::gather(job);
-    simd::gather_in_groups(job, {shelf_.pitch, shelf_plan_.axes[kHeight].in_slots.step.label},
+    simd::gather_in_groups(job, {lines_.pitch, cache_.axes[kHeight].in_slots.step.label},
                            plan_.group);
   }
 
-  const MarchPlan& plan_;
+  const RowwisePlan& plan_;
   const WindowProblem& problem_ = plan_.problem;
   const RowPlan& row_ = plan_.row;
-  const ShelfPlan& shelf_plan_ = plan_.shelf;
+  const LineCache& cache_ = plan_.cache;
   const Buffers& buffers_;
 
   Scratch scratch_;
-  simd::Rows shelf_;
-  simd::Rows copies_;  // Padded rows, for those that cannot be folded in place.
+  simd::Lines lines_;
+  simd::Lines copies_;  // Padded rows, for those that cannot be folded in place.
   Row* sheets_;
 
   int64_t item_ = -1;
@@ -266,13 +260,13 @@ class Marcher {
   const Strip* strip_ = nullptr;
   const StripTables* tables_ = nullptr;
   std::array<int64_t, 2> band_{};
-  std::array<Range, 2> held_{};  // The slots on the shelf.
+  std::array<Range, 2> held_{};  // The slots in the cache.
 };
 
 }  // namespace
 
-void march(const MarchPlan& plan, const Buffers& buffers, Range steps) {
-  Marcher(plan, buffers).run(steps);
+void run_steps(const RowwisePlan& plan, const Buffers& buffers, Range steps) {
+  Stepper(plan, buffers).run(steps);
 }
 
 }  // namespace transom::cpu

@@ -1,3 +1,4 @@
+// Sizes the strips of `rowwise`, and fills their tables of divisors, origins and permutations.
 #include "cpu/pool/rowwise/strips.hpp"
 
 #include <algorithm>
@@ -10,13 +11,7 @@
 namespace transom::cpu {
 namespace {
 
-using core::Axis;
-using core::ceil_div;
-using core::kWidth;
-using core::WindowProblem;
 using simd::Reducer;
-using std::int32_t;
-using std::int64_t;
 
 // A strip is this many times as wide as its overlap with the next, which both must read.
 constexpr double kWidthPerOverlap = 8;
@@ -25,7 +20,7 @@ constexpr double kWidthPerOverlap = 8;
 Range padded_window(const WindowProblem& problem, int64_t result) {
   const Axis& axis = problem.axes[kWidth];
   if (!has_regular_windows(problem)) {
-    const core::AxisWindow window = window_of(problem, kWidth, result);
+    const AxisWindow window = window_of(problem, kWidth, result);
     return {window.start, window.start + window.count};
   }
   const int64_t before = problem.is_backward() ? axis.taps - 1 - axis.pad_before : axis.pad_before;
@@ -49,9 +44,10 @@ std::vector<T> column_table(Range pixels, int64_t channels, T usual, const Value
   return table;
 }
 
-void add_picks(const WindowProblem& problem, Range results, int64_t origin, StripTables& tables) {
+void add_permutations(const WindowProblem& problem, Range results, int64_t origin,
+                      StripTables& tables) {
   const int64_t lanes = float_lanes();
-  std::vector<std::array<int32_t, simd::Pick::kTableSize>> elements;
+  std::vector<std::array<int32_t, simd::Permutation::kTableSize>> elements;
   for (int64_t x = results.first; x < results.last; ++x) {
     const int64_t start = (padded_window(problem, x).first - origin) * problem.inner;
     const auto taps = static_cast<int32_t>(tap_count(problem, x));
@@ -60,25 +56,26 @@ void add_picks(const WindowProblem& problem, Range results, int64_t origin, Stri
     }
   }
   for (int64_t first = 0, last = 0; first < std::ssize(elements); first = last) {
-    int32_t low = elements[first][simd::Pick::kStarts];
+    int32_t low = elements[first][simd::Permutation::kStarts];
     for (int32_t high = low; last < std::min<int64_t>(first + lanes, std::ssize(elements));
          ++last) {
-      const int32_t start = elements[last][simd::Pick::kStarts];
+      const int32_t start = elements[last][simd::Permutation::kStarts];
       if (std::max(high, start) - std::min(low, start) >= lanes) break;
       low = std::min(low, start);
       high = std::max(high, start);
     }
-    tables.picks.push_back({low, static_cast<int32_t>(first)});
-    for (int table = 0; table < simd::Pick::kTableSize; ++table) {
+    tables.permutations.push_back({low, static_cast<int32_t>(first)});
+    for (int table = 0; table < simd::Permutation::kTableSize; ++table) {
       for (int64_t at = first; at < first + lanes; ++at) {
         const int32_t entry = elements[std::min(at, last - 1)][table];
-        tables.pick_tables.push_back(table == simd::Pick::kStarts ? entry - low : entry);
+        tables.permutation_tables.push_back(table == simd::Permutation::kStarts ? entry - low
+                                                                                : entry);
       }
     }
   }
 }
 
-StripTables tables_of(const WindowProblem& problem, bool picks, Range results, Range padded,
+StripTables tables_of(const WindowProblem& problem, bool permutes, Range results, Range padded,
                       Range sources) {
   const int64_t channels = problem.inner;
   StripTables tables{.results = (results.last - results.first) * channels,
@@ -101,7 +98,7 @@ StripTables tables_of(const WindowProblem& problem, bool picks, Range results, R
       return core::window(problem.axes[kWidth], o).skipped * tap_step(problem, kWidth).label;
     });
   }
-  if (picks) add_picks(problem, results, padded.first, tables);
+  if (permutes) add_permutations(problem, results, padded.first, tables);
   return tables;
 }
 
@@ -133,7 +130,7 @@ simd::Columns StripTables::columns() const {
   return {or_null(divisors), or_null(origins), or_null(skipped)};
 }
 
-Strips::Strips(const WindowProblem& problem, int64_t budget, bool picks) {
+Strips::Strips(const WindowProblem& problem, int64_t budget, bool permutes) {
   const Axis& axis = problem.axes[kWidth];
   const int64_t size = problem.result_size(kWidth);
   const int64_t pixels = pixels_per_strip(problem, budget);
@@ -151,7 +148,7 @@ Strips::Strips(const WindowProblem& problem, int64_t budget, bool picks) {
                              inputs.last + axis.span() <= axis.in;
     if (!is_interior || !interior) {
       if (is_interior) interior = std::ssize(tables);
-      tables.push_back(tables_of(problem, picks, results, padded, sources));
+      tables.push_back(tables_of(problem, permutes, results, padded, sources));
     }
     strips.push_back(
         {results.first, sources.first, is_interior ? *interior : std::ssize(tables) - 1});
