@@ -1,11 +1,10 @@
-// What the kernels ask of a problem's axes.
+// What the planners ask of a window problem: its reducer, and how each axis's windows lie.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
 
-#include "core/rewrite.hpp"
 #include "cpu/simd/reducer.hpp"
 #include "cpu/vocabulary.hpp"
 
@@ -16,29 +15,16 @@ inline constexpr int64_t kLongestStoredAxis = 8192;
 
 /// The arithmetic that the problem's reduction takes, in its pass and dtype.
 inline simd::Reducer reducer_of(const WindowProblem& problem) {
-  using enum simd::Reducer;
+  using simd::Reducer;
   if (problem.reduction == Reduction::Max) {
-    return problem.is_backward() ? Match : problem.has_indices() ? ArgMax : Max;
+    if (problem.is_backward()) return Reducer::Match;
+    return problem.has_indices() ? Reducer::ArgMax : Reducer::Max;
   }
-  const bool is_resize = problem.reduction == Reduction::Resize;
-  return is_resize && problem.dtype == DType::UInt8 ? FixedPoint : Sum;
+  const bool is_bytes = problem.reduction == Reduction::Resize && problem.dtype == DType::UInt8;
+  return is_bytes ? Reducer::FixedPoint : Reducer::Sum;
 }
 
 inline bool slides(const Axis& axis) { return axis.sampling == core::Sampling::Sliding; }
-
-using core::is_global;
-
-/// Whether neighbouring windows can share an input.
-inline bool overlaps(const Axis& axis) {
-  if (axis.out == 1) return false;
-  return slides(axis) ? axis.span() > axis.stride : axis.in % axis.out != 0;
-}
-
-/// Whether a gradient adds half-precision values, which takes float32 sums. Where windows do not
-/// overlap, their bits can just be copied.
-inline bool adds_halves(const WindowProblem& problem) {
-  return size_of(problem.dtype) == 2 && std::ranges::any_of(problem.axes, overlaps);
-}
 
 /// How an axis's results lie over its source, on average.
 struct AxisShape {

@@ -22,8 +22,8 @@ struct Costs : core::CostTable {
   Constant max_factor = add("max_factor", 1.2);      // A tap of a maximum, against that of a sum.
   Constant label_factor = add("label_factor", 2.2);  // The same with labels.
 
-  Constant stencil_sum_tap =
-      add("stencil_sum_tap", 1.8);  // These three are for all rows of a band.
+  // A tap or a vector here stands for those of all rows of a band.
+  Constant stencil_sum_tap = add("stencil_sum_tap", 1.8);
   Constant stencil_max_tap = add("stencil_max_tap", 3);
   Constant stencil_vector = add("stencil_vector", 4);
   Constant stencil_half_factor = add("stencil_half_factor", 1.15);

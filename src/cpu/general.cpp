@@ -12,9 +12,8 @@
 #include "core/filter.hpp"
 #include "cpu/element.hpp"
 #include "cpu/kernels.hpp"
-#include "cpu/runtime/parallel.hpp"
-
 #include "cpu/long_sums.hpp"
+#include "cpu/runtime/parallel.hpp"
 #include "cpu/wide_sum.hpp"
 
 namespace transom::cpu {

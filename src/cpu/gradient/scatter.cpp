@@ -37,6 +37,18 @@ constexpr int64_t kMostTabledTaps = 4096;
 constexpr int kBundle = 4;
 constexpr Position kNowhere = Position{1} << 62U;
 
+/// Whether neighbouring windows can share an input.
+bool overlaps(const Axis& axis) {
+  if (axis.out == 1) return false;
+  return slides(axis) ? axis.span() > axis.stride : axis.in % axis.out != 0;
+}
+
+/// Whether a gradient adds half-precision values, which takes float32 sums. Where windows do not
+/// overlap, their bits can just be copied.
+bool adds_halves(const WindowProblem& problem) {
+  return size_of(problem.dtype) == 2 && std::ranges::any_of(problem.axes, overlaps);
+}
+
 /// Whether a plane's pixels are evenly spaced, and each of them dense.
 bool is_list_of_pixels(const Box& box, const Sizes& size, int64_t pitch) {
   for (const int dim : {kX, kY, kZ}) {

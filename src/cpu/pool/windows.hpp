@@ -12,9 +12,7 @@
 #include "cpu/axes.hpp"
 #include "cpu/box.hpp"
 #include "cpu/pool/gather_simd.hpp"
-#include "cpu/runtime/simd_target.hpp"
 #include "cpu/runtime/table_bytes.hpp"
-#include "cpu/simd/reducer.hpp"
 #include "cpu/vocabulary.hpp"
 
 namespace transom::cpu {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/check.hpp"
+#include "core/rewrite.hpp"
 #include "cpu/box.hpp"
 #include "cpu/costs.hpp"
 #include "cpu/kernels.hpp"

@@ -32,8 +32,8 @@ bool has_dense_planes(const WindowProblem& problem, const core::Strides& strides
 
 /// How many shuffles a block may take and still be quicker than its pieces, over so many lines.
 int most_shuffles(int64_t piece_bytes, int64_t lines) {
-  const double pieces = double{kShuffleBytes} / static_cast<double>(piece_bytes);
-  const double each = 1 + kFindingCost / static_cast<double>(lines);
+  const double pieces = double{kShuffleBytes} / real(piece_bytes);
+  const double each = 1 + kFindingCost / real(lines);
   return std::min(static_cast<int>(pieces / each), simd::kMostShuffles);
 }
 

@@ -72,21 +72,20 @@ class Resample final : public core::Program {
 /// The most terms that a result has along an axis, roughly.
 double terms_of(const WindowProblem& problem, int axis) {
   const Axis& along = problem.axes[axis];
-  const auto taps = static_cast<double>(along.taps);
-  return problem.is_backward() ? taps * static_cast<double>(along.out) / along.in + 1 : taps;
+  const double taps = real(along.taps);
+  return problem.is_backward() ? taps * real(along.out) / along.in + 1 : taps;
 }
 
 double estimated_table_bytes(const WindowProblem& problem) {
   double bytes = 0;
   for (const int axis : {kDepth, kHeight, kWidth}) {
-    bytes += static_cast<double>(problem.result_size(axis)) *
-             (sizeof(AxisWindow) + 4 * terms_of(problem, axis));
+    bytes += real(problem.result_size(axis)) * (sizeof(AxisWindow) + 4 * terms_of(problem, axis));
   }
   if (has_wide_pixels(problem)) return bytes;
   // A step serves one term of a vector of results, or of as many as one load reaches.
   const int64_t source = problem.source_size(kWidth) / (problem.is_fixed_point() ? 4 : 1);
   const int64_t columns = std::max(source, problem.result_size(kWidth)) + 16;
-  return bytes + 5 * terms_of(problem, kWidth) * static_cast<double>(columns) * problem.inner;
+  return bytes + 5 * terms_of(problem, kWidth) * real(columns) * problem.inner;
 }
 
 Estimate estimate(const WindowProblem& problem) {
@@ -110,14 +109,14 @@ Estimate estimate(const WindowProblem& problem) {
     return Estimate::declined("its tables would be too large");
   }
   if (is_too_long_across_and_down(problem)) return Estimate::declined(kSumsTooLong);
-  if (terms_of(problem, kHeight) * static_cast<double>(result) > kMostCacheElements) {
+  if (terms_of(problem, kHeight) * real(result) > kMostCacheElements) {
     return Estimate::declined("the rows of one window need too much scratch memory");
   }
   if (!problem.axes[kDepth].copies() && !problem.axes[kDepth].picks() &&
       terms_of(problem, kDepth) > 3) {
     return Estimate::slow("it would read each sheet several times");
   }
-  if (terms_of(problem, kWidth) * static_cast<double>(problem.inner) > kMostWindowElements) {
+  if (terms_of(problem, kWidth) * real(problem.inner) > kMostWindowElements) {
     return Estimate::slow("it keeps pixels whole, and a window of them is large");
   }
   return Estimate::suited();

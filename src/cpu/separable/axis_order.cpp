@@ -43,9 +43,9 @@ int64_t common_divisor(const Axis& axis) {
 
 double common_divisor(const WindowProblem& problem) {
   if (problem.reduction != Reduction::Average || problem.is_backward()) return 1;
-  if (problem.divisor_override != 0) return static_cast<double>(problem.divisor_override);
+  if (problem.divisor_override != 0) return real(problem.divisor_override);
   double product = 1;
-  for (const Axis& axis : problem.axes) product *= static_cast<double>(common_divisor(axis));
+  for (const Axis& axis : problem.axes) product *= real(common_divisor(axis));
   return product;
 }
 
@@ -83,7 +83,7 @@ bool needs_stage(const WindowProblem& problem, int axis) {
 double along_cost(const AxisOrder& order) {
   const WindowProblem& problem = order.problem;
   const double taps = shape_of(problem, kWidth).taps;
-  const auto width = static_cast<double>(order.width);
+  const double width = real(order.width);
   const bool sums_pixels = problem.reduction == Reduction::Average && !problem.is_backward() &&
                            problem.inner < order.width && order.sums_in_blocks(kWidth);
   const bool is_possible = (problem.inner == 1 || sums_pixels) &&
@@ -96,8 +96,8 @@ double along_cost(const AxisOrder& order) {
 double method_cost(const AxisOrder& order, Stage stage, const std::array<double, kDimCount>& size) {
   const WindowProblem& problem = order.problem;
   const AxisShape shape = shape_of(problem, stage.axis);
-  const auto width = static_cast<double>(order.width);
-  const auto results = static_cast<double>(problem.result_size(stage.axis));
+  const double width = real(order.width);
+  const double results = real(problem.result_size(stage.axis));
   const double sources = size[dim_of(stage.axis)];
   double others = 1;
   for (int dim = 0; dim < kDimCount; ++dim) others *= dim == dim_of(stage.axis) ? 1 : size[dim];
@@ -114,7 +114,7 @@ double method_cost(const AxisOrder& order, Stage stage, const std::array<double,
   }
   if (order.transposes(stage, problem.inner)) {
     const double rows = others / size[kChannel];
-    const double lanes = std::max(rows, static_cast<double>(order.rows_per_group(problem.inner)));
+    const double lanes = std::max(rows, real(order.rows_per_group(problem.inner)));
     return (cost + 3 * (sources + results)) * lanes * size[kChannel];
   }
   const double run = stage.axis == kWidth ? size[kChannel] : size[kX] * size[kChannel];
@@ -127,7 +127,7 @@ double choose_methods(const AxisOrder& order, SmallList<Stage>& stages) {
   std::array<double, kDimCount> size{};
   std::ranges::copy(source_sizes(problem), size.begin());
   for (const int axis : {kDepth, kHeight}) {
-    const auto results = static_cast<double>(problem.result_size(axis));
+    const double results = real(problem.result_size(axis));
     size[dim_of(axis)] = std::min(size[dim_of(axis)], shape_of(problem, axis).used(results));
   }
   double total = 0;
@@ -137,9 +137,9 @@ double choose_methods(const AxisOrder& order, SmallList<Stage>& stages) {
     stages[at].method = std::min({Method::Direct, Method::Scan, Method::Along},
                                  [&](Method a, Method b) { return cost(a) < cost(b); });
     total += cost(stages[at].method);
-    size[dim_of(axis)] = static_cast<double>(problem.result_size(axis));
+    size[dim_of(axis)] = real(problem.result_size(axis));
   }
-  return total * static_cast<double>(problem.batch);
+  return total * real(problem.batch);
 }
 
 void choose_stages(AxisOrder& order) {
@@ -161,7 +161,7 @@ void choose_stages(AxisOrder& order) {
     }
     // Ties between maxima, and the rounding of uint8, are defined with the width first.
   } while (order.reducer == Reducer::Sum && std::ranges::prev_permutation(axes).found);
-  order.cost = std::max(order.cost, static_cast<double>(problem.result_elements()));
+  order.cost = std::max(order.cost, real(problem.result_elements()));
 }
 
 }  // namespace
@@ -208,7 +208,7 @@ AxisOrder plan_axis_order(const WindowProblem& problem) {
   order.width = simd::vector_bytes() / size_of(order.lanes);
   order.divisor = common_divisor(problem);
   choose_stages(order);
-  order.cost_per_result = order.cost / static_cast<double>(problem.result_elements());
+  order.cost_per_result = order.cost / real(problem.result_elements());
   order.looks_ahead = moves_more_than(problem, kCachedBytes);
   return order;
 }

@@ -60,9 +60,8 @@ void Pipeline::look_ahead(const Region& tile, const Region* next, const Operands
     const Reach reach = reach_of(*next);
     runs.add(operands.source.from(reach.region.first), reach.region.size, reach.used);
   }
-  const double work = order_.cost_per_result * static_cast<double>(volume(tile.size));
-  scratch_.lookahead() =
-      runs.spread_over(work / static_cast<double>(simd::kVectorsPerPiece * order_.width));
+  const double work = order_.cost_per_result * real(volume(tile.size));
+  scratch_.lookahead() = runs.spread_over(work / real(simd::kVectorsPerPiece * order_.width));
 }
 
 void Pipeline::run(const Region& tile, const Region* next_tile, const Operands& operands) {
@@ -120,8 +119,7 @@ Box Pipeline::allocate(int use, DType dtype, const Sizes& size) {
 
 void Pipeline::divide(const Region& tile, const Box& sums) {
   const auto divisor = [&](int axis, int64_t at) {
-    return static_cast<double>(
-        core::divisor(order_.problem.axes[axis], tile.first[dim_of(axis)] + at));
+    return real(core::divisor(order_.problem.axes[axis], tile.first[dim_of(axis)] + at));
   };
   const int64_t channels = tile.size[kChannel];
   const int64_t row = tile.size[kX] * channels;

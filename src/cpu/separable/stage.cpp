@@ -131,7 +131,7 @@ class Transposer {
  private:
   [[nodiscard]] int64_t results_per_piece(int64_t rows) const {
     const AxisShape shape = shape_of(job_.order.problem, kWidth);
-    const auto elements = static_cast<double>(kColumnBytes) / static_cast<double>(rows * channels_);
+    const double elements = real(kColumnBytes) / real(rows * channels_);
     const double fitting = std::min(elements / size_of(source_.values.dtype) / shape.step,
                                     elements / size_of(result_.values.dtype));
     const auto most = static_cast<int64_t>(std::max(fitting, 6 * (shape.span / shape.step - 1)));

@@ -36,7 +36,7 @@ Extents extents_after(const AxisOrder& order, const Sizes& tile, int done) {
     const AxisShape shape = shape_of(order.problem, axis);
     double& extent = extents[dim_of(axis)];
     extent = std::min(std::ceil(axis == kWidth ? shape.reach(extent) : shape.used(extent)),
-                      static_cast<double>(order.problem.source_size(axis)));
+                      real(order.problem.source_size(axis)));
   }
   return extents;
 }
@@ -59,7 +59,7 @@ int64_t least_extent(const AxisOrder& order, const Sizes& tile, int dim,
     const double step = std::clamp(shape_of(order.problem, kWidth).step, 0.25, 4.0);
     const bool is_narrow = has_planes_as_channels(order) || tile[kChannel] < order.width;
     const int64_t pixel = (is_narrow ? 1 : tile[kChannel]) * size_of(order.problem.dtype);
-    least = kShortestRowBytes / step / static_cast<double>(pixel);
+    least = kShortestRowBytes / step / real(pixel);
   }
   for (int stage = 0; stage < order.stages.size(); ++stage) {
     const auto [axis, method] = order.stages[stage];
@@ -126,7 +126,7 @@ Sizes fit_tile(const AxisOrder& order, const Sizes& sizes, int64_t budget_bytes,
   for (const int dim :
        cuts_channels_first ? DimOrder{kPlane, kChannel, kZ, kY, kX} : kOutermostFirst) {
     const bool cuts_pixels = dim == kChannel && !cuts_channels_first;
-    const auto budget = static_cast<double>(budget_bytes * (cuts_pixels ? kPixelCutFactor : 1));
+    const double budget = real(budget_bytes * (cuts_pixels ? kPixelCutFactor : 1));
     const auto fits = [&](int64_t extent) {
       return scratch_bytes(order, with_extent(tile, dim, extent)) <= budget;
     };

@@ -28,10 +28,10 @@ struct CacheAxis {
   int64_t capacity = 0;      // Slots in the cache at once.
 };
 
-/// Roughly the lines on a cache whose steps give one sheet of `band` rows.
+/// Roughly the lines in a cache whose steps give one sheet of `band` rows.
 double cached_lines(const WindowProblem& problem, int64_t band);
 
-/// A step gives one band of each axis, for some planes. Consecutive steps move along one axis,
+/// A step gives one band of each axis, for some planes. Consecutive steps move along `step_axis`,
 /// and find in the cache the lines that they share.
 struct LineCache {
   /// Sizes count floats. The height's bands are a multiple of `group`.
@@ -40,7 +40,7 @@ struct LineCache {
   [[nodiscard]] int64_t lines() const { return planes * axes[0].capacity * axes[1].capacity; }
 
   std::array<CacheAxis, 2> axes;
-  int step_axis = kHeight;  // Consecutive steps move along it.
+  int step_axis = kHeight;
   int64_t planes = 1;
 };
 

@@ -18,7 +18,7 @@ namespace transom::cpu {
 /// Rows of the result that share their folds; see simd::gather_in_groups.
 int rows_per_group(const WindowProblem& problem);
 
-/// Roughly what the cache of a RowwisePlan takes, when that is much more than its budget.
+/// Roughly what the line cache of a RowwisePlan takes, when that is much more than its budget.
 double cache_floats(const WindowProblem& problem, int64_t budget);
 
 struct RowwisePlan {

@@ -49,20 +49,19 @@ RowWork work_per_row(const WindowProblem& problem) {
   const Axis& axis = problem.axes[kWidth];
   const RowMethod method = choose_row_method(problem);
   const AxisShape shape = shape_of(problem, kWidth);
-  const auto lanes = static_cast<double>(float_lanes());
+  const double lanes = real(float_lanes());
   const int64_t run = problem.result_size(kWidth) * problem.inner;
-  const double copy = std::ceil((shape.reach(static_cast<double>(problem.result_size(kWidth))) *
-                                 static_cast<double>(problem.inner)) /
-                                lanes);
+  const double copy =
+      std::ceil((shape.reach(real(problem.result_size(kWidth))) * real(problem.inner)) / lanes);
   if (method == RowMethod::Shift) return {.copied_vectors = copy, .gathered_taps = shape.taps};
 
   // A permutation takes the results that start within a vector, and never spans two wide pixels.
-  const auto pixel = static_cast<double>(problem.inner);
+  const double pixel = real(problem.inner);
   const double pixels = std::ceil(lanes / (shape.step * pixel));
   const double filled = method == RowMethod::Load
                             ? lanes
                             : std::min(lanes, pixels * pixel / std::ceil(pixel / lanes));
-  const double vectors = std::ceil(static_cast<double>(run) / filled);
+  const double vectors = std::ceil(real(run) / filled);
   if (can_double(problem)) {
     // Starting on a row costs about as much as six of its vectors.
     return {problem.is_backward() ? copy : 0, 0, (copy + 6) * (3 + shape.taps / lanes / 2)};
@@ -86,7 +85,6 @@ double line_floats(const WindowProblem& problem, int64_t budget) {
   const AxisShape shape = shape_of(problem, kWidth);
   const double results =
       real(std::min(pixels_per_strip(problem, budget), problem.result_size(kWidth)));
-
   const double pixels =
       choose_row_method(problem) == RowMethod::Shift ? shape.reach(results) : results;
   return pixels * real(problem.inner) + real(float_lanes());

@@ -46,7 +46,6 @@ struct RowPlan : Strips {
   RowPlan(const WindowProblem& problem, int64_t budget);
 
   [[nodiscard]] bool folds_width() const { return method != RowMethod::Shift; }
-
   [[nodiscard]] std::size_t table_bytes() const {
     return heap_bytes(strips, tables, taps, gathered);
   }

@@ -1,6 +1,5 @@
-// The `rowwise` kernel: pooling and the gradients of averages in two passes, where a vector holds
-// neighbouring results. Rows are folded across into a line cache, and results gathered down from
-// it.
+// The `rowwise` kernel: pooling and the gradients of averages, with neighbouring results in the
+// lanes. One pass folds rows across into a line cache, and a second gathers results down from it.
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -109,7 +108,7 @@ Estimate estimate(const WindowProblem& problem) {
   if (problem.is_backward() && core::TensorLayouts(problem).are_opposed()) {
     return Estimate::slow("it transposes its results a few rows at a time");
   }
-  // Doubling gains enough across to pay for some misses on the method down, unless that is long.
+  // Doubling gains enough across to pay for some misses on the way down, unless that is long.
   const bool can_miss =
       can_double(problem) && problem.axes[kHeight].taps <= 8 * simd::kLargestGroup;
   if (floats > kSecondLevelFloats * (can_miss ? 2 : 1)) {

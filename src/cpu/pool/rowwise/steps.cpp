@@ -33,8 +33,7 @@ class Stepper {
   void run(Range steps) {
     const int step_axis = cache_.step_axis;
     const auto bands_of = [&](int axis) { return std::ssize(cache_.axes[axis].bands); };
-    // A step's digits, the fastest first: band of the step axis, other band, strip, planes and
-    // item.
+    // A step's digits, the fastest first: its band on each axis, strip, planes and item.
     const std::array<int64_t, 5> bases{bands_of(step_axis), bands_of(1 - step_axis),
                                        std::ssize(row_.strips),
                                        ceil_div(problem_.planes, cache_.planes), problem_.batch};
@@ -101,7 +100,6 @@ class Stepper {
     Row* sheet = sheets_;
     for (int64_t plane = plane_; plane < plane_ + planes_; ++plane) {
       const Row corner{plane * problem_.source.plane + column,
-
                        problem_.is_backward() ? tables_->divisor : 1};
       for (int64_t z = depths.first; z < depths.last; ++z) *sheet++ = corner.plus(depth.slots[z]);
     }
@@ -133,7 +131,6 @@ class Stepper {
     for (int64_t at = 0; at < total; at += piece) {
       const int64_t count = std::min(piece, total - at);
       import({sheets.data(), rows, at}, count, copies_);
-
       fold(fold_job(copied_rows(), count, to));
       to.data += count * to.pitch;
     }

@@ -107,8 +107,7 @@ StripTables tables_of(const WindowProblem& problem, bool permutes, Range results
 int64_t pixels_per_strip(const WindowProblem& problem, int64_t budget) {
   const Axis& axis = problem.axes[kWidth];
   const AxisShape shape = shape_of(problem, kWidth);
-  const double fitting = static_cast<double>(budget) / static_cast<double>(problem.inner) /
-                         std::max(shape.step / 2, 1.0);
+  const double fitting = real(budget) / real(problem.inner) / std::max(shape.step / 2, 1.0);
   // Little is done with the overlap of few taps but to read it.
   const double least =
       std::min(kWidthPerOverlap, shape.taps - 1) * (shape.span - shape.step) / shape.step;
