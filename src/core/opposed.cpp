@@ -5,15 +5,16 @@ namespace transom::core {
 
 bool TensorLayouts::are_opposed() const {
   return problem_.pass != Pass::Select && channels() > 1 && output_positions() > 1 &&
-         opposes_input(output()) && !(problem_.has_indices() && opposes_input(problem_.indices));
+         opposes_input(problem_.output()) &&
+         !(problem_.has_indices() && opposes_input(problem_.indices));
 }
 
 bool TensorLayouts::opposes_input(const Strides& strides) const {
   const auto is_planar = [&](const Strides& tensor) {
     return channel_stride(tensor) != 1 && tensor.axis[kWidth] == 1;
   };
-  return (is_channels_last(input()) && is_planar(strides)) ||
-         (is_planar(input()) && is_channels_last(strides));
+  return (is_channels_last(problem_.input()) && is_planar(strides)) ||
+         (is_planar(problem_.input()) && is_channels_last(strides));
 }
 
 std::int64_t TensorLayouts::output_positions() const {
@@ -22,7 +23,7 @@ std::int64_t TensorLayouts::output_positions() const {
 }
 
 Strides TensorLayouts::transposed_output() const {
-  const bool channels_last = is_channels_last(input());
+  const bool channels_last = is_channels_last(problem_.input());
   const std::int64_t item = channels() * output_positions();
   const std::int64_t channel = channels_last ? 1 : output_positions();
   const std::int64_t column = channels_last ? channels() : 1;
@@ -32,7 +33,7 @@ Strides TensorLayouts::transposed_output() const {
 }
 
 WindowProblem TensorLayouts::in_one_layout() const {
-  const bool channels_last = is_channels_last(input());
+  const bool channels_last = is_channels_last(problem_.input());
   WindowProblem problem = problem_;
   (problem.is_backward() ? problem.source : problem.result) = transposed_output();
   problem.batch = items();

@@ -37,7 +37,6 @@ class TensorLayouts {
     return channel_stride(strides) == 1 && strides.axis[kWidth] != 1;
   }
 
-  [[nodiscard]] const Strides& output() const { return problem_.output(); }
   /// A dense output in the input's layout.
   [[nodiscard]] Strides transposed_output() const;
   /// The problem with that output, in canonical form.
@@ -45,7 +44,6 @@ class TensorLayouts {
 
  private:
   [[nodiscard]] bool is_inner() const { return problem_.inner > 1; }
-  [[nodiscard]] const Strides& input() const { return problem_.input(); }
   [[nodiscard]] bool opposes_input(const Strides& strides) const;
 
   const WindowProblem& problem_;

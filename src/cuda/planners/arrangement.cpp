@@ -76,12 +76,11 @@ bool fits_32_bits(const WindowProblem& problem) {
     positions = core::saturating_product(positions, axis.in);
   }
   const Size slices = problem.batch > 1 ? problem.batch : problem.planes;
-  const bool forward = !problem.is_backward();
   return positions < kInt32Limit && problem.window_taps() < kInt32Limit / 2 &&
          problem.result_elements() <= kMostSliced &&
          problem.result_elements() / slices <= kMostResults &&
-         offsets_fit(problem, problem.source, forward) &&
-         offsets_fit(problem, problem.result, !forward) &&
+         offsets_fit(problem, problem.input(), true) &&
+         offsets_fit(problem, problem.output(), false) &&
          offsets_fit(problem, problem.indices, false);
 }
 

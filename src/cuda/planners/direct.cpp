@@ -27,9 +27,6 @@ Taps compiled_taps(const WindowProblem& problem) {
 }
 
 Estimate estimate(const WindowProblem& problem, const Hardware& /*hardware*/) {
-  if (problem.reduction != Reduction::Resize && problem.reduction != Reduction::Average) {
-    return Estimate::declined("it runs resizing and averages");
-  }
   if (problem.is_fixed_point() && has_depth(problem)) {
     return Estimate::declined("uint8 volumes must be rounded along the depth last");
   }
@@ -42,7 +39,7 @@ Estimate estimate(const WindowProblem& problem, const Hardware& /*hardware*/) {
   if ((area && std::ranges::max(taps) > 4) ||
       (problem.reduction == Reduction::Average && taps[kHeight] > 4) ||
       (problem.reduction == Reduction::Resize && problem.is_backward() && taps[kDepth] > 2)) {
-    return Estimate::slow("such windows load better in 'separable'");
+    return Estimate::slow("it loads too many taps for each result");
   }
   return Estimate::suited();
 }

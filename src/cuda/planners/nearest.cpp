@@ -59,7 +59,7 @@ Estimate estimate(const WindowProblem& problem, const Hardware& hardware) {
   if (size_of(problem.dtype) == 1 && 2 * height.out >= 3 * height.in &&
       !is_small(problem, hardware) && lanes_of(arranged) == 1 &&
       (problem.inner > 1 || problem.axes[kWidth].out % 4 == 0)) {
-    return Estimate::slow("'direct' gathers a row of bytes once for all its copies");
+    return Estimate::slow("it would gather a row of bytes again for each of its copies");
   }
   return Estimate::suited();
 }

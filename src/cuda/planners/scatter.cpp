@@ -46,7 +46,7 @@ TileShape tile_for(const Arrangement& problem, const Effort& effort) {
 }
 
 Estimate estimate(const WindowProblem& problem, const Hardware& /*hardware*/) {
-  if (problem.reduction != Reduction::Max || !problem.is_backward()) {
+  if (!problem.is_backward()) {
     return Estimate::declined("it runs the gradient of max pooling");
   }
   if (!fits_32_bits(problem)) return Estimate::declined(kTooLarge);

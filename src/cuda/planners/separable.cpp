@@ -71,10 +71,8 @@ struct Lines {
 };
 
 Estimate estimate(const WindowProblem& problem, const Hardware& /*hardware*/) {
-  const bool resizes_floats = problem.reduction == Reduction::Resize &&
-                              is_floating(problem.dtype) &&
-                              (problem.is_backward() || !problem.axes[kWidth].picks());
-  if (!resizes_floats && problem.reduction != Reduction::Average) {
+  const bool picks = problem.axes[kWidth].picks() && !problem.is_backward();
+  if (problem.reduction == Reduction::Resize && (picks || !is_floating(problem.dtype))) {
     return Estimate::declined("it runs floating filters and averages");
   }
   if (!fits_32_bits(problem)) return Estimate::declined(kTooLarge);

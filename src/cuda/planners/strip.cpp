@@ -15,10 +15,10 @@ Estimate forward_preference(const WindowProblem& problem, const Hardware& hardwa
   const bool long_rows = problem.inner == 1 && adjacent_taps > 12 && overlap(problem) <= 4;
   const bool few = has_few_outputs(problem, hardware) && overlap(problem) <= 64;
   if (taps >= 32 && (long_rows || (few && (problem.inner == 1 || taps > 320)))) {
-    return Estimate::slow("a team of threads reads such windows better");
+    return Estimate::slow("one thread reads such a large window too slowly");
   }
   // Maxima share work between windows and sums do not, so sums give way earlier. Pairs of channels
-  // halve the work again, and 'sweep' folds each slice of a volume on its own.
+  // halve the work again, and a volume's tiles share work along the depth too.
   const bool maximum = problem.reduction == Reduction::Max;
   const bool pairs = maximum && size_of(problem.dtype) == 2 && problem.inner > 1 &&
                      problem.axes[kWidth].stride > 1;
@@ -50,10 +50,11 @@ Estimate backward_preference(const WindowProblem& problem) {
   if (overlap(problem) > (problem.reduction == Reduction::Max ? 50 : 100)) {
     return Estimate::slow("its cost grows with windows that overlap this much");
   }
-  // Where windows overlap, only planar averages have a better kernel.
-  const bool has_rival =
+  // Where windows overlap, the work that a tile shares outweighs its stores, but for planar
+  // averages.
+  const bool stores_matter =
       overlap(problem) == 1 || (problem.reduction == Reduction::Average && problem.inner == 1);
-  if (has_rival && !stores_well(Arrangement(problem))) {
+  if (stores_matter && !stores_well(Arrangement(problem))) {
     return Estimate::slow("its stores would be scattered at this stride");
   }
   return Estimate::suited();

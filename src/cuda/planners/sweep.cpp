@@ -1,4 +1,6 @@
 // Plans kernels/sweep.cuh.
+#include "cuda/planners/sweep.hpp"
+
 #include "cuda/planners/runs.hpp"
 #include "cuda/planners/tiling.hpp"
 
@@ -96,34 +98,41 @@ Size additions(const WindowProblem& problem) {
 }
 
 Estimate estimate(const WindowProblem& problem, const Hardware& /*hardware*/) {
-  if (problem.pass != Pass::Forward || !is_pooling(problem) || is_dilated(problem)) {
-    return Estimate::declined("it runs forward pooling without dilation");
-  }
-  if (!fits_32_bits(problem)) return Estimate::declined(kTooLarge);
-  const Axis& height = problem.axes[kHeight];
-  if (is_placed(problem) &&
-      (problem.axes[kDepth].in * height.in + height.taps >= kMostPlacedRows)) {
-    return Estimate::declined("a plane has too many rows to number the winners");
-  }
-  if (averages_many_bytes(problem)) return Estimate::declined(kTooManyBytes);
-  if (problem.reduction == Reduction::Average && additions(problem) > kMostAdditions) {
-    return Estimate::declined("its sum over this many slices would drift");
-  }
-  const Arrangement regrouped = arranged(problem);
-  if (!fits_in_bytes(row_stride(regrouped), problem.dtype)) return Estimate::declined(kTooLarge);
-  const Lines lines(regrouped, default_longest_run(problem));
-  if (lines.bytes(lines.smallest()) > kSharedBytes) {
-    return Estimate::declined("one run of windows does not fit in shared memory");
-  }
+  if (const auto why = why_not_sweep(problem)) return Estimate::declined(*why);
   if (problem.reduction == Reduction::Average &&
       (!is_sliding(problem) || (overlap(problem) <= 4 && problem.axes[kWidth].taps < 14))) {
-    return Estimate::slow("averages that hardly overlap load wider in 'separable'");
+    return Estimate::slow("its narrow loads do not pay for averages that hardly overlap");
   }
   return Estimate::suited();
 }
 
-std::optional<Schedule> plan(const WindowProblem& original, const Hardware& /*hardware*/,
-                             int variant) {
+}  // namespace
+
+std::optional<std::string_view> why_not_sweep(const WindowProblem& problem) {
+  if (problem.pass != Pass::Forward || is_dilated(problem)) {
+    return "it runs forward pooling without dilation";
+  }
+  if (!fits_32_bits(problem)) return kTooLarge;
+  const Axis& height = problem.axes[kHeight];
+  if (is_placed(problem) &&
+      (problem.axes[kDepth].in * height.in + height.taps >= kMostPlacedRows)) {
+    return "a plane has too many rows to number the winners";
+  }
+  if (averages_many_bytes(problem)) return kTooManyBytes;
+  if (problem.reduction == Reduction::Average && additions(problem) > kMostAdditions) {
+    return "its sum over this many slices would drift";
+  }
+  const Arrangement regrouped = arranged(problem);
+  if (!fits_in_bytes(row_stride(regrouped), problem.dtype)) return kTooLarge;
+  const Lines lines(regrouped, default_longest_run(problem));
+  if (lines.bytes(lines.smallest()) > kSharedBytes) {
+    return "one run of windows does not fit in shared memory";
+  }
+  return std::nullopt;
+}
+
+std::optional<Schedule> plan_sweep(const WindowProblem& original, const Hardware& /*hardware*/,
+                                   int variant) {
   const Arrangement problem = arranged(original);
   const Size taps = problem.axes[kWidth].taps;
   const bool small_planes = problem.inner == 1 && problem.result_size(kWidth) <= 32;
@@ -162,9 +171,7 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& /*ha
                          effort->threads, " threads")};
 }
 
-}  // namespace
-
 constinit const Planner kSweep =
-    Planner::for_windows<estimate, plan>("sweep", {Reduction::Max, Reduction::Average});
+    Planner::for_windows<estimate, plan_sweep>("sweep", {Reduction::Max, Reduction::Average});
 
 }  // namespace transom::cuda

@@ -28,7 +28,7 @@ Size load_columns(const Arrangement& problem) {
 }
 
 Estimate estimate(const WindowProblem& problem, const Hardware& hardware) {
-  if (problem.pass != Pass::Forward || !is_pooling(problem)) {
+  if (problem.pass != Pass::Forward) {
     return Estimate::declined("it runs forward pooling");
   }
   if (!fits_32_bits(problem)) return Estimate::declined(kTooLarge);
@@ -37,7 +37,7 @@ Estimate estimate(const WindowProblem& problem, const Hardware& hardware) {
   }
   const Size taps = problem.window_taps();
   const bool few_outputs = has_few_outputs(problem, hardware);
-  // Uneven maxima have no better kernel, even for a team of one.
+  // Uneven maxima suit even a team of one.
   if (taps < 32 && (problem.reduction != Reduction::Max || is_sliding(problem))) {
     return Estimate::slow("the windows are too small to share");
   }
@@ -46,7 +46,7 @@ Estimate estimate(const WindowProblem& problem, const Hardware& hardware) {
     const bool suits = problem.resizes != 0
                            ? taps >= 8192 && few_outputs
                            : problem.axes[kWidth].taps >= 14 || taps >= 1024 || few_outputs;
-    if (!suits) return Estimate::slow("uneven windows load wider in 'separable'");
+    if (!suits) return Estimate::slow("it loads small uneven windows an element at a time");
   }
   if (overlap(problem) > (few_outputs || taps < 32 ? 64 : 4)) {
     return Estimate::slow("the windows overlap");

@@ -21,7 +21,7 @@ TransposeArguments::Side matrices_of(const TensorLayouts& layouts, const core::S
 Launch transposition(const WindowProblem& problem) {
   const TensorLayouts layouts(problem);
   auto from = matrices_of(layouts, layouts.transposed_output());
-  auto to = matrices_of(layouts, layouts.output());
+  auto to = matrices_of(layouts, problem.output());
   if (problem.is_backward()) std::swap(from, to);
 
   // A tile is square, unless the matrix is narrow.
@@ -49,7 +49,7 @@ Estimate estimate(const WindowProblem& problem, const Hardware& /*hardware*/) {
   if (!layouts.are_opposed()) {
     return Estimate::declined("it runs outputs whose layout is the opposite of the input's");
   }
-  const auto& [slice, row, column] = layouts.output().axis;
+  const auto& [slice, row, column] = problem.output().axis;
   if (row != problem.axes[kWidth].out * column || slice != problem.axes[kHeight].out * row) {
     return Estimate::declined("the output has gaps between its rows");
   }

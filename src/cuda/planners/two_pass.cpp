@@ -1,6 +1,8 @@
-// Pools across into the workspace, and then down from it. That moves twice the bytes of 'sweep',
-// whose tiles of wide pixels are too small for a large window: most of what they load is their rim.
+// Plans kernels/axis_pass.cuh: pools across into the workspace, and then down from it. That moves
+// twice the bytes of one pass, but loads no rim around a tile, which for a large window on wide
+// pixels would be most of the tile.
 #include "cuda/planners/runs.hpp"
+#include "cuda/planners/sweep.hpp"
 
 namespace transom::cuda {
 namespace {
@@ -106,18 +108,18 @@ Launch launch_along(int a, const WindowProblem& pass, DType source, DType result
   return {stub, arguments, ceil_div<Size>(threads, kThreads)};
 }
 
-/// Threads abreast cannot read narrow pixels well, so 'sweep' turns those rows in shared memory.
-bool sweeps_across(const WindowProblem& problem, const Hardware& hardware) {
+/// Threads abreast cannot read narrow pixels well, so sweep.cuh turns those rows in shared memory.
+bool sweeps_across(const WindowProblem& problem) {
   return !has_wide_pixels(problem) && kept_dtype(problem) == problem.dtype &&
-         kSweep.estimate(pass_across(problem), hardware).can_run();
+         !why_not_sweep(pass_across(problem));
 }
 
-/// The thresholds are where the two kernels' times cross on an H200.
-bool beats_one_pass(const WindowProblem& problem, const Hardware& hardware) {
+/// Whether the windows are large enough to repay the trip through the workspace, on an H200.
+bool repays_second_pass(const WindowProblem& problem, const Hardware& hardware) {
   const Axis& width = problem.axes[kWidth];
   const Size taps = std::min(problem.axes[kHeight].taps, width.taps);
   if (!has_wide_pixels(problem)) {
-    return taps * problem.inner >= 180 && (problem.inner > 1 || sweeps_across(problem, hardware));
+    return taps * problem.inner >= 180 && (problem.inner > 1 || sweeps_across(problem));
   }
   const bool pairs = is_paired(problem, Arrangement(problem).lanes(), hardware);
   return taps >= (pairs ? 10 : width.stride > 1 ? 16 : 32);
@@ -149,8 +151,9 @@ Estimate estimate(const WindowProblem& problem, const Hardware& hardware) {
   }
   if (!problem.has_dense_rows()) return Estimate::declined("it needs dense rows");
   if (!fits(problem, hardware)) return Estimate::declined(kTooLarge);
-  return beats_one_pass(problem, hardware) ? Estimate::suited()
-                                           : Estimate::slow("one pass moves fewer bytes");
+  return repays_second_pass(problem, hardware)
+             ? Estimate::suited()
+             : Estimate::slow("the windows are too small to repay a second pass");
 }
 
 std::optional<Schedule> plan(const WindowProblem& problem, const Hardware& hardware, int variant) {
@@ -159,8 +162,8 @@ std::optional<Schedule> plan(const WindowProblem& problem, const Hardware& hardw
   const Size longest = longest_run(problem) / (1 + variant);
   const WindowProblem across = pass_across(problem);
   const DType kept = kept_dtype(problem);
-  Launch first = sweeps_across(problem, hardware)
-                     ? kSweep.build(across, hardware, 0).value().launches.front()
+  Launch first = sweeps_across(problem)
+                     ? plan_sweep(across, hardware, 0).value().launches.front()
                      : launch_along(kWidth, across, problem.dtype, kept, longest, hardware);
   Launch second = launch_along(kHeight, pass_down(problem), kept, problem.dtype, longest, hardware);
   first.result_in_workspace = second.source_in_workspace = 0;
