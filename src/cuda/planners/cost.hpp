@@ -1,4 +1,5 @@
-// For planners that rank their choices by an estimate of the time.
+// What the planners share that rank their tiles by an estimate of the time. The constants are in
+// cuda/costs.hpp.
 #pragma once
 
 #include <algorithm>
@@ -8,12 +9,10 @@
 #include <numeric>
 #include <vector>
 
+#include "cuda/costs.hpp"
 #include "cuda/planners/arrangement.hpp"
 
 namespace transom::cuda {
-
-/// However small the blocks are. Measured on an H200.
-inline constexpr double kBlocksPerMicrosecond = 830;
 
 /// For reading the rows that some window needs, and writing the results.
 inline double memory_microseconds(const WindowProblem& problem, const Hardware& hardware) {
@@ -27,7 +26,7 @@ inline double memory_microseconds(const WindowProblem& problem, const Hardware& 
       real(problem.is_backward() ? problem.source_elements() : problem.result_elements());
   const double bytes = (read + real(problem.result_elements())) * size_of(problem.dtype) +
                        (problem.has_indices() ? indices * size_of(problem.index_dtype) : 0);
-  return bytes / hardware.multiprocessors / 31800;
+  return bytes / hardware.multiprocessors / costs().memory_byte_rate;
 }
 
 /// The time of work that these resources bound, where those close to the worst also count.

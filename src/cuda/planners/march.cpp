@@ -88,9 +88,9 @@ March march_for(const Arrangement& problem, const Taps& taps, const Gait& gait, 
   return march;
 }
 
-/// The constants are fitted to timings of many marches on an H200.
 double microseconds(const Arrangement& problem, const Taps& taps, const March& march,
                     const Hardware& hardware) {
+  const Costs& cost = costs();
   const auto& [gait, rows, abreast, tile] = march;
   const Size bytes = size_of(problem.dtype);
   const Size places = gait.run / gait.lanes;
@@ -109,15 +109,24 @@ double microseconds(const Arrangement& problem, const Taps& taps, const March& m
       gait.prefetches ? real(ceil_div(reach, march.runs_per_row())) * (tile_bytes * step / 128 + 1)
                       : 0;
   const bool costly_weights = problem.is_backward() || problem.axes[kWidth].smooths();
-  const double entry = real(std::ranges::max(taps) * (costly_weights ? 3 : 1));
+  const double entry =
+      real(std::ranges::max(taps)) * (costly_weights ? cost.direct_costly_weight : 1);
 
   const double instructions =
-      100 + 25 * real(places) +
-      turns * (4.1 * prefetches + 25 + 7.7 * lines + loads * (3 + 2.8 * gait.lanes) +
-               real(rows) * (10 + 1.5 * real(gait.run * taps[kHeight]) + 10 * real(stores)));
+      cost.direct_setup + cost.direct_per_place * real(places) +
+      turns * (cost.direct_per_prefetch * prefetches + cost.direct_per_turn +
+               cost.direct_per_line * lines +
+               loads * (cost.direct_per_load + cost.direct_per_lane * gait.lanes) +
+               real(rows) *
+                   (cost.direct_per_row + cost.direct_per_row_tap * real(gait.run * taps[kHeight]) +
+                    cost.direct_per_store * real(stores)));
   const double life =
-      0.79 + 0.062 * entry * real(ceil_div<Size>(tile.rows + tile.columns, kMarchThreads)) +
-      0.52 * turns * (1 + real(batches - 1) * (gait.prefetches ? 0.28 : 1)) + 0.0017 * instructions;
+      cost.direct_life +
+      cost.direct_life_per_weight * entry *
+          real(ceil_div<Size>(tile.rows + tile.columns, kMarchThreads)) +
+      cost.direct_life_per_batch * turns *
+          (1 + real(batches - 1) * (gait.prefetches ? cost.direct_prefetched_batch : 1)) +
+      cost.direct_life_per_instruction * instructions;
   const Size held = batch * places * taps[kWidth] * ceil_div<Size>(gait.lanes * bytes, 4) +
                     2 * places * taps[kWidth] + gait.run * (taps[kHeight] + gait.at_once);
   // A warp covers this many pieces of rows, of this many cache lines each.
@@ -127,28 +136,30 @@ double microseconds(const Arrangement& problem, const Taps& taps, const March& m
   const bool whole_sectors = problem.result_size(kWidth) * problem.inner * bytes % 32 == 0 &&
                              tile.columns * tile.chunk * bytes % 32 == 0;
   const double wavefronts =
-      pieces * (0.94 * loads * (length * (gait.lanes == 1 ? step : 1) + 1) +
-                real(rows * stores) * (0.94 * (length + 1) + (whole_sectors ? 0 : 1.3)));
+      pieces * (cost.direct_l1_per_load * loads * (length * (gait.lanes == 1 ? step : 1) + 1) +
+                real(rows * stores) * (cost.direct_l1_per_store * (length + 1) +
+                                       (whole_sectors ? 0 : cost.direct_l1_per_partial_store)));
   // Where tiles cut a row, its sectors may be written in two parts.
   const double written =
       real(problem.result_elements()) / real(problem.source_elements() + problem.result_elements());
   const bool cuts = tile.columns < problem.result_size(kWidth) || tile.chunk < problem.inner;
-  const double waste = cuts ? (0.2 + (whole_sectors ? 0 : 3 * written)) * 32 / tile_bytes : 0;
+  const double waste =
+      cuts ? (cost.direct_waste + (whole_sectors ? 0 : cost.direct_waste_if_partial * written)) *
+                 32 / tile_bytes
+           : 0;
   const double blocks = real(block_count(problem, tile));
   const double each = blocks / hardware.multiprocessors;
 
-  return soft_maximum({
-             memory_microseconds(problem, hardware) * (1 + waste),  // Memory.
-             each *
-                 (real(warps) * instructions + 37 * entry * real(tile.rows + tile.columns) / 32) /
-                 7900,                                        // Issue.
-             each * real(warps) * turns * wavefronts / 1980,  // L1.
-             each * real(warps) * turns * lines * step * real(gait.run * bytes) * 0.53 /
-                 1420,                                                          // L2.
-             blocks / kBlocksPerMicrosecond,                                    // Starting blocks.
-             each * life * std::clamp(21 + 1 * real(held), 32.0, 255.0) / 512,  // Latency.
-         }) +
-         0.56 * life;
+  const double memory = memory_microseconds(problem, hardware) * (1 + waste);
+  const double weights = cost.direct_per_weight * entry * real(tile.rows + tile.columns) / 32;
+  const double issue = each * (real(warps) * instructions + weights) / cost.direct_instruction_rate;
+  const double l1 = each * real(warps) * turns * wavefronts / cost.l1_line_rate;
+  const double l2 = each * real(warps) * turns * lines * step * real(gait.run * bytes) *
+                    cost.direct_l2_per_byte / cost.l2_sector_rate;
+  const double starts = blocks / cost.block_rate;
+  const double registers = cost.direct_registers + cost.direct_registers_per_word * real(held);
+  const double latency = each * life * std::clamp(registers, 32.0, 255.0) / 512;
+  return soft_maximum({memory, issue, l1, l2, starts, latency}) + cost.direct_tail * life;
 }
 
 }  // namespace

@@ -145,16 +145,17 @@ double StripTile::folds() const {
 }
 
 /// int64 indices are most of a call's bytes, and are written fastest in whole cache lines. This is
-/// the time that other stores add, as a share. Measured on an H100.
+/// the time that other stores add, as a share.
 double StripTile::disorder() const {
   if (!writes_flat_indices(*problem_) || lanes_ > 1) return 0;
   const bool cuts_lines = sides_[kDepth] * sides_[kHeight] > 1 &&
                           problem_->result_size(kWidth) * problem_->inner % 16 != 0;
-  return (cuts_lines ? 0.06 : 0) + (sides_[kWidth] > 2 ? 0.025 : 0);
+  return (cuts_lines ? costs().strip_cut_lines : 0) +
+         (sides_[kWidth] > 2 ? costs().strip_wide_stores : 0);
 }
 
-/// The constants are fitted to timings of many tiles on an H200.
 double StripTile::microseconds(const Hardware& hardware) const {
+  const Costs& cost = costs();
   const Arrangement& problem = *problem_;
   const Size element = size_of(problem.dtype);
   const Size index = problem.has_indices() ? size_of(problem.index_dtype) : 0;
@@ -185,28 +186,35 @@ double StripTile::microseconds(const Hardware& hardware) const {
     };
     moves += real(is_load ? loads : stores);
     lines += real(is_load ? loads : stores) * touched(128);
-    sectors += is_load ? 0.77 * real(rows * advance() * lanes_ * bytes) / 32
-                       : 0.82 * real(stores) * (touched(32) + 0.03);
+    sectors += is_load
+                   ? cost.strip_l2_per_loaded_sector * real(rows * advance() * lanes_ * bytes) / 32
+                   : cost.strip_l2_per_stored_sector * real(stores) *
+                         (touched(32) + cost.strip_extra_sectors_per_store);
   };
   count(true, element);
   count(false, element);
   if (index > 0) count(problem.is_backward(), index);
 
-  const double instructions =
-      34 + 3.3 * moves + 2 * folds() + 6.7 * real(rows) + 9.4 * real(results());
+  const double instructions = cost.strip_setup + cost.strip_per_move * moves +
+                              cost.strip_per_fold * folds() + cost.strip_per_row * real(rows) +
+                              cost.strip_per_result * real(results());
   const double registers =
-      24 + 0.5 * real(rows * taps * lanes_ * element) / 4 + 1 * real(results());
+      cost.strip_registers +
+      cost.strip_registers_per_word * real(rows * taps * lanes_ * element) / 4 +
+      cost.strip_registers_per_result * real(results());
   const double each = real(tiles()) / hardware.multiprocessors;
-  return soft_maximum({
-             memory_microseconds(problem, hardware) *
-                 (1 + disorder() + 0.0062 * real(results() / sides_[kWidth] / lanes_)),  // Memory.
-             each * instructions / 250000,                                               // Issue.
-             each * (0.84 * lines + 1.9 * moves / 32) / 1980,                            // L1.
-             each * sectors / 1420,                                                      // L2.
-             real(threads()) / block_threads(hardware) / kBlocksPerMicrosecond,  // Starting blocks.
-             each / turns_ * 0.77 * std::clamp(registers, 32.0, 255.0) / 65536,  // Latency.
-         }) +
-         0.0021 * instructions * turns_;
+  const double rows_written = real(results() / sides_[kWidth] / lanes_);
+  const double memory = memory_microseconds(problem, hardware) *
+                        (1 + disorder() + cost.strip_per_row_written * rows_written);
+  const double issue = each * instructions / cost.strip_instruction_rate;
+  const double l1 = each * (cost.strip_l1_per_line * lines + cost.strip_l1_per_move * moves / 32) /
+                    cost.l1_line_rate;
+  const double l2 = each * sectors / cost.l2_sector_rate;
+  const double starts = real(threads()) / block_threads(hardware) / cost.block_rate;
+  const double latency =
+      each / turns_ * cost.strip_life * std::clamp(registers, 32.0, 255.0) / 65536;
+  return soft_maximum({memory, issue, l1, l2, starts, latency}) +
+         cost.strip_tail * instructions * turns_;
 }
 
 }  // namespace transom::cuda
