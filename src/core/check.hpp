@@ -1,4 +1,4 @@
-// Error messages.
+// Words and throws the errors for bad arguments, and prints the public types in them.
 #pragma once
 
 #include <cstdint>

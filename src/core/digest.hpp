@@ -1,3 +1,4 @@
+// A short digest of text, which names and checks the entries of the disk cache.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// The disk cache's files: their format, publication and eviction.
 // An entry is a file named for its key's digest. It holds a digest of the key and the contents,
 // then the contents. It is written under another name and published by rename.
 #include "core/disk_cache.hpp"

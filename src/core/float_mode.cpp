@@ -1,3 +1,4 @@
+// Reads and sets the processor's floating-point mode.
 // None of this is inline, so that the compiler keeps a scope's work between its two ends.
 #include "core/float_mode.hpp"
 

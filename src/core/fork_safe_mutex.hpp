@@ -1,3 +1,4 @@
+// A process-wide mutex that a forked child never inherits locked.
 #pragma once
 
 #include <pthread.h>

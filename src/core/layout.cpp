@@ -1,3 +1,4 @@
+// The checks of a tensor's shape, strides and address, and the public helpers that make layouts.
 #include "core/layout.hpp"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The entry to the CUDA back end, for src/backends.cpp.
 #pragma once
 
 #include "core/backend.hpp"

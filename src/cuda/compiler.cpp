@@ -1,3 +1,4 @@
+// Finds and loads NVRTC, and compiles a stub against the embedded device source.
 #include "cuda/compiler.hpp"
 
 #include <algorithm>

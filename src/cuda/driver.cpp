@@ -1,3 +1,4 @@
+// Loads the CUDA driver, and wraps the calls that find GPUs and load, launch and time kernels.
 #include "cuda/driver.hpp"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The description of a GPU that planners work from, so that they need no real one.
 #pragma once
 
 namespace transom::cuda {

@@ -1,3 +1,4 @@
+// A schedule as a core::Program, and the process's table of compiled kernels.
 #include "cuda/program.hpp"
 
 #include <array>

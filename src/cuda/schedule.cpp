@@ -1,3 +1,4 @@
+// Writes a stub: the source that instantiates a device template with a planner's constants.
 #include "cuda/schedule.hpp"
 
 #include <array>

@@ -1,3 +1,4 @@
+// A library that is loaded at run time, and its functions by name.
 #pragma once
 
 #include <dlfcn.h>

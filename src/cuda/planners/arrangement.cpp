@@ -1,3 +1,4 @@
+// A window problem's 32-bit limits, vector widths, kernel arguments and common stub constants.
 #include "cuda/planners/arrangement.hpp"
 
 #include <bit>

@@ -1,4 +1,4 @@
-// Plans kernels/direct.cuh.
+// Plans kernels/direct.cuh: resizing, averages and their gradients, of up to 8 taps.
 #include "cuda/planners/march.hpp"
 
 namespace transom::cuda {

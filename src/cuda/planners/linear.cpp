@@ -1,4 +1,4 @@
-// Plans kernels/tensor_linear.cuh and kernels/dot_linear.cuh.
+// Plans kernels/tensor_linear.cuh and kernels/dot_linear.cuh: matrix products of few rows.
 #include "cuda/planners/arrangement.hpp"
 
 namespace transom::cuda {

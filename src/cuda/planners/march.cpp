@@ -1,3 +1,5 @@
+// Lists the ways in which threads of the direct kernel can cover a problem, and estimates their
+// times.
 #include "cuda/planners/march.hpp"
 
 #include <cmath>

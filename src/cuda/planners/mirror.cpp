@@ -1,5 +1,5 @@
-// At a stride of 1 and with one divisor, the gradient of an average is itself an average, whose
-// padding makes up the rest of each window. So a forward kernel can run it.
+// Plans the gradient of an average as a forward kernel.
+// At a stride of 1 and with one divisor, it is itself an average.
 #include "cuda/planners/arrangement.hpp"
 
 namespace transom::cuda {

@@ -1,4 +1,4 @@
-// Plans kernels/nearest.cuh.
+// Plans kernels/nearest.cuh: resizing that copies one input to each output.
 
 #include "cuda/planners/arrangement.hpp"
 

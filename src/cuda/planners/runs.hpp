@@ -1,4 +1,4 @@
-// Chooses the runs of kernels/runs.cuh.
+// Chooses how many neighbouring windows a thread folds at once, for kernels/runs.cuh.
 #pragma once
 
 #include <cstdlib>

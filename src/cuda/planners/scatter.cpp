@@ -1,4 +1,5 @@
-// Plans kernels/scatter.cuh.
+// Plans kernels/scatter.cuh: gradients of max pooling, at a cost that does not grow with the
+// window.
 #include "cuda/planners/sums.hpp"
 #include "cuda/planners/tiling.hpp"
 

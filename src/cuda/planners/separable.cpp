@@ -1,4 +1,4 @@
-// Plans kernels/separable.cuh.
+// Plans kernels/separable.cuh: weighted windows of many taps.
 #include "cuda/planners/sums.hpp"
 #include "cuda/planners/tiling.hpp"
 

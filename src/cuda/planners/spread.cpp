@@ -1,4 +1,4 @@
-// Plans kernels/spread.cuh.
+// Plans kernels/spread.cuh: gradients of pooling whose windows do not overlap.
 #include "cuda/planners/arrangement.hpp"
 
 namespace transom::cuda {

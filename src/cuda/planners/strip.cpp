@@ -1,4 +1,4 @@
-// Plans kernels/strip.cuh and kernels/strip_gradient.cuh.
+// Plans kernels/strip.cuh and kernels/strip_gradient.cuh: pooling with small windows.
 #include "cuda/planners/strip_tile.hpp"
 #include "cuda/planners/sums.hpp"
 

@@ -1,3 +1,4 @@
+// Lists the tiles that a thread of the strip kernels can own, and estimates their times.
 #include "cuda/planners/strip_tile.hpp"
 
 #include <numeric>

@@ -1,4 +1,4 @@
-// Plans kernels/sweep.cuh.
+// Plans kernels/sweep.cuh: pooling with large windows that overlap.
 #include "cuda/planners/sweep.hpp"
 
 #include "cuda/planners/runs.hpp"

@@ -1,4 +1,4 @@
-// Plans kernels/team.cuh.
+// Plans kernels/team.cuh: pooling with few outputs and large windows.
 #include <numeric>
 
 #include "cuda/planners/sums.hpp"

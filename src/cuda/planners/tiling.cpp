@@ -1,3 +1,4 @@
+// How far the windows of a rectangle of results reach, and how such rectangles cover a problem.
 #include "cuda/planners/tiling.hpp"
 
 #include <cmath>
