@@ -54,16 +54,16 @@ struct Costs : core::CostTable {
   Constant direct_per_row_tap = add("direct_per_row_tap", 1.5);
   Constant direct_per_store = add("direct_per_store", 10);
   Constant direct_per_weight = add("direct_per_weight", 37);
-  Constant direct_costly_weight =
-      add("direct_costly_weight", 3);  // Times as many, if it is antialiased or transposed.
+  // A factor on that, for weights that are antialiased or transposed.
+  Constant direct_costly_weight = add("direct_costly_weight", 3);
   Constant direct_instruction_rate = add("direct_instruction_rate", 7900);
 
   // Microseconds that a block lives, and the share of a life that the last blocks add.
   Constant direct_life = add("direct_life", 0.79);
   Constant direct_life_per_weight = add("direct_life_per_weight", 0.062);
   Constant direct_life_per_batch = add("direct_life_per_batch", 0.52);
-  Constant direct_prefetched_batch =
-      add("direct_prefetched_batch", 0.28);  // As a share of another.
+  // A factor on that, for a batch that was prefetched.
+  Constant direct_prefetched_batch = add("direct_prefetched_batch", 0.28);
   Constant direct_life_per_instruction = add("direct_life_per_instruction", 0.0017);
   Constant direct_tail = add("direct_tail", 0.56);
 

@@ -1,7 +1,7 @@
 // What one thread of the direct kernel does, and what that choice costs. The kernel has the terms.
 #pragma once
 
-#include "cuda/planners/cost.hpp"
+#include "cuda/planners/ranking.hpp"
 #include "cuda/planners/tiling.hpp"
 
 namespace transom::cuda {

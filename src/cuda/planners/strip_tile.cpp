@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "cuda/planners/cost.hpp"
+#include "cuda/planners/ranking.hpp"
 
 namespace transom::cuda {
 namespace {
