@@ -95,6 +95,7 @@ NB_MODULE(_native, module) {
   define_autograd(module);
   define_calls(module);
   define_composites(module);
+  define_costs(module);
   define_device_kernels(module);
   define_layouts(module);
   define_library(module);

@@ -14,6 +14,7 @@ void define(nanobind::module_& module, const char* name, Result (*function)(Para
 void define_autograd(nanobind::module_& module);
 void define_calls(nanobind::module_& module);
 void define_composites(nanobind::module_& module);
+void define_costs(nanobind::module_& module);
 void define_device_kernels(nanobind::module_& module);
 void define_layouts(nanobind::module_& module);
 void define_library(nanobind::module_& module);
