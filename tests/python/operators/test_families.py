@@ -142,13 +142,13 @@ def test_on_the_chosen_kernel(name):
 
 @pytest.mark.cuda
 def test_the_typical_problems_choose_every_kernel():
-    chosen = set()
+    chosen, listed = set(), set()
     for problem in TYPICAL.values():
         plan = Verifier(problem, "cuda").plan()
         chosen.add(plan.kernel)
+        listed |= {plan.kernel, *re.findall(r"^  (\w+) ", plan.explain(), re.MULTILINE)}
         if problem.dtype.is_floating_point and problem.op != "linear":
             gradient = torch.empty(plan.output_shape, dtype=problem.dtype, device="cuda")
             recording = plan._with_offsets() if "max" in problem.op else plan
             chosen.add(recording._backward(gradient).kernel)
-    others = re.findall(r"^  (\w+) ", plan.explain(), re.MULTILINE)
-    assert chosen == {plan.kernel, *others}
+    assert chosen == listed
