@@ -1,7 +1,7 @@
 // The one-step calls of the C++ interface, which plan and run at once.
 #include "transom/calls.hpp"
 
-#include <algorithm>
+#include <optional>
 
 #include "core/planned.hpp"
 
@@ -12,16 +12,16 @@ namespace {
 void run_in_given_workspace(const Plan& plan, const Buffers& buffers, const Context& context) {
   if (plan.workspace_bytes() <= context.workspace_bytes) return plan.run(buffers, context);
   const core::Planned& planned = core::Planned::of(plan);
-  std::vector<core::Candidate> candidates = core::candidates_for(planned.call.problem);
-  std::ranges::stable_sort(candidates, std::less{}, &core::Candidate::estimate);
-  for (const auto& [kernel, estimate] : candidates) {
-    if (!estimate.can_run()) break;
-    const std::optional<Plan> other = planned.with(*kernel, 0);
+  Plan best = plan;  // If none fits, it says how much is missing.
+  core::Estimate least;
+  for (const auto& [kernel, estimate] : core::candidates_for(planned.call.problem)) {
+    const std::optional<Plan> other = estimate < least ? planned.with(*kernel, 0) : std::nullopt;
     if (other && other->workspace_bytes() <= context.workspace_bytes) {
-      return other->run(buffers, context);
+      best = *other;
+      least = estimate;
     }
   }
-  plan.run(buffers, context);  // Says how much is missing.
+  best.run(buffers, context);
 }
 
 }  // namespace

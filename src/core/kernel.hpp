@@ -33,12 +33,12 @@ class Program {
 
 class ReductionSet {
  public:
-  constexpr ReductionSet(std::initializer_list<Reduction> reductions) {
+  constexpr ReductionSet(std::initializer_list<Reduction> reductions) noexcept {
     for (const Reduction reduction : reductions) bits_ |= bit_of(reduction);
   }
 
   /// For a general kernel, which follows the rules in reduction.hpp.
-  static constexpr ReductionSet all() {
+  static constexpr ReductionSet all() noexcept {
     ReductionSet set{};
     set.bits_ = ~0U;
     return set;
@@ -74,13 +74,14 @@ struct BasicKernel {
   Built (*build)(const Problem&, const Machine&..., int variant);
 
   template <auto kEstimate, auto kBuild>
-  static constexpr BasicKernel for_windows(std::string_view name, ReductionSet reductions) {
+  static constexpr BasicKernel for_windows(std::string_view name,
+                                           ReductionSet reductions) noexcept {
     return of<WindowProblem, kEstimate, kBuild>(name, reductions);
   }
 
   template <class Kind, auto kEstimate, auto kBuild>
   requires(!std::is_same_v<Kind, WindowProblem>) static constexpr BasicKernel
-      for_kind(std::string_view name) {
+      for_kind(std::string_view name) noexcept {
     return of<Kind, kEstimate, kBuild>(name, {});
   }
 
@@ -96,7 +97,7 @@ struct BasicKernel {
 
  private:
   template <class Kind, auto kEstimate, auto kBuild>
-  static constexpr BasicKernel of(std::string_view name, ReductionSet reductions) {
+  static constexpr BasicKernel of(std::string_view name, ReductionSet reductions) noexcept {
     return {name, [](const Problem& problem) { return std::holds_alternative<Kind>(problem); },
             reductions,
             [](const Problem& problem, const Machine&... machine) -> Estimate {

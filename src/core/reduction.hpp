@@ -38,7 +38,7 @@ template <class Value>
 TRANSOM_INLINE constexpr bool displaces(Reduction reduction, Value later, Value earlier) {
   switch (reduction) {
     case Reduction::Max:
-      return later > earlier || later != later;
+      return later > earlier || later != later;  // NOLINT(misc-redundant-expression)
     default:
       return false;
   }
