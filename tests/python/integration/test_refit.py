@@ -37,7 +37,7 @@ def test_a_round_moves_only_the_constants_that_matter(refit):
     assert fitted == {"high": 1.0, "idle": 7.0, "low": 1.0}
 
 
-@pytest.mark.parametrize("device", ["cuda"])
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_every_constant_can_be_rewritten_in_its_table(refit, device):
     source = (refit["SOURCES"] / device / "costs.hpp").read_text()
     constants = _native.cost_constants(device)
