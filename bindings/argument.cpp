@@ -1,3 +1,4 @@
+// Reads one Python argument as a number, a flag or a name, and words the errors.
 #include "argument.hpp"
 
 namespace transom::python {

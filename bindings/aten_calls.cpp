@@ -1,3 +1,4 @@
+// Translates the arguments of PyTorch's operators, and chooses the layouts that PyTorch would.
 #include "aten_calls.hpp"
 
 #include <algorithm>

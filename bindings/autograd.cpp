@@ -1,3 +1,4 @@
+// The forward and the eager backward of the window operators' node, without Python code.
 #include "autograd.hpp"
 
 #include "calls.hpp"

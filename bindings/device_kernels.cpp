@@ -1,3 +1,4 @@
+// Unboxes the dispatcher's calls, runs them or hands them back, and lists the operators taken.
 #include "device_kernels.hpp"
 
 #include <nanobind/stl/string.h>

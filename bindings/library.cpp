@@ -1,3 +1,4 @@
+// NumPy, CuPy and JAX as array libraries, through their adaptors in Python.
 #include "library.hpp"
 
 #include <dlpack/dlpack.h>

@@ -1,3 +1,4 @@
+// Looks up PyTorch's native functions, and reads and makes tensors with them.
 #include "libtorch.hpp"
 
 #include <dlfcn.h>

@@ -1,3 +1,4 @@
+// The table of operators, the parser of their arguments and the rule for autocast.
 #include "operators.hpp"
 
 #include <nanobind/stl/string.h>

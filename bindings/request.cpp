@@ -1,3 +1,4 @@
+// Plans a call, finds or allocates its results, and runs it.
 #include "request.hpp"
 
 #include "core/layout.hpp"

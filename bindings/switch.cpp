@@ -1,3 +1,4 @@
+// The flags behind `enable()`, and the counts of hand-offs.
 #include "switch.hpp"
 
 #include <nanobind/stl/map.h>

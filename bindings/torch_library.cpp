@@ -1,3 +1,4 @@
+// PyTorch as an array library, and the route that a call on its tensors takes.
 #include "torch_library.hpp"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+"""`python -m transom`"""
+
 import sys
 
 from transom._cli import main
