@@ -12,11 +12,15 @@ import multiprocessing
 import re
 import statistics
 import sys
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 SLOWER = 1.1
 CPU_BUDGET_S = 0.01
+
+loaded: list[Any] = []
+"""In a worker, the call that is being timed and its sets of inputs."""
 
 # A worker must choose its build before it imports transom, so the imports are inside functions.
 
@@ -31,42 +35,40 @@ def compile_kernels(rows: list[Any], device: str) -> None:
     list(Session(rows, device, ()).build())
 
 
-@functools.lru_cache(maxsize=1)
-def load(at: int, gradient: bool, options: tuple[Any, ...]) -> tuple[Any, list[Any]]:
+def load(row: Any, gradient: bool, device: str) -> None:
     import transom
     from transom._bench import calls, timing, traffic
 
-    device, row = options[0], rows_of(*options)[at]
+    loaded.clear()
     timing.release_memory(device)
     calls._generator.cache_clear()
     copies = timing.rotation(traffic.moved_bytes(row, gradient), device)
     call = calls.operator_call(transom.functional, row)
     sets = [calls.make_inputs(row, device, gradient) for _ in range(copies)]
-    return calls.with_gradient(call) if gradient else call, sets
+    loaded.extend([calls.with_gradient(call) if gradient else call, sets])
 
 
-def microseconds(*case: Any) -> float:
+def microseconds() -> float:
     from transom._bench import timing
 
-    call, sets = load(*case)
+    call, sets = loaded
     if sets[0][0].is_cuda:
         return timing.time_graph(call, sets)
     return timing.time_best(functools.partial(call, *sets[0]), CPU_BUDGET_S)
 
 
-def digest(*case: Any) -> str:
+def digest() -> str:
     import torch
 
     from transom._bench.calls import as_tensors
 
-    call, sets = load(*case)
+    call, sets = loaded
     hashed = hashlib.sha256()
     for result in as_tensors(call(*sets[0])):
         hashed.update(result.flatten().contiguous().view(torch.uint8).cpu().numpy())
     return hashed.hexdigest()
 
 
-@functools.cache
 def rows_of(device: str, only: str, random: int) -> list[Any]:
     from transom._bench.random_rows import random_rows
     from transom._bench.rows import load_rows, shipped_paths
@@ -88,9 +90,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--bits", action="store_true", help="also name the results that differ")
     arguments = parser.parse_args()
-    options = arguments.device, arguments.only, arguments.random
-    rows = rows_of(*options)
-    cases = [(at, g) for at, row in enumerate(rows) for g in sorted({False, row.backward})]
+    rows = rows_of(arguments.device, arguments.only, arguments.random)
+    cases = [(row, gradient) for row in rows for gradient in sorted({False, row.backward})]
 
     results = []
     spawn = multiprocessing.get_context("spawn")
@@ -99,21 +100,25 @@ def main() -> None:
             stack.enter_context(ProcessPoolExecutor(1, spawn, use_build, (folder,)))
             for folder in (arguments.before, arguments.after)
         ]
-        for done in [build.submit(compile_kernels, rows, arguments.device) for build in builds]:
-            done.result()
-        for at, gradient in cases:
-            case = at, gradient, options
+
+        def on_both(function: Callable[..., Any], *values: Any) -> list[Any]:
+            futures = [build.submit(function, *values) for build in builds]
+            return [future.result() for future in futures]
+
+        on_both(compile_kernels, rows, arguments.device)
+        for row, gradient in cases:
+            on_both(load, row, gradient, arguments.device)
             rounds = [
-                [build.submit(microseconds, *case).result() for build in builds]
+                [build.submit(microseconds).result() for build in builds]
                 for _ in range(arguments.rounds)
             ]
             before, after = map(statistics.median, zip(*rounds, strict=True))
             # With the earlier build in the floor's place, a score is how many times as fast.
-            result = Result(rows[at], arguments.device, gradient, floor=before, transom=after)
+            result = Result(row, arguments.device, gradient, floor=before, transom=after)
             results.append(result)
             if after > SLOWER * before:
                 print(f"slower: {result.label}, {before:.1f} to {after:.1f} us", flush=True)
-            if arguments.bits and len({b.submit(digest, *case).result() for b in builds}) > 1:
+            if arguments.bits and len(set(on_both(digest))) > 1:
                 print(f"other bits: {result.label}", flush=True)
     print(f"{'set':<50}{'rows':>6}{'times as fast':>15}")
     for summary in summarise(results):
