@@ -14,12 +14,13 @@ namespace transom::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 /// Folds `kRows` rows side by side, which hides latency and spreads the cost of the loops.
-template <Reducer kReducer, class T, int kRows>
+template <Reducer kReducer, class T, bool kInherits, int kRows>
 class Bundle {
  public:
   // NOLINTNEXTLINE(*-member-init): the folds are set by their first tap.
   explicit Bundle(const Across& job)
       : taps_(job.taps),
+        labels_at_(job.labels_at),
         first_inside_(job.first_inside),
         last_inside_(job.last_inside),
         ahead_(job.ahead),
@@ -42,8 +43,8 @@ class Bundle {
 
   HWY_INLINE void fold_by_two(int64_t run) {
     // Adjacent taps are the even and the odd elements of the same loads.
-    const bool has_pairs =
-        taps_.size() > 1 && taps_.back().offset == std::ssize(taps_) - 1 && taps_[1].offset == 1;
+    const bool has_pairs = taps_.size() > 1 && taps_.back().offset == std::ssize(taps_) - 1 &&
+                           taps_[1].offset == 1 && !kInherits;
     const Tap* const end = taps_.data() + taps_.size();
     for (int64_t at = 0; at < run; at += kWidth) {
       fetch(2 * at);
@@ -85,12 +86,13 @@ class Bundle {
             kFloats, hn::Gt(load(table + Permutation::kCounts * kWidth), hn::Set(kLabels, t)));
         const Labels label = hn::Set(kLabels, taps_[t].label);
         unrolled<kRows>([&](int row) HWY_ATTR {
-          const Floats next =
-              hn::TableLookupLanes(load(rows_[row] + permutation.source + taps_[t].offset), starts);
+          const T* const from = rows_[row] + permutation.source + taps_[t].offset;
+          const Partial next = permuted(read_tap<kInherits>(from, labels_at_, hn::Zero(kLabels)));
           if constexpr (kReducer == Reducer::Sum) {
-            folds_[row].value = add_where(counts, folds_[row].value, next);
+            folds_[row].value = add_where(counts, folds_[row].value, next.value);
           } else {
-            folds_[row] = choose(counts, join<kReducer>(folds_[row], {next, label}), folds_[row]);
+            const Partial tap{next.value, kInherits ? hn::Add(next.label, label) : label};
+            folds_[row] = choose(counts, join<kReducer>(folds_[row], tap), folds_[row]);
           }
         });
       }
@@ -112,7 +114,8 @@ class Bundle {
   /// Calls `fold(pad)`, where `pad(values, position)` gives the lanes outside the row the identity.
   template <int kStride, class Fold>
   HWY_INLINE void with_padding(int64_t at, const Fold& fold) const {
-    if (at >= first_inside_ && at + reach_ + kStride * (kWidth - 1) < last_inside_) {
+    // Sources that have labels are copies, with their padding in place.
+    if (kInherits || (at >= first_inside_ && at + reach_ + kStride * (kWidth - 1) < last_inside_)) {
       return fold([](Floats values, int64_t) HWY_ATTR { return values; });
     }
     const Tag<std::uint32_t> d;
@@ -130,7 +133,8 @@ class Bundle {
         const int64_t position = at + tap.offset;
         const Labels label = hn::Set(kLabels, tap.label);
         unrolled<kRows>([&](int row) HWY_ATTR {
-          take(row, {pad(load(rows_[row] + position), position), label}, is_first);
+          const Partial next = read_tap<kInherits>(rows_[row] + position, labels_at_, label);
+          take(row, {pad(next.value, position), next.label}, is_first);
         });
       };
       take_all(taps.front(), true);
@@ -143,7 +147,11 @@ class Bundle {
     const int64_t position = at + taps[0].offset;
     unrolled<kRows>([&](int row) HWY_ATTR {
       const T* const from = rows_[row] + position;
-      take(row, {pad(load_woven(from, 0), position), hn::Set(kLabels, taps[0].label)}, is_first);
+      Partial even{pad(load_woven(from, 0), position), hn::Set(kLabels, taps[0].label)};
+      if constexpr (kInherits) {
+        even.label = hn::Add(even.label, hn::BitCast(kLabels, load_woven(from + labels_at_, 0)));
+      }
+      take(row, even, is_first);
       if constexpr (kIsPair) {
         take(row, {pad(load_woven(from, 1), position + 1), hn::Set(kLabels, taps[1].label)}, false);
       }
@@ -161,6 +169,7 @@ class Bundle {
   // Copies of the job's fields: vector stores may alias anything, and would force reloads.
   std::span<const Tap> taps_;
   int64_t reach_ = taps_.back().offset;
+  int64_t labels_at_;
   int64_t first_inside_;
   int64_t last_inside_;
   int64_t ahead_;
@@ -172,12 +181,12 @@ class Bundle {
   std::array<Partial, kRows> folds_;
 };
 
-template <Reducer kReducer, class T, int kStride>
+template <Reducer kReducer, class T, bool kInherits, int kStride>
 HWY_NOINLINE HWY_FLATTEN void across_as(const Across& job) {
   RowCursor cursor = job.cursor;
   int64_t row = 0;
   const auto fold_bundles = [&]<int kRows>(std::integral_constant<int, kRows>) HWY_ATTR {
-    Bundle<kReducer, T, kRows> bundle(job);
+    Bundle<kReducer, T, kInherits, kRows> bundle(job);
     for (; row + kRows <= job.rows; row += kRows) {
       bundle.move_to(job.source, cursor, job.result.data + row * job.result.pitch);
       if constexpr (kStride == 1) {
@@ -193,18 +202,20 @@ HWY_NOINLINE HWY_FLATTEN void across_as(const Across& job) {
   fold_bundles(std::integral_constant<int, 1>());
 }
 
-template <Reducer kReducer, class T>
+template <Reducer kReducer, class T, bool kInherits>
 void across_from(const Across& job) {
-  if (job.stride == 1) return across_as<kReducer, T, 1>(job);
-  job.stride == 2 ? across_as<kReducer, T, 2>(job) : across_as<kReducer, T, 0>(job);
+  if (job.stride == 1) return across_as<kReducer, T, kInherits, 1>(job);
+  job.stride == 2 ? across_as<kReducer, T, kInherits, 2>(job)
+                  : across_as<kReducer, T, kInherits, 0>(job);
 }
 
 }  // namespace
 
 void across(const Across& job) {
+  if (job.labels_at != 0) return across_from<Reducer::ArgMax, float, true>(job);
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
     dispatch_reducer(job.reducer, [&]<Reducer kReducer>(ReducerConstant<kReducer>)
-                                      HWY_ATTR { across_from<kReducer, T>(job); });
+                                      HWY_ATTR { across_from<kReducer, T, false>(job); });
   });
 }
 

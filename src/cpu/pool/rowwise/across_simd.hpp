@@ -83,7 +83,8 @@ struct Permutation {
 struct Across {
   Reducer reducer = Reducer::Sum;
   DType dtype = DType::Float32;
-  const void* source = nullptr;
+  const void* source = nullptr;  // Float32 if it has labels.
+  std::int64_t labels_at = 0;
   RowCursor cursor;
   std::int64_t rows = 0;
   std::span<const Tap> taps;

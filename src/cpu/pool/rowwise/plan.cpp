@@ -57,10 +57,10 @@ RowwisePlan::RowwisePlan(const WindowProblem& pooling, int64_t budget)
       cache(problem, row.line_pitch * simd::floats_per_element(reducer), budget, group),
       shapes({cache.axes[kDepth].in_slots, cache.axes[kHeight].in_slots, row.gathered},
              {cache.axes[kHeight].capacity * row.line_pitch, row.line_pitch, problem.inner}),
-      copied_rows(round_up(budget / 2 / row.row_pitch + 1, simd::kBundle)),
+      copied_rows(round_up(budget / 2 / row.copy_pitch() + 1, simd::kBundle)),
       ahead(distance_ahead(problem, row)) {
   for (int64_t at = 0; at < std::ssize(copied_rows); ++at) {
-    copied_rows[at].source = at * row.row_pitch;
+    copied_rows[at].source = at * row.copy_pitch();
   }
 }
 

@@ -40,21 +40,33 @@ bool can_double(const WindowProblem& problem);
 /// Roughly the `line_pitch` of a RowPlan.
 double line_floats(const WindowProblem& problem, int64_t budget);
 
+/// A long window is folded from shorter ones, so that its cost grows with its logarithm.
+struct Level {
+  std::vector<simd::Tap> taps;  // Of the level below, or of the row.
+  int64_t span = 0;             // From the first element under a result to the last.
+
+  [[nodiscard]] std::size_t table_bytes() const { return heap_bytes(taps); }
+};
+
 /// Offsets and pitches count floats.
 struct RowPlan : Strips {
   /// `budget` is the floats of scratch memory that a strip's row should take.
   RowPlan(const WindowProblem& problem, int64_t budget);
 
   [[nodiscard]] bool folds_width() const { return method != RowMethod::Shift; }
+
+  [[nodiscard]] int64_t copy_pitch() const { return row_pitch * (std::ssize(levels) + 1); }
   [[nodiscard]] std::size_t table_bytes() const {
-    return heap_bytes(strips, tables, taps, gathered);
+    return heap_bytes(strips, tables, levels, taps, gathered);
   }
 
   RowMethod method;
   bool reads_in_place = false;  // Rather than from a copy in float32.
   bool doubles = false;         // See simd::across_by_doubling.
   int stride = 0;               // As in simd::Across.
-  std::vector<simd::Tap> taps;  // Those that are folded into a line.
+  std::vector<Level> levels;
+  /// Those that give the line. They count from the row, past which the levels follow at its pitch.
+  std::vector<simd::Tap> taps;
   int64_t common_taps = 0;
   /// The width's part in the windows that are gathered from lines.
   AxisTable gathered;

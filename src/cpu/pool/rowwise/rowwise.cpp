@@ -39,8 +39,8 @@ class Rowwise final : public core::Program {
     constexpr std::array kMethods{"loads", "permutations", "shifts"};
     const auto& [depth, height] = plan_.cache.axes;
     return core::concat(
-        kMethods[static_cast<std::size_t>(plan_.row.method)],
-        plan_.row.doubles ? " by doubling" : "", ", groups of ", plan_.group, "; steps of ",
+        kMethods[static_cast<std::size_t>(plan_.row.method)], " in ", plan_.row.levels.size() + 1,
+        " passes, groups of ", plan_.group, "; steps of ",
         Dims{plan_.cache.planes, depth.band, height.band, plan_.row.tables[0].results});
   }
 

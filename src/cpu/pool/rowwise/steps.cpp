@@ -19,15 +19,16 @@ using simd::RowCursor;
 class Stepper {
  public:
   Stepper(const RowwisePlan& plan, const Buffers& buffers) : plan_(plan), buffers_(buffers) {
-    const int64_t floats = plan.cache.lines() * row_.line_pitch;
     const int64_t copies = simd::floats_per_element(plan.reducer);
-    lines_ = {scratch_[Scratch::kValues].reserve_array<float>(copies * floats), row_.line_pitch,
-              (copies - 1) * floats};
+    const auto allocate = [&](Scratch::Use use, int64_t rows, int64_t pitch) {
+      return simd::Lines{scratch_[use].reserve_array<float>(copies * rows * pitch), pitch,
+                         (copies - 1) * rows * pitch};
+    };
+    lines_ = allocate(Scratch::kValues, plan.cache.lines(), row_.line_pitch);
     sheets_ = scratch_[Scratch::kSheets].reserve_array<Row>(plan.cache.planes *
                                                             plan.cache.axes[kDepth].capacity);
     if (!row_.folds_width()) return;
-    const int64_t copied = std::ssize(plan.copied_rows) * row_.row_pitch;
-    copies_ = {scratch_[Scratch::kOtherValues].reserve_array<float>(copied), row_.row_pitch};
+    copies_ = allocate(Scratch::kOtherValues, std::ssize(plan.copied_rows), row_.copy_pitch());
   }
 
   void run(Range steps) {
@@ -131,6 +132,7 @@ class Stepper {
     for (int64_t at = 0; at < total; at += piece) {
       const int64_t count = std::min(piece, total - at);
       import({sheets.data(), rows, at}, count, copies_);
+      fold_levels(count);
       fold(fold_job(copied_rows(), count, to));
       to.data += count * to.pitch;
     }
@@ -174,11 +176,31 @@ class Stepper {
     });
   }
 
+  void fold_levels(int64_t rows) const {
+    simd::Lines to = copies_;
+    for (const Level& level : row_.levels) {
+      const bool is_first = to.data == copies_.data;
+      to.data += row_.row_pitch;
+      simd::across({
+          .reducer = plan_.reducer,
+          .source = copies_.data + row_.origin,
+          .labels_at = is_first ? 0 : copies_.labels_at,
+          .cursor = copied_rows(),
+          .rows = rows,
+          .taps = level.taps,
+          .run = tables_->before + tables_->sources + tables_->after - level.span,
+          .result = to,
+          .stride = 1,
+      });
+    }
+  }
+
   /// For copied rows.
   [[nodiscard]] simd::Across fold_job(RowCursor cursor, int64_t rows, simd::Lines to) const {
     return {
         .reducer = plan_.reducer,
         .source = copies_.data + row_.origin,
+        .labels_at = row_.levels.empty() ? 0 : copies_.labels_at,
         .cursor = cursor,
         .rows = rows,
         .taps = row_.taps,
@@ -247,7 +269,7 @@ class Stepper {
 
   Scratch scratch_;
   simd::Lines lines_;
-  simd::Lines copies_;  // Padded rows, for those that cannot be folded in place.
+  simd::Lines copies_;  // Each is a padded row, and then its levels.
   Row* sheets_;
 
   int64_t item_ = -1;
