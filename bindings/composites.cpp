@@ -197,7 +197,7 @@ nb::object try_call(const Composite& composite, const PythonCall& given) {
   const NamedOperator& named = *composite.named;
   if (!(named.is_product() ? is_linear_enabled() : is_enabled())) return nb::none();
   const nb::object bound = bind(composite, given);
-  if (bound.is_none()) return bound;
+  if (bound.is_none()) return nb::none();
   const auto values = nb::borrow<nb::tuple>(bound);
   try {
     if (named.is_product()) return try_linear(composite, values);

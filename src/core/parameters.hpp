@@ -5,7 +5,7 @@
 
 #include <cstddef>
 #include <string_view>
-#include <utility>
+#include <type_traits>
 #include <variant>
 
 #include "core/reduction.hpp"
@@ -82,11 +82,15 @@ consteval Reduction reduction_of() {
   return static_cast<Reduction>(value);
 }
 
+template <class T>
+concept IsOptional = requires(T value) {
+  value.has_value();
+};
+
 /// Converts to the type of any member, or of what an optional one holds.
 struct AnyMember {
-  template <class T>
-  requires(!requires(T value) { value.has_value(); }) operator T()
-      const;  // NOLINT(google-explicit-constructor)
+  template <class T, std::enable_if_t<!IsOptional<T>, int> = 0>
+  operator T() const;  // NOLINT(google-explicit-constructor)
 };
 
 template <class Op, class... Members>
