@@ -30,7 +30,8 @@ HWY_INLINE hn::Mask<D> find(D lanes, const std::uint8_t* offsets, const std::uin
 #endif
 }
 
-template <class T, int kCount>
+/// With `kAlternates`, each two sums are the even and the odd elements of two vectors of bfloat16.
+template <class T, int kCount, bool kAlternates = false>
 class Gatherer {
  public:
   Gatherer(const MaxGather& job, Pieces<kCount> pieces) : job_(job), pieces_(pieces) {}
@@ -43,7 +44,12 @@ class Gatherer {
       pieces_.for_each([&](int64_t piece) HWY_ATTR {
         const Sums sums = matching_sums(row, job_.phases[phase], output + piece);
         unrolled<kCount>([&](int v) HWY_ATTR {
-          put_values<Reducer::Sum>(Whole(), sums[v], to + piece + pieces_[v]);
+          if constexpr (kAlternates) {
+            if (v % 2 == 0)
+              put_alternate<Reducer::Sum>(sums[v], sums[v + 1], to + piece + v * kWidth);
+          } else {
+            put_values<Reducer::Sum>(Whole(), sums[v], to + piece + pieces_[v]);
+          }
         });
       });
       if (++phase == job_.phases.size()) phase = 0, output += job_.inner;
@@ -85,11 +91,20 @@ class Gatherer {
     for (const MaxGather::Reader& reader : row.readers) {
       for (const Tap& tap : taps) {
         const auto* const gradients = static_cast<const T*>(reader.gradients);
+        const auto won = [&](auto lanes, int64_t at) HWY_ATTR {
+          return find<kIsInside>(lanes, reader.offsets, job_.outside, at, reader.label + tap.label);
+        };
         unrolled<kCount>([&](int v) HWY_ATTR {
-          const int64_t at = output + tap.offset + pieces_[v];
-          const auto won =
-              find<kIsInside>(kLabels, reader.offsets, job_.outside, at, reader.label + tap.label);
-          sums[v] = add_where(hn::RebindMask(kFloats, won), sums[v], load(gradients + at));
+          if constexpr (kAlternates) {
+            const Tag<std::uint16_t> d;
+            const int64_t at = output + tap.offset + v / 2 * 2 * kWidth;
+            const auto bits = load(reinterpret_cast<const std::uint16_t*>(gradients) + at);
+            sums[v] = hn::Add(sums[v], alternate_of(hn::IfThenElseZero(won(d, at), bits), v % 2));
+          } else {
+            const int64_t at = output + tap.offset + pieces_[v];
+            sums[v] =
+                add_where(hn::RebindMask(kFloats, won(kLabels, at)), sums[v], load(gradients + at));
+          }
         });
       }
     }
@@ -100,9 +115,9 @@ class Gatherer {
   Pieces<kCount> pieces_;
 };
 
-template <class T, int kCount>
+template <class T, bool kAlternates = false, int kCount>
 HWY_NOINLINE HWY_FLATTEN void gather_pixels(const MaxGather& job, const Pieces<kCount> pieces) {
-  const Gatherer<T, kCount> gatherer(job, pieces);
+  const Gatherer<T, kCount, kAlternates> gatherer(job, pieces);
   for (const MaxGather::Row& row : job.rows) gatherer.fill_pixels(row);
 }
 
@@ -121,6 +136,10 @@ HWY_NOINLINE HWY_FLATTEN void gather_pairs(const MaxGather& job, const Pieces<kC
 
 void max_gather(const MaxGather& job) {
   dispatch_element(job.dtype, [&]<class T>(T) HWY_ATTR {
+    if constexpr (kUnrollsFully && std::is_same_v<T, BFloat16>) {
+      if (job.inner % (4 * kWidth) == 0 || job.inner > 8 * kWidth)
+        return gather_pixels<T, true>(job, Pieces<4>(job.inner));
+    }
     if (job.inner > 1) {
       dispatch_pieces(job.inner, [&](auto pieces) HWY_ATTR { gather_pixels<T>(job, pieces); });
     } else {

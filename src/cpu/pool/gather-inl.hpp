@@ -115,7 +115,8 @@ class Writer {
         plane_step_(job.plane_steps.result) {}
 
   /// `folds` has a piece for each of some planes in turn. With labels there is one plane.
-  template <std::size_t kFolds, int kCount>
+  /// With `kAlternates`, each two of them are the even and the odd elements of two vectors.
+  template <bool kAlternates = false, std::size_t kFolds, int kCount>
   HWY_INLINE void write(std::array<Partial, kFolds> folds, const Target& to,
                         const Pieces<kCount>& pieces, int64_t piece) const {
     const auto access = pieces.access();
@@ -129,7 +130,12 @@ class Writer {
     }
     unrolled<kFolds>([&](int v) HWY_ATTR {
       T* const plane = result_ + (to.result + piece) + v / kCount * plane_step_;
-      put_values<kReducer>(access, folds[v].value, plane + pieces[v % kCount]);
+      if constexpr (kAlternates) {
+        if (v % 2 == 0)
+          put_alternate<kReducer>(folds[v].value, folds[v + 1].value, plane + v * kWidth);
+      } else {
+        put_values<kReducer>(access, folds[v].value, plane + pieces[v % kCount]);
+      }
     });
     if constexpr (kReducer == Reducer::ArgMax) {
       each([&](Partial& fold, int64_t at) HWY_ATTR {

@@ -14,6 +14,9 @@ HWY_BEFORE_NAMESPACE();
 namespace transom::cpu::simd::HWY_NAMESPACE {
 namespace {
 
+// Pixels may be far apart, so each visit to one should take several cache lines.
+constexpr int kLongPiece = 8;
+
 template <Reducer kReducer, class T, From kFrom, int kPlanes = 1, bool kInBlocks = false,
           int kCount>
 HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> pieces) {
@@ -28,6 +31,7 @@ HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> 
   const int64_t labels_at = job.labels_at;
   const int64_t ahead = job.ahead;
   const int64_t plane_step = job.plane_steps.source;
+  constexpr bool kAlternates = std::is_same_v<Source, BFloat16> && kCount == kLongPiece;
   constexpr int kFolds = kPlanes * kCount;
 
   const auto fold = [&](const Target& to, std::span<const Tap> taps, int64_t piece) HWY_ATTR {
@@ -42,7 +46,10 @@ HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> 
       }
       unrolled<kFolds>([&](int v) HWY_ATTR {
         const Source* const from = plane(v / kCount) + kStride * pieces[v % kCount];
-        if constexpr (kFrom == From::Pairs) {
+        if constexpr (kAlternates) {
+          const Floats next = load_alternate(plane(0) + v / 2 * 2 * kWidth, v % 2);
+          folds[v].value = is_first ? next : join_values<kReducer>(folds[v].value, next);
+        } else if constexpr (kFrom == From::Pairs) {
           const auto half = [&](int parity) HWY_ATTR -> Partial {
             return {load_woven(from, parity), hn::Set(kLabels, tap.label + parity)};
           };
@@ -70,7 +77,7 @@ HWY_NOINLINE HWY_FLATTEN void gather_as(const Gather& job, const Pieces<kCount> 
     if constexpr (kFrom == From::Pairs) {
       unrolled<kFolds>([&](int v) HWY_ATTR { folds[v] = unwoven<T>(folds[v]); });
     }
-    writer.write(folds, to, pieces, piece);
+    writer.template write<kAlternates>(folds, to, pieces, piece);
   };
   for_each_line<kPlanes>(job, [&](const Target& line) HWY_ATTR {
     Target place = line;
@@ -104,6 +111,11 @@ void gather_from(const Gather& job) {
     const int64_t vectors = core::ceil_div(job.run, kWidth);
     if (job.planes >= kBundle && (vectors <= 2 || vectors == 4))
       return gather_in_bundles<kReducer, T, kFrom>(job);
+  }
+  if constexpr (kUnrollsFully && kFrom == From::Tensor && !has_labels(kReducer)) {
+    if (job.run % (kLongPiece * kWidth) == 0) {
+      return gather_as<kReducer, T, kFrom, 1, kInBlocks>(job, Pieces<kLongPiece>(job.run));
+    }
   }
   dispatch_pieces(job.run, [&](auto pieces) HWY_ATTR {
     gather_as<kReducer, T, kFrom, 1, kInBlocks>(job, pieces);

@@ -17,6 +17,9 @@ constexpr int64_t kMostGroupRows = 28;
 // Short rows go through a pass in larger groups, which spreads the cost of starting it.
 constexpr int64_t kGroupBytes = 8 << 10;
 constexpr float kOne = 1;
+// Strips take turns within this much of the result, which a page fault has just put in the cache.
+constexpr int64_t kBandBytes = 1 << 20;
+constexpr int64_t kFewestBandRows = 16;
 // A source sheet of this size will have left the cache by the time that its rows are read again.
 constexpr int64_t kLargeSheetBytes = 8 << 20;
 
@@ -235,15 +238,25 @@ void Resampler::cut_strips(int64_t budget_bytes) {
     line_pitch_ = std::max(line_pitch_, pitch_for(length_of(strip.result) * lane));
     strips_.push_back(strip);
   }
+  const int64_t height = std::ssize(rows_.windows);
+  const int64_t rows = kBandBytes / (result_length_ * size_of(problem_.dtype));
+  // Likewise a band, whose line cache starts empty.
+  const int64_t fewest_rows = 8 * rows_.most_taps() * height / problem_.source_size(kHeight);
+  band_rows_ = strips_.size() == 1
+                   ? height
+                   : round_up(std::max({rows, kFewestBandRows, fewest_rows}), group_rows_);
 }
 
 void Resampler::run(const std::byte* source, std::byte* result, int64_t z, Range rows,
                     Scratch& scratch) const {
   std::byte* memory =
       scratch[Scratch::kValues].reserve(group_rows_ * staging_pitch_ + cached_lines_ * line_pitch_);
-  for (const Strip& strip : strips_) {
-    Band band(*this, strip, source, result, z, memory);
-    caches_lines_ ? band.fill_through_cache(rows) : band.fill_directly(rows);
+  for (int64_t top = rows.first; top < rows.last; top += band_rows_) {
+    const Range some{top, std::min(top + band_rows_, rows.last)};
+    for (const Strip& strip : strips_) {
+      Band band(*this, strip, source, result, z, memory);
+      caches_lines_ ? band.fill_through_cache(some) : band.fill_directly(some);
+    }
   }
 }
 

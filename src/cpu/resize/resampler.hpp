@@ -70,6 +70,7 @@ class Resampler {
   simd::DownPass finish_ = nullptr;
 
   std::vector<Strip> strips_;
+  int64_t band_rows_ = 0;
   int64_t staging_pitch_ = 0;
   int64_t line_pitch_ = 0;
 };
