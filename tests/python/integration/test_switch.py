@@ -69,12 +69,12 @@ def test_disable_leaves_another_threads_block_on():
     def hold():
         with transom.enabled():
             entered.set()
-            checked.wait()
+            checked.wait(60)
 
     transom.enable()
     with ThreadPoolExecutor(1) as thread:
         thread.submit(hold)
-        entered.wait()
+        entered.wait(60)
         transom.disable()
         inside = rerouted()
         checked.set()

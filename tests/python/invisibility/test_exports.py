@@ -16,12 +16,13 @@ from .outcomes import outcome
 class Model(torch.nn.Module):
     def __init__(self, calls, device):
         super().__init__()
-        self.calls = calls
+        self.calls = [(getattr(F, call.name), call.rank - 1, call.kwargs) for call in calls]
         self.weight = torch.nn.Parameter(torch.ones(4, 3, device=device))
 
     def forward(self, *inputs):
         pooled = F.adaptive_avg_pool2d(inputs[1], 1).flatten(1)
-        return F.linear(pooled, self.weight), [c.stock(inputs[c.rank - 1]) for c in self.calls]
+        results = [function(inputs[at], **kwargs) for function, at, kwargs in self.calls]
+        return F.linear(pooled, self.weight), results
 
 
 def inputs_on(device):
