@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "core/backend.hpp"
+#include "core/background.hpp"
 #include "core/disk_cache.hpp"
 #include "libtorch.hpp"
 #include "operators.hpp"
@@ -70,6 +71,7 @@ void define_runtime(nb::module_& module) {
     return nb::make_tuple(info.plans, info.hits, info.misses, info.compiled);
   });
   module.def("cache_clear", cache_clear);
+  module.def("finish_background_work", core::finish_background_work, nb::call_guard<ReleasedGil>());
   define(module, "set_num_threads", set_threads);
   module.def("call_counts", call_counts);
   module.def("facts", facts, nb::call_guard<ReleasedGil>());
@@ -91,6 +93,8 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);
   define_errors();
   libtorch::watch_forks();
+  // This comes before exit() does anything, whichever thread imported the module.
+  Py_AtExit(transom::core::cancel_background_work);
   define_runtime(module);
   define_autograd(module);
   define_calls(module);

@@ -25,6 +25,7 @@ class BoundPlan {
       if (inputs[at] != nullptr) expected_[at] = *inputs[at];
     }
     if (request_.pass != Pass::Forward) expected_[1] = plan_.indices();
+    if (program() != nullptr) program()->expect_repeats();
   }
 
   static BoundPlan forward(nb::handle name, const nb::tuple& arrays, const nb::tuple& arguments,
@@ -61,6 +62,12 @@ class BoundPlan {
     for (Plan& variant : core::Planned::of(plan_).variants())
       all.push_back(with(std::move(variant)));
     return all;
+  }
+
+  /// As the first calls of the problem run without a plan.
+  [[nodiscard]] BoundPlan unfitted() const {
+    const core::Planned& planned = core::Planned::of(plan_);
+    return with(planned.with(*planned.kernel, 0).value());
   }
 
   [[nodiscard]] BoundPlan tuned(const nb::tuple& arrays) const {
@@ -146,6 +153,7 @@ void define_plan(nb::module_& module) {
       .def("with_offsets", &BoundPlan::with_offsets)
       .def("backward", &BoundPlan::backward)
       .def("variants", &BoundPlan::variants)
+      .def("unfitted", &BoundPlan::unfitted)
       .def("tuned", &BoundPlan::tuned)
       .def("run", &BoundPlan::run, nb::arg(), nb::arg().none())
       .def("results", &BoundPlan::results, nb::arg(), nb::arg().none())

@@ -112,6 +112,10 @@ class Plan:
         """The plan's kernel at each of its tile sizes, the default first."""
         return [self._with(variant) for variant in self._plan.variants()]
 
+    def _unfitted(self) -> Plan:
+        """The plan as the first calls of its problem run without one."""
+        return self._with(self._plan.unfitted())
+
     def _describe(self) -> str:
         return self._plan.describe()
 

@@ -6,6 +6,7 @@
 #include <sstream>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 #include "core/arithmetic.hpp"
 #include "transom/error.hpp"
@@ -39,11 +40,28 @@ std::ostream& operator<<(std::ostream& out, const SmallList<T>& list) {
 
 namespace core {
 
+/// Text and whole numbers bypass the stream, which would take longer than the rest of planning.
+template <class... Parts>
+void append(std::string& text, const Parts&... parts) {
+  const auto add = [&]<class Part>(const Part& part) {
+    if constexpr (std::is_convertible_v<const Part&, std::string_view>) {
+      text += std::string_view(part);
+    } else if constexpr (std::is_integral_v<Part> && sizeof(Part) > 1) {
+      text += std::to_string(part);
+    } else {
+      std::ostringstream stream;
+      stream << part;
+      text += stream.str();
+    }
+  };
+  (add(parts), ...);
+}
+
 template <class... Parts>
 std::string concat(const Parts&... parts) {
-  std::ostringstream text;
-  (text << ... << parts);
-  return text.str();
+  std::string text;
+  append(text, parts...);
+  return text;
 }
 
 template <class... Parts>

@@ -16,7 +16,7 @@
 
 namespace transom::core {
 
-/// A kernel set up for one problem. Immutable, so any number of threads may run it at once.
+/// A kernel set up for one problem. Any number of threads may run it at once.
 class Program {
  public:
   virtual ~Program() = default;
@@ -27,7 +27,9 @@ class Program {
   [[nodiscard]] virtual std::size_t workspace_bytes() const { return 0; }
   /// The host memory that it owns and that grows with the problem, for the plan cache to count.
   [[nodiscard]] virtual std::size_t table_bytes() const { return 0; }
-  /// Does now the slow work, such as compiling, that the first run would otherwise do.
+  /// Says that it will run often, so that its first run may take long to make the others fast.
+  virtual void expect_repeats() const {}
+  /// The same, and does that slow work, such as compiling, now.
   virtual void prepare() const {}
 };
 

@@ -71,7 +71,10 @@ std::optional<Plan> Planned::with(const Kernel& other, int variant) const {
 
 std::vector<Plan> Planned::variants() const {
   std::vector<Plan> plans;
-  while (auto plan = with(*kernel, static_cast<int>(plans.size()))) plans.push_back(*plan);
+  while (auto plan = with(*kernel, static_cast<int>(plans.size()))) {
+    if (program) of(*plan).program->expect_repeats();
+    plans.push_back(*plan);
+  }
   return plans;
 }
 

@@ -5,7 +5,8 @@
 
 #include "core/check.hpp"
 #include "cuda/costs.hpp"
-#include "cuda/planner.hpp"
+#include "cuda/fitting.hpp"
+#include "cuda/kernel_table.hpp"
 #include "cuda/program.hpp"
 
 namespace transom::cuda {
@@ -23,9 +24,12 @@ core::Kernel kernel_at() {
           },
           [](const core::Problem& problem, int variant) -> std::unique_ptr<core::Program> {
             const Gpu& gpu = gpu_of(problem);
+            if (variant == 0 && std::holds_alternative<core::WindowProblem>(problem)) {
+              return make_fitting_program(gpu, planners()[kAt], problem);
+            }
             auto schedule = planners()[kAt].build(problem, gpu.hardware(), variant);
             if (!schedule) return nullptr;
-            return make_program(gpu, std::move(*schedule), pass_of(problem) == core::Pass::Forward);
+            return std::make_unique<ScheduledProgram>(gpu, std::move(*schedule), pass_of(problem));
           }};
 }
 

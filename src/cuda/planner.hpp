@@ -12,6 +12,11 @@ namespace transom::cuda {
 
 using Planner = core::BasicKernel<std::optional<Schedule>, Hardware>;
 
+/// A variant that every window planner has. It gives the bits of the others and needs the workspace
+/// of the default, but is quick to plan, and its stubs take few values as the sizes change.
+inline constexpr int kFlexible = -1;
+
+extern const Planner kColumnLinear;
 extern const Planner kTensorLinear;
 extern const Planner kDotLinear;
 extern const Planner kTranspose;
@@ -51,7 +56,8 @@ Planner in_slices() {
 
 /// Every kernel, in the order that breaks ties between estimates.
 inline const auto& planners() {
-  static const std::array kPlanners{kTensorLinear,
+  static const std::array kPlanners{kColumnLinear,
+                                    kTensorLinear,
                                     kDotLinear,
                                     in_slices<kTranspose>(),
                                     in_slices<kStrip>(),

@@ -114,6 +114,9 @@ struct TeamArguments {
   Divisor splits;
   int split_axis;
   int taps_per_split;
+  int across_bits = 0;  // The team's sides, as powers of two.
+  int down_bits = 0;
+  int groups_per_block = 1;  // Of teams abreast.
 };
 
 /// A block's share of the result: some planes, one depth, a rectangle and a chunk of channels.

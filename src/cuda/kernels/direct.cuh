@@ -138,8 +138,8 @@ class Direct {
   TRANSOM_INLINE static Weight add(Weight sum, Weight weight, Weight value, int tap) {
     if constexpr (kFixed) {
       return sum + weight * value;
-    } else if (tap == 0) {
-      return Config::kBackward && weight == 0 ? 0 : weight * value;
+    } else if (tap == 0 && !Config::kBackward) {
+      return weight * value;
     } else {
       return weight != 0 ? fused(weight, value, sum) : sum;
     }
@@ -170,7 +170,7 @@ class Direct {
         const bool wanted =
             Config::kLoadsAllTaps || (tap == 0 && !Config::kBackward) || weight != 0;
         // Zero times this changes no sum, not even -0.
-        const T unread = tap == 0 || Config::kBackward ? T{} : negative_zero<T>();
+        const T unread = tap == 0 ? T{} : negative_zero<T>();
         const auto pack = load_if<kLanes>(wanted, source.beside(first, 0, 0, tap), unread);
         TRANSOM_UNROLL for (int lane = 0; lane < kLanes; ++lane) {
           const Weight value = widen(pack[lane]);

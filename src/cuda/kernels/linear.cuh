@@ -1,6 +1,6 @@
-// What the two kernels of linear share. They take up to 16 rows a block, and are bound by reading
-// the weights once. The order of each sum follows from kSplit alone, which the planner derives from
-// the weights' shape and dtype. So a row's result has the same bits in any batch, at any alignment
+// What the kernels of linear share. They take up to 16 rows a block, and are bound by reading
+// the weights once. The order of each sum follows from constants that the planner derives from the
+// weights alone. So a row's result has the same bits in any batch, at any alignment
 // and for any tile.
 #pragma once
 

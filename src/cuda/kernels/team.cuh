@@ -16,15 +16,26 @@ class Team {
   static constexpr bool kMax = Config::kReduction == Reduction::Max;
   static constexpr int kLanes = Config::kLanes;
   static constexpr int kColumns = Config::kLoadColumns;
-  // A team is a rectangle, and so are the loads that a member has in flight.
-  static constexpr int kAcross = Config::kMembersAcross;
-  static constexpr int kDown = Config::kMembersDown;
-  static constexpr int kMembers = kAcross * kDown;
+  // The loads that a member has in flight are a rectangle.
   static constexpr int kLoadsAcross = Config::kLoadsAcross;
   static constexpr int kLoadsDown = Config::kLoadsDown;
   // Teams for neighbouring packs of channels are interleaved, so that a warp's loads coalesce.
   static constexpr int kAbreast = Config::kAbreast;
-  static constexpr int kGroup = kMembers * kAbreast;
+
+  /// A team is a rectangle too, whose sides are powers of two. A stub may leave them to run time.
+  struct Sides {
+    TRANSOM_INLINE explicit Sides(const TeamArguments& arguments)
+        : across_bits(Config::kAcrossBits < 0 ? arguments.across_bits : Config::kAcrossBits),
+          down_bits(Config::kDownBits < 0 ? arguments.down_bits : Config::kDownBits) {}
+
+    TRANSOM_INLINE int across() const { return 1 << across_bits; }
+    TRANSOM_INLINE int down() const { return 1 << down_bits; }
+    TRANSOM_INLINE int bits() const { return across_bits + down_bits; }
+    TRANSOM_INLINE int members() const { return 1 << bits(); }
+
+    int across_bits;
+    int down_bits;
+  };
 
   // A winner's place is its tap's number, counted from the window's first real tap.
   using Cell = Either<kMax, Winner<Wide<T>>, SumOf<Config>>;
@@ -35,11 +46,12 @@ class Team {
  public:
   TRANSOM_INLINE static void run(const Pointers& pointers, const TeamArguments& arguments) {
     const int thread = threadIdx.x;
-    const int member = thread / kAbreast % kMembers;
+    const Sides team(arguments);
+    const int member = (thread / kAbreast) & (team.members() - 1);
     int block = blockIdx.x;
     const int split = Config::kWritesParts ? arguments.splits.take(block) : 0;
-    const int number =
-        (block * (Config::kThreads / kGroup) + thread / kGroup) * kAbreast + thread % kAbreast;
+    const int group = block * arguments.groups_per_block + (thread / kAbreast >> team.bits());
+    const int number = group * kAbreast + thread % kAbreast;
     const bool exists = number < arguments.items.count;
     const Item item = locate<Config>(arguments.items, exists ? number : 0);
     const Box<int> box = box_at(arguments, item);
@@ -49,14 +61,14 @@ class Team {
     Cells cells;
     TRANSOM_UNROLL for (Cell& cell : cells.at) cell = nothing();
     if constexpr (Config::kReadsParts) {
-      for (int part = member; exists && part < arguments.splits.value; part += kMembers) {
+      for (int part = member; exists && part < arguments.splits.value; part += team.members()) {
         combine(cells, parts[part]);
       }
     } else if (exists) {
       scan(cells, source_plane<Config>(pointers, arguments.shape, item.plane, item.pack * kLanes),
            arguments, box, split, member);
     }
-    combine_team(cells, member);
+    combine_team(cells, member, team.members() * kAbreast);
     if (!exists || member != 0) return;
     if constexpr (Config::kWritesParts) {
       parts[split] = cells;
@@ -105,6 +117,7 @@ class Team {
                                   const TeamArguments& arguments, const Box<int>& box, int split,
                                   int member) {
     const auto& axes = arguments.shape.axes;
+    const Sides team(arguments);
     Range<int> taps[3];
     TRANSOM_UNROLL for (int a = 0; a < 3; ++a) {
       taps[a] = {0, box.along[a].count};
@@ -117,12 +130,13 @@ class Team {
       return box.along[a].start + tap * specialised<Config>(axes[a]).dilation;
     };
     _Pragma("unroll 1") for (int z = taps[kDepth].first; z < taps[kDepth].last; ++z) {
-      _Pragma("unroll 1") for (int y = taps[kHeight].first + member / kAcross;
-                               y < taps[kHeight].last; y += kDown * kLoadsDown) {
-        _Pragma("unroll 1") for (int x = taps[kWidth].first + member % kAcross * kColumns;
-                                 x < taps[kWidth].last; x += kAcross * kColumns * kLoadsAcross) {
+      _Pragma("unroll 1") for (int y = taps[kHeight].first + (member >> team.across_bits);
+                               y < taps[kHeight].last; y += team.down() * kLoadsDown) {
+        _Pragma(
+            "unroll 1") for (int x = taps[kWidth].first + (member & (team.across() - 1)) * kColumns;
+                             x < taps[kWidth].last; x += team.across() * kColumns * kLoadsAcross) {
           const auto take_into = [&](auto& folded) {
-            take(folded, source, axes,
+            take(folded, source, axes, team,
                  source.at(position(kDepth, z), position(kHeight, y), position(kWidth, x)),
                  taps[kHeight].last - y, taps[kWidth].last - x,
                  (z * axes[kHeight].taps + y) * axes[kWidth].taps + x);
@@ -143,17 +157,17 @@ class Team {
   /// Folds one batch of loads, from tap number `place`, with `rows` x `columns` taps left.
   template <class Folded>
   TRANSOM_INLINE static void take(Folded (&cells)[kLanes], const Plane<Config, const T>& source,
-                                  const BasicAxis<int> (&axes)[3], const T* corner, int rows,
-                                  int columns, int place) {
-    constexpr int kStep = kAcross * kColumns;
+                                  const BasicAxis<int> (&axes)[3], const Sides& team,
+                                  const T* corner, int rows, int columns, int place) {
+    const int step = team.across() * kColumns;
+    const int down = team.down();
     Pack<T, kColumns * kLanes> packs[kLoadsDown][kLoadsAcross];
     TRANSOM_UNROLL for (int j = 0; j < kLoadsDown; ++j) {
-      const T* const row = settled(source.beside(corner, 0, j * kDown * Config::kRowDilation, 0));
+      const T* const row = settled(source.beside(corner, 0, j * down * Config::kRowDilation, 0));
       TRANSOM_UNROLL for (int i = 0; i < kLoadsAcross; ++i) {
         packs[j][i] = load_if<kColumns * kLanes>(
-            (j == 0 || j * kDown < rows) & (i == 0 || i * kStep < columns),
-            source.beside(row, 0, 0, i * kStep * Config::kColumnDilation),
-            kMax ? lowest<T>() : T{});
+            (j == 0 || j * down < rows) & (i == 0 || i * step < columns),
+            source.beside(row, 0, 0, i * step * Config::kColumnDilation), kMax ? lowest<T>() : T{});
       }
     }
     TRANSOM_UNROLL for (int load = 0; load < kLoadsDown * kLoadsAcross; ++load) {
@@ -162,7 +176,7 @@ class Team {
       TRANSOM_UNROLL for (int at = 0; at < kColumns * kLanes; ++at) {
         Folded& cell = cells[at % kLanes];
         if constexpr (kMax) {
-          const int tap = place + j * kDown * axes[kWidth].taps + i * kStep + at / kLanes;
+          const int tap = place + j * down * axes[kWidth].taps + i * step + at / kLanes;
           cell = max_in_order(cell, Cell{widen(packs[j][i][at]), tap});
         } else {
           cell += widen(packs[j][i][at]);
@@ -171,18 +185,18 @@ class Team {
     }
   }
 
-  /// Leaves the whole team's result with member 0.
-  TRANSOM_INLINE static void combine_team(Cells& cells, int member) {
-    TRANSOM_UNROLL for (int lanes = lesser(kGroup, 32) / 2; lanes >= kAbreast; lanes /= 2) {
-      combine(cells, from_lane_across(cells, lanes));
+  /// Leaves the whole team's result with member 0. The teams abreast have `threads` in all.
+  TRANSOM_INLINE static void combine_team(Cells& cells, int member, int threads) {
+    TRANSOM_UNROLL for (int lanes = 16; lanes >= kAbreast; lanes /= 2) {
+      if (lanes < threads) combine(cells, from_lane_across(cells, lanes));
     }
-    if constexpr (kGroup > 32) {
+    if (threads > 32) {
       constexpr int kPerWarp = 32 / kAbreast;
       Cells* const slot = reinterpret_cast<Cells*>(shared_memory()) + threadIdx.x / 32 * kAbreast +
                           threadIdx.x % kAbreast;
       if (member % kPerWarp == 0) *slot = cells;
       __syncthreads();
-      for (int warp = 1; member == 0 && warp < kGroup / 32; ++warp) {
+      for (int warp = 1; member == 0 && warp < threads / 32; ++warp) {
         combine(cells, slot[warp * kAbreast]);
       }
     }

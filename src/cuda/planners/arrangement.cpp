@@ -3,7 +3,6 @@
 
 #include <bit>
 #include <cstdlib>
-#include <numeric>
 #include <utility>
 
 namespace transom::cuda {
@@ -27,9 +26,9 @@ bool offsets_fit(const WindowProblem& problem, const core::Strides& strides, boo
 
 /// The largest power of two, up to 16 bytes of elements, that divides all of `values`.
 int common_pack(DType dtype, std::initializer_list<Size> values) {
-  Size pack = 16 / size_of(dtype);
-  for (const Size value : values) pack = std::gcd(pack, value);
-  return static_cast<int>(pack);
+  std::uint64_t bits = 16 / size_of(dtype);
+  for (const Size value : values) bits |= static_cast<std::uint64_t>(value);
+  return 1 << std::countr_zero(bits);
 }
 
 /// Whether each result is a copy of the bits of one input.
@@ -199,9 +198,9 @@ Stub Arrangement::stub(std::string_view file, std::string_view kernel, std::stri
   Stub made(file, kernel, arguments, threads);
   made.alias("Element", element_of(*this))
       .alias("Index", index_dtype)
-      .constant("kReduction", concat("Reduction{", static_cast<int>(reduction), "}"))
-      .constant("kIndexForm", concat("IndexForm{", static_cast<int>(index_form), "}"))
-      .constant("kSampling", concat("Sampling{", static_cast<int>(kind), "}"))
+      .enumerator("kReduction", "Reduction", static_cast<int>(reduction))
+      .enumerator("kIndexForm", "IndexForm", static_cast<int>(index_form))
+      .enumerator("kSampling", "Sampling", static_cast<int>(kind))
       .constant("kPreciseAxes", axes[0].precise + 2 * axes[1].precise + 4 * axes[2].precise)
       .constant("kColumnStride", has_dense_rows() && (resizes == 0 || inner <= 4) ? inner : 0)
       .flag("kPicks", picks(*this))

@@ -46,10 +46,11 @@ constexpr Size power_of_two_above(Size value) {
 Divisor divisor_by(Size value);
 
 /// The variant'th of `first` and those of `others` whose `outcome` differs from all before them.
+/// `first` is the flexible variant too.
 template <class Choice, class Outcome = std::identity>
 std::optional<Choice> pick_variant(const Choice& first, const std::vector<Choice>& others,
                                    int variant, Outcome outcome = {}) {
-  if (variant == 0) return first;
+  if (variant <= 0) return first;
   std::vector seen{outcome(first)};
   for (const Choice& choice : others) {
     if (std::ranges::find(seen, outcome(choice)) != seen.end()) continue;

@@ -9,8 +9,8 @@ constexpr int kMostVariants = 24;
 using Taps = std::array<Size, 3>;
 
 /// The taps to compile for: few distinct values, so that new sizes rarely compile anything.
-Taps compiled_taps(const WindowProblem& problem) {
-  Taps taps = most_taps(problem);
+/// Taps to spare change no bit.
+Taps compiled_taps(const WindowProblem& problem, Taps taps) {
   const Axis& width = problem.axes[kWidth];
   const Size both = std::max(taps[kHeight], taps[kWidth]);
   for (int a = has_depth(problem) ? kDepth : kHeight; a < 3; ++a) {
@@ -48,8 +48,12 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
   if (variant >= kMostVariants) return std::nullopt;
   Arrangement problem(original);
   problem.with_planes_as_rows();
-  const Taps taps = compiled_taps(problem);
-  const std::vector<March> marches = best_marches(problem, taps, hardware, variant + 1);
+  const bool flexible = variant == kFlexible;
+  const Taps taps = compiled_taps(problem, flexible ? most_taps(problem) : exact_taps(problem));
+  const std::vector<Gait> gaits =
+      flexible ? std::vector{flexible_gait(problem, taps)} : gaits_for(problem, taps);
+  const std::vector<March> marches =
+      best_marches(problem, taps, gaits, hardware, std::max(variant, 0) + 1);
   if (variant >= std::ssize(marches)) return std::nullopt;
   const March& march = marches.back();
   const auto& [gait, rows, abreast, tile] = march;

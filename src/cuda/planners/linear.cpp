@@ -1,4 +1,4 @@
-// Plans kernels/tensor_linear.cuh and kernels/dot_linear.cuh: matrix products of few rows.
+// Plans the kernels that share kernels/linear.cuh: matrix products of few rows.
 #include "cuda/planners/arrangement.hpp"
 
 namespace transom::cuda {
@@ -27,7 +27,13 @@ bool packs(const Product& product, const Product::Matrix& matrix) {
   return matrix.column == 1 && matrix.row % pack == 0 && product.in_features % pack == 0;
 }
 
-Schedule schedule_for(const Product& product, std::string_view kernel, Size threads, Size split,
+struct Template {
+  std::string_view file;
+  std::string_view name;
+  bool weights_pack;
+};
+
+Schedule schedule_for(const Product& product, const Template& kernel, Size threads, Size split,
                       Size rows, const Effort& effort, Size shared_bytes) {
   const auto matrix = [](const Product::Matrix& from) { return Matrix{from.row, from.column}; };
 
@@ -36,18 +42,16 @@ Schedule schedule_for(const Product& product, std::string_view kernel, Size thre
       product.rows,           product.in_features,    product.out_features,
       matrix(product.source), matrix(product.weight), matrix(product.bias),
       matrix(product.result), divisor_by(row_groups), product.has_bias};
-  Stub stub(kernel == "DotLinear" ? "dot_linear.cuh" : "tensor_linear.cuh", kernel,
-            "LinearArguments", static_cast<int>(threads));
+  Stub stub(kernel.file, kernel.name, "LinearArguments", static_cast<int>(threads));
   stub.resident_blocks(effort.resident_blocks)
       .alias("Element", product.dtype)
       .constant("kSplit", split)
       .constant("kRows", rows)
       .constant("kFeatures", effort.features)
       .constant("kTurnsInFlight", effort.turns_in_flight)
-
       .flag("kDenseRows", product.source.column == 1 && product.weight.column == 1)
       .flag("kInputsPack", packs(product, product.source))
-      .flag("kWeightsPack", packs(product, product.weight));
+      .flag("kWeightsPack", kernel.weights_pack);
   const Size blocks = row_groups * ceil_div(product.out_features, effort.features);
   return {
       {Launch(stub, arguments, blocks, shared_bytes)},
@@ -66,6 +70,29 @@ Estimate estimate_tensor(const Product& product, const Hardware& hardware) {
     return Estimate::declined("it needs a 16-bit dtype and compute capability 8.0");
   }
   return estimate_dot(product, hardware);
+}
+
+Estimate estimate_columns(const Product& product, const Hardware& hardware) {
+  if (product.weight.row != 1 || product.weight.column == 1) {
+    return Estimate::declined("it needs a transposed weight");
+  }
+  return estimate_dot(product, hardware);
+}
+
+std::optional<Schedule> plan_columns(const Product& product, const Hardware& hardware,
+                                     int variant) {
+  constexpr Size kWarps = 8;
+  const Size each = 16 / sum_bytes(product.dtype);
+  // A block reads at least a sector of each weight column, and more while the device stays full.
+  const Size features = power_of_two_in(product.out_features / (hardware.multiprocessors * 3),
+                                        32 / size_of(product.dtype), 8 * each);
+  const Size rows = power_of_two_in(product.rows, 1, kRowsPerBlock);
+  const auto turns = pick_variant<Size>(rows > 4 ? 2 : 4, {1, 2, 4}, variant);
+  if (!turns) return std::nullopt;
+  const bool weights_pack = product.weight.column % each == 0 && product.out_features % each == 0;
+  return schedule_for(product, {"column_linear.cuh", "ColumnLinear", weights_pack}, kWarps * 32,
+                      kWarps, rows, {features, *turns},
+                      kWarps * rows * features * sum_bytes(product.dtype));
 }
 
 std::optional<Schedule> plan_tensor(const Product& product, const Hardware& hardware, int variant) {
@@ -96,7 +123,8 @@ std::optional<Schedule> plan_tensor(const Product& product, const Hardware& hard
   }
   const auto effort = pick_variant(standard, others, variant);
   if (!effort) return std::nullopt;
-  return schedule_for(product, "TensorLinear", split * 32, split, rows, *effort,
+  return schedule_for(product, {"tensor_linear.cuh", "TensorLinear", streams}, split * 32, split,
+                      rows, *effort,
                       split * effort->features * effort->turns_in_flight * kTurnBytes);
 }
 
@@ -120,12 +148,15 @@ std::optional<Schedule> plan_dot(const Product& product, const Hardware& hardwar
   const auto effort =
       pick_variant(Effort{each * teams, gathers || rows > 8 ? 1 : 2}, others, variant);
   if (!effort) return std::nullopt;
-  return schedule_for(product, "DotLinear", warps * 32, split, rows, *effort,
+  return schedule_for(product, {"dot_linear.cuh", "DotLinear", packs(product, product.weight)},
+                      warps * 32, split, rows, *effort,
                       split * rows * effort->features * sum_bytes(product.dtype));
 }
 
 }  // namespace
 
+constinit const Planner kColumnLinear =
+    Planner::for_kind<Product, estimate_columns, plan_columns>("column_linear");
 constinit const Planner kTensorLinear =
     Planner::for_kind<Product, estimate_tensor, plan_tensor>("tensor_linear");
 constinit const Planner kDotLinear =

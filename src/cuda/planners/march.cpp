@@ -17,7 +17,7 @@ bool lines_are_shared(const WindowProblem& problem, const Taps& taps) {
   return windows_touch || source_step(problem, kHeight) < 0.75 * real(taps[kHeight]);
 }
 
-/// New image sizes must rarely compile anything, so forward resizing chooses among few gaits.
+/// Forward resizing chooses among few gaits, so that sizes which recur share their kernels.
 bool is_common(const WindowProblem& problem, const Taps& taps, const Gait& gait) {
   if (problem.resizes == 0 || problem.is_backward() || gait.lanes > 1) return true;
   const Axis& width = problem.axes[kWidth];
@@ -39,34 +39,17 @@ bool is_common(const WindowProblem& problem, const Taps& taps, const Gait& gait)
   return gait.shares_lines && gait.run <= 4 && gait.at_once == at_once;
 }
 
-std::vector<Gait> gaits_for(const Arrangement& problem, const Taps& taps) {
-  const bool shares = lines_are_shared(problem, taps);
-  // It pays where a march loads little for its length, from rows of several sectors.
-  const bool prefetches =
-      shares && !has_depth(problem) && problem.has_dense_rows() && problem.inner <= 32 &&
-      source_step(problem, kHeight) < 2.2 &&
-      problem.source_size(kWidth) * problem.inner * size_of(problem.dtype) >= 64;
-  std::vector<Gait> gaits;
-  const auto add = [&](int run, int lanes, bool spaced) {
-    for (const int at_once : {1, 2, 4, 6}) {
-      const Gait gait{run, lanes, spaced, shares, at_once, prefetches};
-      const Size loads = Size{run} * at_once * taps[kWidth];
-      const bool fits = at_once == (shares ? 2 : 1) || loads <= (at_once == 6 ? 48 : 64);
-      if (fits && at_once != (shares ? 1 : 6) && is_common(problem, taps, gait))
-        gaits.push_back(gait);
-    }
-  };
-  // Channels load as a pack if they are enough to be a thread's whole run.
+/// Prefetching pays where a march loads little for its length, from rows of several sectors.
+bool prefetches(const WindowProblem& problem, bool shares_lines) {
+  return shares_lines && !has_depth(problem) && problem.has_dense_rows() && problem.inner <= 32 &&
+         source_step(problem, kHeight) < 2.2 &&
+         problem.source_size(kWidth) * problem.inner * size_of(problem.dtype) >= 64;
+}
+
+/// Channels load as a pack if they are enough to be a thread's whole run.
+int packed_lanes(const Arrangement& problem, const Taps& taps) {
   const int lanes = std::min(problem.lanes(), taps[kHeight] > 4 ? 4 : 8);
-  if (lanes > 1 && lanes * size_of(problem.dtype) >= 8) {
-    for (int run = lanes; run >= std::min(lanes, 4); run /= 2) add(run, run, false);
-    return gaits;
-  }
-  for (const int run : {1, 2, 4}) add(run, 1, true);
-  const int widest =
-      problem.inner > 32 || source_step(problem, kWidth) >= 2 ? 1 : problem.result_row_pack();
-  for (int run = std::min(widest, taps[kWidth] > 4 ? 4 : 8); run >= 2; run /= 2) add(run, 1, false);
-  return gaits;
+  return lanes * size_of(problem.dtype) >= 8 ? lanes : 1;
 }
 
 /// With at most `rows` rows to a march and `runs` runs to a tile's row, for one turn.
@@ -171,10 +154,45 @@ Size stencil_bytes(const WindowProblem& problem, const Taps& taps, const TileSha
          round_up(std::ranges::max(taps) * sum_bytes(problem.dtype) + 8, 16);
 }
 
+std::vector<Gait> gaits_for(const Arrangement& problem, const Taps& taps) {
+  const bool shares = lines_are_shared(problem, taps);
+  std::vector<Gait> gaits;
+  const auto add = [&](int run, int lanes, bool spaced) {
+    for (const int at_once : {1, 2, 4, 6}) {
+      const Gait gait{run, lanes, spaced, shares, at_once, prefetches(problem, shares)};
+      const Size loads = Size{run} * at_once * taps[kWidth];
+      const bool fits = at_once == (shares ? 2 : 1) || loads <= (at_once == 6 ? 48 : 64);
+      if (fits && at_once != (shares ? 1 : 6) && is_common(problem, taps, gait))
+        gaits.push_back(gait);
+    }
+  };
+  if (const int lanes = packed_lanes(problem, taps); lanes > 1) {
+    for (int run = lanes; run >= std::min(lanes, 4); run /= 2) add(run, run, false);
+    return gaits;
+  }
+  for (const int run : {1, 2, 4}) add(run, 1, true);
+  const int widest =
+      problem.inner > 32 || source_step(problem, kWidth) >= 2 ? 1 : problem.result_row_pack();
+  for (int run = std::min(widest, taps[kWidth] > 4 ? 4 : 8); run >= 2; run /= 2) add(run, 1, false);
+  return gaits;
+}
+
+Gait flexible_gait(const Arrangement& problem, const Taps& taps) {
+  const bool shares = lines_are_shared(problem, taps);
+  const int lanes = packed_lanes(problem, taps);
+  const Size loads_per_line = taps[kDepth] * taps[kWidth];
+  const int places = lanes > 1 || loads_per_line > 4 ? 1 : 2;
+  // Twice the least, unless that would hold many registers.
+  const Size doubled_loads = places * loads_per_line * (shares ? 4 : 2 * taps[kHeight]);
+  const int at_once = (shares ? 2 : 1) * (doubled_loads <= (lanes > 1 ? 8 : 16) ? 2 : 1);
+  return {places * lanes, lanes, lanes == 1, shares, at_once, prefetches(problem, shares)};
+}
+
 std::vector<March> best_marches(const Arrangement& problem, const Taps& taps,
-                                const Hardware& hardware, std::size_t count) {
+                                const std::vector<Gait>& gaits, const Hardware& hardware,
+                                std::size_t count) {
   Cheapest<March> cheapest(count);
-  for (const Gait& gait : gaits_for(problem, taps)) {
+  for (const Gait& gait : gaits) {
     const Size fewest = gait.shares_lines ? 4 : gait.at_once;
     for (Size rows = fewest; rows <= (gait.shares_lines ? 32 : 4 * fewest); rows *= 2) {
       for (const Size runs : {32, kMarchThreads}) {

@@ -72,23 +72,25 @@ struct Share {
 };
 
 /// The default comes first.
-std::vector<Share> shares_for(const Arrangement& problem, const Hardware& hardware) {
+std::vector<Share> shares_for(const Arrangement& problem, const Hardware& hardware, bool flexible) {
   if (const int lanes = lanes_of(problem); lanes > 1) return {{lanes, 2}, {lanes, 1}, {lanes, 4}};
   const Axis& width = problem.axes[kWidth];
   Size widest = is_flat(problem) ? 16 / size_of(problem.dtype) : problem.result_row_pack();
   while (widest > width.out * problem.inner) widest /= 2;
   const Size narrow = std::min<Size>(widest, 4);
+  const bool bytes = size_of(problem.dtype) == 1;
+  if (flexible) return {{narrow, bytes ? 1 : 2}};
   // Wide packs spread the loads of a shrinking warp over too many cache lines.
   const bool small = is_small(problem, hardware);
   const Size pack = small || width.in > width.out ? narrow : widest;
-  const bool bytes = size_of(problem.dtype) == 1;
   const int turns = small || pack > 4 || (bytes && pack == 4) ? 1 : pack == 4 ? 2 : 4;
   return {{pack, turns}, {widest, 1}, {widest, 2}, {narrow, 1}, {narrow, 2}, {narrow, 4}};
 }
 
 std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hardware, int variant) {
   const Arrangement problem = as_picks(original);
-  const std::vector<Share> shares = shares_for(problem, hardware);
+  const bool flexible = variant == kFlexible;
+  const std::vector<Share> shares = shares_for(problem, hardware, flexible);
   const auto share = pick_variant(shares.front(), shares, variant);
   if (!share) return std::nullopt;
   const auto [pack, turns] = *share;
@@ -108,7 +110,7 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
       .constant("kLanes", lanes_of(problem))
       .constant("kTurns", turns)
       .flag("kFlat", is_flat(problem))
-      .flag("kWraps", row % pack != 0);
+      .flag("kWraps", flexible ? is_flat(problem) && lanes_of(problem) == 1 : row % pack != 0);
   return Schedule{{Launch(stub, arguments, ceil_div<Size>(arguments.packs, kThreads * turns))},
                   concat(turns, " packs of ", pack, " per thread")};
 }

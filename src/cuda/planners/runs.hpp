@@ -8,13 +8,14 @@
 
 namespace transom::cuda {
 
-/// The windows that a thread folds at once, whose starts span at most `longest` inputs.
-inline Size run_along(const Axis& axis, Size longest) {
+/// The windows that a thread folds at once, whose starts span at most `longest` inputs. A short
+/// axis is cut evenly if `evens`.
+inline Size run_along(const Axis& axis, Size longest, bool evens = true) {
   if (axis.sampling != Sampling::Sliding) return 1;
   const Size sharing_a_core = ceil_div(axis.taps, axis.stride);
   const Size most = std::max<Size>(
       axis.taps <= 3 ? 8 / axis.stride : std::min(sharing_a_core, longest / axis.stride), 1);
-  return axis.out <= 4 * most ? even_share(axis.out, most) : most;
+  return evens && axis.out <= 4 * most ? even_share(axis.out, most) : most;
 }
 
 /// Whether the kernels can step by this many elements.

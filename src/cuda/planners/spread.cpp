@@ -4,6 +4,10 @@
 namespace transom::cuda {
 namespace {
 
+bool is_tiled(const Axis& axis) {
+  return axis.pad_before == 0 && axis.taps == axis.stride && axis.out * axis.taps == axis.in;
+}
+
 /// Regrouped for the widest stores.
 Arrangement arranged(const WindowProblem& problem) {
   const Arrangement joined = Arrangement(problem).with_global_axes_joined();
@@ -26,14 +30,16 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
   constexpr int kThreads = 256;
   const Arrangement problem = arranged(original);
   const int lanes = problem.lanes();
-  const int columns = problem.inner == 1 ? problem.result_row_pack() : 1;
+  const bool flexible = variant == kFlexible;
+  const int most_columns = problem.inner > 1 ? 1 : (flexible ? 8 : 16) / size_of(problem.dtype);
+  const int columns = std::min(problem.result_row_pack(), most_columns);
   const auto& [depth, height, width] = problem.axes;
   const SpreadArguments arguments{
       problem.shape(),
       problem.items({depth.in, height.in, width.in / columns}, lanes),
       {divisor_by(depth.stride), divisor_by(height.stride), divisor_by(width.stride)}};
   const bool plenty = arguments.items.count >= hardware.multiprocessors * 8192;
-  const auto packs = pick_variant(plenty ? 4 : 1, {1, 2, 4}, variant);
+  const auto packs = pick_variant(flexible ? 2 : plenty ? 4 : 1, {1, 2, 4}, variant);
   if (!packs) return std::nullopt;
 
   Stub stub = problem.stub("spread.cuh", "Spread", "SpreadArguments", kThreads);
@@ -41,10 +47,7 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
       .constant("kLanes", lanes)
       .constant("kStoreColumns", columns)
       .constant("kPacksPerThread", *packs)
-      .flag("kWindowsTile", std::ranges::all_of(problem.axes, [](const Axis& axis) {
-              return axis.pad_before == 0 && axis.taps == axis.stride &&
-                     axis.out * axis.taps == axis.in;
-            }));
+      .flag("kWindowsTile", !flexible && std::ranges::all_of(problem.axes, is_tiled));
   return Schedule{{Launch(stub, arguments, ceil_div(arguments.items.count, kThreads * *packs))},
                   concat(*packs, " packs per thread")};
 }

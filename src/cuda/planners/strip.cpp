@@ -17,6 +17,9 @@ Estimate forward_preference(const WindowProblem& problem, const Hardware& hardwa
   if (taps >= 32 && (long_rows || (few && (problem.inner == 1 || taps > 320)))) {
     return Estimate::slow("one thread reads such a large window too slowly");
   }
+  if (taps >= 32 && std::ranges::all_of(problem.axes, core::is_global)) {
+    return Estimate::slow("each size of the input would compile a kernel");
+  }
   // Maxima share work between windows and sums do not, so sums give way earlier. Pairs of channels
   // halve the work again, and a volume's tiles share work along the depth too.
   const bool maximum = problem.reduction == Reduction::Max;
@@ -83,10 +86,30 @@ std::pair<Size, Size> last_tile(const WindowProblem& problem, const StripTile& t
   return {start, std::max<Size>(reach - problem.source_size(a), 0)};
 }
 
+/// The same window and channels at a usual size, with rows that hold no whole packs. A tile that
+/// suits it is right for every size, and good for most.
+Arrangement at_usual_size(Arrangement problem) {
+  constexpr Size kUsualOutputs = Size{1} << 22;
+  Size outputs = problem.inner;
+  for (Axis& axis : problem.axes) {
+    if (is_unit(axis)) continue;
+    axis.out = axis.out < 8 ? 2 : 24;
+    axis.in = std::max(axis.out * axis.stride, axis.span());
+    outputs *= axis.out;
+  }
+  problem.batch = 1;
+  problem.planes = ceil_div(kUsualOutputs, outputs);
+  if (problem.inner == 1) problem.source.axis[kHeight] = problem.result.axis[kHeight] = 1;
+  return problem;
+}
+
 std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hardware, int variant) {
   Arrangement problem(original);
   problem.with_planes_as_rows();
-  const std::vector<StripTile> tiles = StripTile::cheapest(problem, hardware, variant + 1);
+  const bool flexible = variant == kFlexible;
+  const Arrangement ranked = flexible ? at_usual_size(problem) : problem;
+  const std::vector<StripTile> tiles =
+      StripTile::cheapest(ranked, hardware, std::max(variant, 0) + 1, flexible);
   if (variant >= std::min<Size>(std::ssize(tiles), kMostVariants)) return std::nullopt;
   const StripTile& tile = tiles.back();
   const int threads = tile.block_threads(hardware);
@@ -103,13 +126,13 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
   std::array<Size, 3> along{};
   for (int a = 0; a < 3; ++a) {
     const Axis& axis = problem.axes[a];
-    const auto [start, overhang] = last_tile(problem, tile, a);
-    stub.alias(
-        std::array{"Depth", "Height", "Width"}[a],
-        concat("Slide<", axis.taps, ", ", axis.stride, ", ", axis.dilation, ", ", axis.pad_before,
-               ", ", tile.side(a), ", ", tile.pitch(a), ", ", overhang, ">"));
+    const auto [start, overhang] = flexible && !is_unit(axis) ? std::pair<Size, Size>{0, kRaggedEnd}
+                                                              : last_tile(problem, tile, a);
+    stub.alias(std::array{"Depth", "Height", "Width"}[a], "Slide",
+               {axis.taps, axis.stride, axis.dilation, axis.pad_before, tile.side(a), tile.pitch(a),
+                overhang});
     arguments.last_start[a] = static_cast<int>(start);
-    along[a] = tile.tiles_along(a);
+    along[a] = tile.tiles_along(a, problem.result_size(a));
   }
   arguments.items = problem.items(along, tile.lanes());
   return Schedule{

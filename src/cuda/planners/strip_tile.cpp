@@ -37,9 +37,10 @@ StripTile StripTile::smallest(const Arrangement& problem) {
 }
 
 std::vector<StripTile> StripTile::cheapest(const Arrangement& problem, const Hardware& hardware,
-                                           std::size_t count) {
+                                           std::size_t count, bool few) {
   const auto [depth, height, width] = smallest(problem).sides_;
-  const Size widest = problem.inner == 1     ? 32 / sum_bytes(problem.dtype)
+  const Size widest = few                    ? 2
+                      : problem.inner == 1   ? 32 / sum_bytes(problem.dtype)
                       : problem.lanes() == 1 ? 8
                                              : 4;
   const Size deepest = overlap(problem.axes[kDepth]) > 1 ? 4 : 1;
@@ -68,13 +69,14 @@ Size StripTile::pitch(int a) const {
   return axis.dilation / std::gcd(axis.stride, axis.dilation);
 }
 
-Size StripTile::tiles_along(int a) const {
-  return ceil_div(problem_->result_size(a), sides_[a] * pitch(a)) * pitch(a);
+Size StripTile::tiles_along(int a, Size results) const {
+  return ceil_div(results, sides_[a] * pitch(a)) * pitch(a);
 }
 
 Size StripTile::tiles() const {
-  return problem_->all_planes() * problem_->inner / lanes_ * tiles_along(kDepth) *
-         tiles_along(kHeight) * tiles_along(kWidth);
+  Size count = problem_->all_planes() * problem_->inner / lanes_;
+  for (int a = 0; a < 3; ++a) count *= tiles_along(a, problem_->result_size(a));
+  return count;
 }
 
 Size StripTile::points(int a) const {

@@ -13,9 +13,9 @@ class StripTile {
 
   /// One output; or for a gradient one stride, since its tiles are whole numbers of them.
   static StripTile smallest(const Arrangement& problem);
-  /// The cheapest `count` tiles that fit, in order.
+  /// The cheapest `count` tiles that fit, in order. With `few` it tries only narrow ones.
   static std::vector<StripTile> cheapest(const Arrangement& problem, const Hardware& hardware,
-                                         std::size_t count);
+                                         std::size_t count, bool few);
 
   bool operator==(const StripTile&) const = default;
 
@@ -25,7 +25,8 @@ class StripTile {
   [[nodiscard]] int turns() const { return turns_; }
   /// Spacing a thread's outputs this far apart makes dilated windows share taps as plain ones do.
   [[nodiscard]] Size pitch(int a) const;
-  [[nodiscard]] Size tiles_along(int a) const;
+  /// The tiles that cover `results` along an axis.
+  [[nodiscard]] Size tiles_along(int a, Size results) const;
   /// How many columns move in one load, and in one store.
   [[nodiscard]] Size load_columns() const;
   [[nodiscard]] Size store_columns() const;

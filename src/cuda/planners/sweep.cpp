@@ -14,6 +14,7 @@ struct Effort {
   Size longest_run = 16;
   Size columns = 128;  // The most in a tile.
   int threads = 256;
+  bool evens = true;
 };
 
 bool is_placed(const WindowProblem& problem) {
@@ -30,10 +31,10 @@ Arrangement arranged(const WindowProblem& problem) {
 
 /// The sizes that follow from a problem and a tile.
 struct Lines {
-  Lines(const Arrangement& arranged, Size longest_run)
+  Lines(const Arrangement& arranged, const Effort& effort)
       : problem(arranged),
-        down(run_along(arranged.axes[kHeight], longest_run)),
-        across(run_along(arranged.axes[kWidth], longest_run)) {}
+        down(run_along(arranged.axes[kHeight], effort.longest_run, effort.evens)),
+        across(run_along(arranged.axes[kWidth], effort.longest_run, effort.evens)) {}
 
   [[nodiscard]] TileShape smallest() const { return {1, down, across, 1}; }
   [[nodiscard]] Size span(const TileShape& tile) const {
@@ -52,6 +53,7 @@ struct Lines {
   [[nodiscard]] Size bytes(const TileShape& tile) const {
     return tile.lines() * pitch(tile) * sum_bytes(problem.dtype) * (is_placed(problem) ? 2 : 1);
   }
+  [[nodiscard]] bool has_room() const { return bytes(smallest()) <= kSharedBytes; }
   [[nodiscard]] Size runs_per_line(const TileShape& tile) const {
     return tile.columns / across * tile.chunk;
   }
@@ -124,8 +126,8 @@ std::optional<std::string_view> why_not_sweep(const WindowProblem& problem) {
   }
   const Arrangement regrouped = arranged(problem);
   if (!fits_in_bytes(row_stride(regrouped), problem.dtype)) return kTooLarge;
-  const Lines lines(regrouped, default_longest_run(problem));
-  if (lines.bytes(lines.smallest()) > kSharedBytes) {
+  const Lines lines(regrouped, {default_longest_run(problem)});
+  if (!lines.has_room()) {
     return "one run of windows does not fit in shared memory";
   }
   return std::nullopt;
@@ -136,8 +138,11 @@ std::optional<Schedule> plan_sweep(const WindowProblem& original, const Hardware
   const Arrangement problem = arranged(original);
   const Size taps = problem.axes[kWidth].taps;
   const bool small_planes = problem.inner == 1 && problem.result_size(kWidth) <= 32;
-  const Effort standard{default_longest_run(problem), taps > 32 ? 256 : 128,
-                        small_planes ? 128 : 256};
+  Effort standard{default_longest_run(problem), taps > 32 ? 256 : 128, small_planes ? 128 : 256};
+  if (variant == kFlexible && problem.reduction == Reduction::Max) {
+    const Effort uneven{standard.longest_run, standard.columns, standard.threads, false};
+    if (Lines(problem, uneven).has_room()) standard = uneven;
+  }
   std::vector<Effort> others;
   for (const Size run : {standard.longest_run, standard.longest_run / 2}) {
     for (const Size columns : {64, 128, 256}) {
@@ -146,12 +151,12 @@ std::optional<Schedule> plan_sweep(const WindowProblem& original, const Hardware
     if (problem.reduction == Reduction::Average) break;  // The run decides the order of a sum.
   }
   const auto effort = pick_variant(standard, others, variant, [&](const Effort& tried) {
-    const Lines lines(problem, tried.longest_run);
+    const Lines lines(problem, tried);
     return std::tuple(lines.tile_for(tried), lines.down, lines.across, tried.threads);
   });
   if (!effort) return std::nullopt;
 
-  const Lines lines(problem, effort->longest_run);
+  const Lines lines(problem, *effort);
   const TileShape tile = lines.tile_for(*effort);
   const SweepArguments arguments{problem.shape(),
                                  tiling_of(problem, tile),

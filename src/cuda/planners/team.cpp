@@ -22,7 +22,7 @@ struct Team {
 /// The columns of a window that load as one pack.
 Size load_columns(const Arrangement& problem) {
   const Axis& axis = problem.axes[kWidth];
-  if (problem.inner > 1 || axis.sampling != Sampling::Sliding || axis.dilation > 1) return 1;
+  if (problem.inner > 1 || !is_sliding(problem) || axis.dilation > 1) return 1;
   return std::gcd(std::gcd<Size>(problem.source_row_pack(), axis.taps),
                   std::gcd(axis.stride, axis.pad_before));
 }
@@ -74,6 +74,28 @@ Team team_of(const Arrangement& problem, Size members) {
   return {std::min(members / down, power_of_two_above(row)), down};
 }
 
+/// The loads that a member has in flight.
+struct Batch {
+  Size across;
+  Size down;
+  bool is_whole_rows;
+};
+
+/// For a member that takes `turns` loads along each axis.
+Batch fitted_batch(const std::array<Size, 3>& turns, Size in_flight) {
+  const auto share = [](Size count, Size limit) {
+    return count > 3 * limit ? limit : even_share(count, limit);
+  };
+  const Size across = share(turns[kWidth], in_flight);
+  const bool whole_rows = across == turns[kWidth];
+  return {across, whole_rows ? share(turns[kHeight], in_flight / across) : 1, whole_rows};
+}
+
+Batch flexible_batch(const Arrangement& problem, const std::array<Size, 3>& turns, Size in_flight) {
+  const bool short_rows = problem.axes[kHeight].taps > 1 && turns[kWidth] <= 4;
+  return short_rows ? Batch{4, in_flight / 4, true} : Batch{8, 1, false};
+}
+
 std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hardware, int variant) {
   Arrangement problem(original);
   problem.with_global_axes_joined();
@@ -99,24 +121,17 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
   const auto team = pick_variant(team_of(problem, members), others, variant);
   if (!team) return std::nullopt;
 
-  const Size in_flight = size_of(problem.dtype) * columns * lanes <= 4 ? 16 : 8;
   const std::array<Size, 3> steps{1, team->down, team->across * columns};
   std::array<Size, 3> turns{};
   for (int a = 0; a < 3; ++a) turns[a] = ceil_div(problem.axes[a].taps, steps[a]);
-  const auto batch = [](Size count, Size limit) {
-    return count > 3 * limit ? limit : even_share(count, limit);
-  };
-  const Size loads_across = batch(turns[kWidth], in_flight);
-  const bool whole_rows = loads_across == turns[kWidth];
-  const Size loads_down = whole_rows ? batch(turns[kHeight], in_flight / loads_across) : 1;
 
   const auto split_axis = static_cast<int>(std::ranges::max_element(turns) - turns.begin());
   const Size splits = std::max<Size>(
       std::min(wanted / (items.count * team->members()), loads / (team->members() * 32)), 1);
   const Size turns_per_split = ceil_div(turns[split_axis], splits);
-  const TeamArguments arguments{problem.shape(), items,
-                                divisor_by(ceil_div(turns[split_axis], turns_per_split)),
-                                split_axis, static_cast<int>(turns_per_split * steps[split_axis])};
+  TeamArguments arguments{problem.shape(), items,
+                          divisor_by(ceil_div(turns[split_axis], turns_per_split)), split_axis,
+                          static_cast<int>(turns_per_split * steps[split_axis])};
   const Size parts = arguments.splits.value;
   const Team combining{std::min<Size>(32, kMostThreads / abreast), 1};
   const Size additions = turns[kDepth] * turns[kHeight] * turns[kWidth] / turns[split_axis] *
@@ -127,28 +142,38 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
                          (additions > kMostAdditions || averages_many_bytes(problem));
   const Size cell_bytes = Size{sum_bytes(problem.dtype)} * lanes *
                           (problem.reduction == Reduction::Max || long_sums ? 2 : 1);
+  const bool flexible = variant == kFlexible;
+  const Size in_flight = size_of(problem.dtype) * columns * lanes <= 4 ? 16 : 8;
+  // A long sum adds batch by batch, so there the batch decides the order.
+  const Batch batch = flexible && !long_sums ? flexible_batch(problem, turns, in_flight)
+                                             : fitted_batch(turns, in_flight);
   const auto launch = [&](const Team& shape, bool writes_parts, bool reads_parts) {
     const Size group = shape.members() * abreast;
     const Size threads = std::max<Size>(group, 128);
-    Stub stub = problem.stub("team.cuh", "Team", "TeamArguments", static_cast<int>(threads));
+    arguments.across_bits = std::countr_zero(static_cast<std::uint64_t>(shape.across));
+    arguments.down_bits = std::countr_zero(static_cast<std::uint64_t>(shape.down));
+    arguments.groups_per_block = static_cast<int>(threads / group);
+    Stub stub = problem.stub("team.cuh", "Team", "TeamArguments",
+                             static_cast<int>(flexible ? kMostThreads : threads));
     stub.constant("kLanes", lanes)
         .constant("kLoadColumns", columns)
-        .constant("kMembersAcross", shape.across)
-        .constant("kMembersDown", shape.down)
+        .constant("kAcrossBits", flexible ? -1 : arguments.across_bits)
+        .constant("kDownBits", flexible ? -1 : arguments.down_bits)
         .constant("kAbreast", abreast)
-        .constant("kLoadsAcross", loads_across)
-        .constant("kLoadsDown", loads_down)
-        .constant("kRowDilation", loads_down > 1 ? height.dilation : 1)
-        .constant("kColumnDilation", loads_across > 1 ? width.dilation : 1)
+        .constant("kLoadsAcross", batch.across)
+        .constant("kLoadsDown", batch.down)
+        .constant("kRowDilation", batch.down > 1 ? height.dilation : 1)
+        .constant("kColumnDilation", batch.across > 1 ? width.dilation : 1)
         .flag("kLongSums", long_sums)
-        .flag("kWholeRows", whole_rows)
+        .flag("kWholeRows", batch.is_whole_rows)
         .flag("kTallWindows", problem.axes[0].taps * problem.axes[1].taps > 1)
         .flag("kWritesParts", writes_parts)
         .flag("kReadsParts", reads_parts);
-    return Launch(
-        stub, arguments,
-        ceil_div<Size>(items.count, threads / shape.members()) * (writes_parts ? parts : 1),
-        group > 32 ? threads / 32 * abreast * cell_bytes : 0);
+    Launch made(stub, arguments,
+                ceil_div<Size>(items.count, threads / shape.members()) * (writes_parts ? parts : 1),
+                group > 32 ? threads / 32 * abreast * cell_bytes : 0);
+    made.grid.threads = static_cast<unsigned>(threads);
+    return made;
   };
 
   Schedule schedule{{launch(*team, parts > 1, false)},

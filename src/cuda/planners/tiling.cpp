@@ -2,6 +2,7 @@
 #include "cuda/planners/tiling.hpp"
 
 #include <cmath>
+#include <numeric>
 
 namespace transom::cuda {
 namespace {
@@ -31,6 +32,33 @@ Size reader_span(const Axis& axis, Size count) {
                                             0.5;  // Outputs clamped to the edge add the half.
   const Size readers = ceiling((static_cast<double>(count - 1) + width) / input_step(axis));
   return std::min(readers + 2 * slack(axis), axis.out);
+}
+
+/// How far rounding can lengthen an interval of a resize's coordinates. With a step of a few bits,
+/// as in doubling, they are exact.
+double rounding_of(const Axis& axis) {
+  const double longest = real(std::max(axis.in, axis.out)) + 8 * axis.scale + 8;
+  const double sixteenths = axis.scale * 16;
+  if (sixteenths == std::floor(sixteenths) && longest < (1 << 18)) return 0;
+  return longest * (axis.precise != 0 ? 0x1p-50 : 0x1p-21);
+}
+
+/// The length of a resize's filter, in inputs.
+double filter_length(const Axis& axis) {
+  return axis.picks() ? 1 : 2 * axis.radius() * (axis.smooths() ? std::max(axis.scale, 1.0) : 1.0);
+}
+
+Size longest_window(const Axis& axis) {
+  const Size bound = std::min(axis.taps, axis.in);
+  return axis.smooths() ? std::min(ceiling(filter_length(axis) + rounding_of(axis)), bound) : bound;
+}
+
+/// No input is read by more outputs.
+Size most_readers_of(const Axis& axis) {
+  const Size bound = reader_span(axis, 1);
+  if (axis.sampling == Sampling::Sliding || input_step(axis) == 0) return bound;
+  if (axis.pools()) return ceil_div(axis.out - std::gcd(axis.in, axis.out), axis.in) + 1;
+  return std::min(ceiling((filter_length(axis) + rounding_of(axis)) / axis.scale), bound);
 }
 
 }  // namespace
@@ -74,21 +102,29 @@ Tiling tiling_of(const Arrangement& problem, const TileShape& tile) {
 
 Size most_taps(const WindowProblem& problem, int axis) {
   const Axis& along = problem.axes[axis];
-  const bool backward = problem.is_backward();
-  const Size bound = backward ? reader_span(along, 1) : std::min(along.taps, along.in);
-  const bool exact = backward ? along.sampling == Sampling::Sliding : !along.smooths();
-  // Small counts go into registers, so there the exact number is worth a search.
-  if (exact || bound > 20 || problem.result_size(axis) > (1 << 14)) return bound;
-  Size most = 1;
-  for (Size at = 0; at < problem.result_size(axis) && most < bound; ++at) {
-    const auto [first, last] = backward ? core::readers(along, at) : core::Range<Size>{};
-    most = std::max(most, backward ? last - first : core::window(along, at).count);
-  }
-  return most;
+  return problem.is_backward() ? most_readers_of(along) : longest_window(along);
 }
 
 std::array<Size, 3> most_taps(const WindowProblem& problem) {
   return {most_taps(problem, kDepth), most_taps(problem, kHeight), most_taps(problem, kWidth)};
+}
+
+std::array<Size, 3> exact_taps(const WindowProblem& problem) {
+  std::array<Size, 3> taps = most_taps(problem);
+  for (int a = 0; a < 3; ++a) {
+    const Axis& axis = problem.axes[a];
+    const bool is_exact = axis.pools() || !(problem.is_backward() || axis.smooths());
+    if (is_exact || problem.result_size(a) > (1 << 14)) continue;
+    Size most = 1;
+    for (Size at = 0; at < problem.result_size(a) && most < taps[a]; ++at) {
+      const auto [first, last] = problem.is_backward()
+                                     ? core::readers(axis, at)
+                                     : core::Range<Size>{0, core::window(axis, at).count};
+      most = std::max(most, last - first);
+    }
+    taps[a] = most;
+  }
+  return taps;
 }
 
 Size input_span(const Axis& axis, Size count) {

@@ -31,6 +31,8 @@ Tiling tiling_of(const Arrangement& problem, const TileShape& tile);
 /// No result position along the axis depends on more source positions.
 Size most_taps(const WindowProblem& problem, int axis);
 std::array<Size, 3> most_taps(const WindowProblem& problem);
+/// Where those are few, the number that some position has. It takes a look at every position.
+std::array<Size, 3> exact_taps(const WindowProblem& problem);
 /// No run of `count` result positions depends on a longer range of source positions.
 Size source_span(const WindowProblem& problem, int axis, Size count);
 /// The same for a forward axis on its own.

@@ -159,11 +159,11 @@ Estimate estimate(const WindowProblem& problem, const Hardware& hardware) {
 std::optional<Schedule> plan(const WindowProblem& problem, const Hardware& hardware, int variant) {
   // The run decides the order of a sum.
   if (variant > (problem.reduction == Reduction::Max ? 1 : 0)) return std::nullopt;
-  const Size longest = longest_run(problem) / (1 + variant);
+  const Size longest = longest_run(problem) / (variant == 1 ? 2 : 1);
   const WindowProblem across = pass_across(problem);
   const DType kept = kept_dtype(problem);
   Launch first = sweeps_across(problem)
-                     ? plan_sweep(across, hardware, 0).value().launches.front()
+                     ? plan_sweep(across, hardware, std::min(variant, 0)).value().launches.front()
                      : launch_along(kWidth, across, problem.dtype, kept, longest, hardware);
   Launch second = launch_along(kHeight, pass_down(problem), kept, problem.dtype, longest, hardware);
   first.result_in_workspace = second.source_in_workspace = 0;

@@ -53,7 +53,7 @@ TEST(Compiler, CompilesTheIntrinsicsForEveryArchitectureThatItKnows) {
       const cuda::Hardware hardware{architecture, 132};
       const core::Problem problem = sample.call({DeviceType::Cuda}).problem;
       const auto schedule = choice_for(problem, hardware).build(problem, hardware, 0);
-      const std::string source = schedule.value().launches.front().stub.source(true, true);
+      const std::string source = schedule.value().launches.front().stub.source();
       EXPECT_NO_THROW(std::ignore = compiler->compile(source, architecture))
           << "sm_" << architecture;
     }
@@ -71,13 +71,13 @@ TEST_P(Compile, ForAmpereAndHopperWithoutSpills) {
   const Sample& sample = GetParam();
   const cuda::Planner& planner =
       *std::ranges::find(cuda::planners(), sample.kernel, &cuda::Planner::name);
-  for (const int architecture : {80, 90}) {
+  for (const auto& [architecture, variant] : {std::pair{80, 0}, {90, 0}, {90, cuda::kFlexible}}) {
     // With one multiprocessor, a small sample gets the large tiles that are the hardest to compile.
     const auto schedule =
-        planner.build(sample.call({DeviceType::Cuda}).problem, {architecture, 1}, 0);
+        planner.build(sample.call({DeviceType::Cuda}).problem, {architecture, 1}, variant);
     for (const cuda::Launch& launch : schedule.value().launches) {
       std::string log;
-      EXPECT_FALSE(compiler->compile(launch.stub.source(true, true), architecture, &log).empty());
+      EXPECT_FALSE(compiler->compile(launch.stub.source(), architecture, &log).empty());
       // The assembler spills a word or two by choice, to fit more threads; an array would be more.
       std::smatch frame;
       ASSERT_TRUE(std::regex_search(log, frame, std::regex("([0-9]+) bytes stack frame"))) << log;

@@ -139,16 +139,17 @@ class Trial {
         {source_.data(), result_.data(), indices_.data(), weight_.data(), bias_.data()});
   }
 
-  /// Checks `plan`, and that `twin`, if there is one, gives the same bits.
-  void check(const Plan& plan, const Plan* twin) const {
+  /// Checks `plan`, and that its `twins` give the same bits.
+  void check(const Plan& plan, const std::vector<Plan>& twins) const {
     SCOPED_TRACE(plan.explain());
     const Memory result(call_.tensors[core::kResult], misaligned_);
     run(plan, result);
     EXPECT_TRUE(result.matches(result_, exact_ ? 0 : tolerance_of(dtype_of(call_.problem))));
-    if (twin == nullptr) return;
-    const Memory again(call_.tensors[core::kResult], misaligned_);
-    run(*twin, again);
-    EXPECT_TRUE(again.matches(result, 0)) << twin->explain();
+    for (const Plan& twin : twins) {
+      const Memory again(call_.tensors[core::kResult], misaligned_);
+      run(twin, again);
+      EXPECT_TRUE(again.matches(result, 0)) << twin.explain();
+    }
   }
 
  private:
@@ -175,18 +176,21 @@ class Trial {
   Memory bias_;
 };
 
-void check_kernel(const Trial& trial, const Sample& sample, std::string_view kernel,
-                  unsigned seed) {
-  const std::vector<Plan> variants = Planned::make(sample.call(kGpu), kernel)->variants();
-  const std::size_t others = variants.size() - 1;
-  trial.check(variants.front(), others > 0 ? &variants[1 + seed * 7919 % others] : nullptr);
+/// Checks the flexible variant, and one other. With `with_default`, the default one too.
+void check_kernel(const Trial& trial, const Sample& sample, std::string_view kernel, unsigned seed,
+                  bool with_default) {
+  const Plan first_run = Planned::wrap(Planned::make(sample.call(kGpu), kernel));
+  const std::vector<Plan> variants = Planned::of(first_run).variants();
+  std::vector twins{variants[std::size_t{seed} * 7919 % variants.size()]};
+  if (with_default) twins.push_back(variants.front());
+  trial.check(first_run, twins);
 }
 
 class Samples : public testing::TestWithParam<Sample> {};
 
 TEST_P(Samples, MatchTheCpu) {
   const auto seed = static_cast<unsigned>(element_count(GetParam().input.shape) / 3);
-  check_kernel(Trial(GetParam(), seed, false), GetParam(), GetParam().kernel, seed);
+  check_kernel(Trial(GetParam(), seed, false), GetParam(), GetParam().kernel, seed, true);
 }
 
 INSTANTIATE_TEST_SUITE_P(Emulated, Samples, testing::ValuesIn(samples()));
@@ -199,7 +203,7 @@ TEST_P(RandomProblems, MatchTheCpuOnEveryCandidate) {
   SCOPED_TRACE(core::concat(sample));
   const Trial trial(sample, seed, seed % 5 == 0);
   for (const auto kernel : Planned::wrap(Planned::make(sample.call(kGpu), {})).candidates()) {
-    check_kernel(trial, sample, kernel, seed);
+    check_kernel(trial, sample, kernel, seed, false);
   }
 }
 

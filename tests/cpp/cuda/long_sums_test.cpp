@@ -48,7 +48,8 @@ void check(const Sample& sample) {
   const Plan exact = plan_of(wide, {}, "general");
   const std::size_t size = element_count(exact.source().shape);
   const std::vector<double> taps = run(exact, std::vector<double>(size, 1), indices.data());
-  const std::vector<Plan> variants = Planned::of(plan_of(sample, kGpu, sample.kernel)).variants();
+  const Plan flexible = plan_of(sample, kGpu, sample.kernel);
+  const std::vector<Plan> variants = Planned::of(flexible).variants();
 
   constexpr auto kConstant = static_cast<T>(288.4);
   for (const unsigned spread : {1, 4}) {
@@ -58,7 +59,7 @@ void check(const Sample& sample) {
     std::vector<T> source(size);
     std::ranges::transform(steps, source.begin(), [](double step) { return kConstant + T(step); });
     const std::vector<double> summed_steps = run(exact, steps, indices.data());
-    const std::vector<T> result = run(variants.front(), source, indices.data());
+    const std::vector<T> result = run(flexible, source, indices.data());
     for (std::size_t at = 0; at < result.size(); ++at) {
       const double wanted = std::fma(double{kConstant}, taps[at], summed_steps[at]);
       const double bound = 256 * (std::numeric_limits<T>::epsilon() / 2) * wanted;

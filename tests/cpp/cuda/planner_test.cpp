@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <random>
 #include <set>
 
 #include "cuda/planners/tiling.hpp"
@@ -13,9 +14,33 @@ namespace {
 constexpr cuda::Hardware kH100{90, 132};
 constexpr Device kGpu{DeviceType::Cuda};
 
-cuda::Schedule default_schedule(const Sample& sample) {
+cuda::Schedule default_schedule(const Sample& sample, int variant = 0) {
   const core::Problem problem = sample.call(kGpu).problem;
-  return cuda::choice_for(problem, kH100).build(problem, kH100, 0).value();
+  return cuda::choice_for(problem, kH100).build(problem, kH100, variant).value();
+}
+
+/// The sources that first runs compile.
+class FirstKernels {
+ public:
+  void add(const Sample& sample) {
+    for (const cuda::Launch& launch : default_schedule(sample, cuda::kFlexible).launches) {
+      sources_.insert(launch.stub.source());
+    }
+  }
+  void add_with_gradient(const Operator& op, const TensorSpec& input) {
+    for (const bool backward : {false, true}) add({"", op, input, backward});
+  }
+  [[nodiscard]] int count() const { return static_cast<int>(sources_.size()); }
+
+ private:
+  std::set<std::string> sources_;
+};
+
+MaxPool padded_max_pool(std::int64_t kernel, std::int64_t stride) {
+  return {.kernel_size = {kernel},
+          .stride = {stride},
+          .padding = Padding::symmetric({kernel / 2}),
+          .indices = Indices::Offsets};
 }
 
 TEST(Divisor, AgreesWithDivision) {
@@ -46,15 +71,18 @@ TEST(Planners, GiveAReasonOrLaunchableVariantsWithDistinctLabels) {
       EXPECT_EQ(estimate.reason.empty(), estimate.grade < core::Estimate::Grade::Slow);
       if (!estimate.can_run()) continue;
       std::set<std::string> labels;
-      for (int variant = 0; auto schedule = planner.build(problem, kH100, variant); ++variant) {
-        EXPECT_TRUE(labels.insert(schedule->label).second) << schedule->label;
+      for (int variant = cuda::kFlexible; auto schedule = planner.build(problem, kH100, variant);
+           ++variant) {
+        EXPECT_TRUE(variant < 0 || labels.insert(schedule->label).second) << schedule->label;
         for (const cuda::Launch& launch : schedule->launches) {
           EXPECT_GT(launch.grid.blocks, 0U);
           EXPECT_LE(launch.grid.threads, 1024U);
           EXPECT_LE(launch.grid.shared_bytes, unsigned{cuda::kSharedBytes});
         }
       }
-      EXPECT_FALSE(labels.empty());
+      ASSERT_FALSE(labels.empty());
+      EXPECT_EQ(planner.build(problem, kH100, cuda::kFlexible).value().workspace_bytes,
+                planner.build(problem, kH100, 0).value().workspace_bytes);
     }
   }
 }
@@ -81,6 +109,69 @@ TEST(Planners, ReserveEnoughSharedMemoryForEveryTile) {
   }
 }
 
+TEST(Planners, BoundTheTapsOfEveryResizeClosely) {
+  constexpr std::array kModes{Mode::Nearest,  Mode::NearestExact, Mode::Area,
+                              Mode::Bilinear, Mode::Bicubic,      Mode::Lanczos};
+  constexpr std::array kFactors{2.0,  3.0,     4.0, 1.5, 0.5,     1 / 3.0,
+                                0.25, 2 / 3.0, 1.6, 0.8, 16 / 3.0};
+  for (unsigned seed = 0; seed < 3000; ++seed) {
+    std::mt19937 engine(seed);
+    const auto in = static_cast<std::int64_t>(4 + engine() % (seed % 200 == 0 ? 600'000 : 700));
+    Interpolate op{.mode = kModes[engine() % kModes.size()]};
+    const double factor = kFactors[engine() % kFactors.size()];
+    if (engine() % 2 == 0) {
+      op.scale_factor = {1.0, factor};
+    } else {
+      op.size = {1, static_cast<std::int64_t>(core::real(in) * factor + engine() % 4 / 2)};
+    }
+    if (op.mode == Mode::Bilinear || op.mode == Mode::Bicubic) op.align_corners = engine() % 3 == 0;
+    op.antialias = op.mode == Mode::Lanczos || (op.align_corners.has_value() && engine() % 2 == 0);
+    const DType dtype = engine() % 4 == 0 ? DType::Float64 : DType::Float32;
+    const Sample sample{"", op, contiguous(dtype, {1, 1, 1, in}), engine() % 2 == 0};
+    const auto problem = std::get<core::WindowProblem>(sample.call(kGpu).problem);
+    const core::Axis& axis = problem.axes[core::kWidth];
+    std::int64_t most = 0;
+    for (std::int64_t at = 0; at < problem.result_size(core::kWidth); ++at) {
+      const auto [first, last] = core::readers(axis, std::min(at, in - 1));
+      most = std::max(most, sample.backward ? last - first : core::window(axis, at).count);
+    }
+    const std::int64_t bound = cuda::most_taps(problem, core::kWidth);
+    ASSERT_GE(bound, most) << sample;
+    ASSERT_TRUE(in < 100 || in > 1000 || bound <= most + 1) << sample;
+  }
+}
+
+TEST(Planners, TrainingAtNewSizesNeedsFewKernels) {
+  FirstKernels kernels;
+  for (std::int64_t step = 0; step < 3000; ++step) {
+    const std::int64_t height = 75 + step * 37 % 151;
+    const std::int64_t width = 75 + step * 59 % 149;
+    const TensorSpec features = contiguous(DType::Float32, {2, 64, height, width});
+    kernels.add_with_gradient(padded_max_pool(3, 2), features);
+    kernels.add_with_gradient(AdaptiveAvgPool{.output_size = {6}}, features);
+    kernels.add_with_gradient(
+        Interpolate{.size = {height, width}, .mode = Mode::Bilinear},
+        contiguous(DType::Float32, {2, 64, (height + 1) / 2, (width + 1) / 2}));
+  }
+  EXPECT_LE(kernels.count(), 12);
+}
+
+TEST(Planners, ALayerNeedsFewKernelsForAllSizesAndBatches) {
+  for (const Operator& op :
+       {Operator(padded_max_pool(3, 2)), Operator(padded_max_pool(13, 1)),
+        Operator(AvgPool{.kernel_size = {2}}), Operator(AdaptiveAvgPool{.output_size = {1}}),
+        Operator(Interpolate{.scale_factor = {2.0}})}) {
+    for (const auto layout : {contiguous, channels_last}) {
+      FirstKernels kernels;
+      for (std::int64_t at = 0; at < 1000; ++at) {
+        const Dims shape{1 + at % 16, 256, 16 + at * 37 % 97, 16 + at * 59 % 89};
+        kernels.add_with_gradient(op, layout(DType::Float16, shape, {}));
+      }
+      EXPECT_LE(kernels.count(), 10) << name_of(op);
+    }
+  }
+}
+
 TEST(Planners, NewImageSizesNeedFewKernels) {
   for (const auto& [mode, antialias] : {std::pair{Mode::Nearest, false},
                                         {Mode::Area, false},
@@ -91,14 +182,13 @@ TEST(Planners, NewImageSizesNeedFewKernels) {
                                         {Mode::Lanczos, true}}) {
     for (const DType dtype : {DType::UInt8, DType::Float16, DType::Float32}) {
       for (const auto layout : {contiguous, channels_last}) {
-        std::set<std::string> sources;
+        FirstKernels kernels;
         for (std::int64_t at = 0; at < 1000; ++at) {
           const auto side = [&](std::int64_t prime) { return 8 + (at + 5) * prime % 997; };
           const Interpolate op{.size = {side(31), side(577)}, .mode = mode, .antialias = antialias};
-          const Sample sample{"", op, layout(dtype, {1, 3, side(211), side(769)}, {})};
-          sources.insert(default_schedule(sample).launches.front().stub.source(true, true));
+          kernels.add({"", op, layout(dtype, {1, 3, side(211), side(769)}, {})});
         }
-        EXPECT_LE(sources.size(), 8U)
+        EXPECT_LE(kernels.count(), 8)
             << name_of(mode) << " " << name_of(dtype) << (antialias ? " with antialias" : "");
       }
     }
@@ -183,7 +273,7 @@ TEST(Planners, SplitLinearInTheSameWayForEveryBatch) {
     for (const std::int64_t rows : {1, 2, 8, 9, 16, 100}) {
       const Sample sample{"", {}, contiguous(dtype, {rows, 4096}), false, 1024};
       const cuda::Stub stub = default_schedule(sample).launches.front().stub;
-      const std::string source = stub.source(true, true);
+      const std::string source = stub.source();
       const std::size_t at = source.find("kSplit");
       splits.insert(stub.entry() + source.substr(at, source.find(';', at) - at));
     }

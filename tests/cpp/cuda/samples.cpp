@@ -96,8 +96,9 @@ core::Call Sample::call(Device device) const {
   if (!op) {
     const TensorSpec bias = contiguous(input.dtype, {out_features}, device);
     const std::int64_t in_features = input.shape[input.shape.size() - 1];
-    return core::linear_call(placed, contiguous(input.dtype, {out_features, in_features}, device),
-                             &bias, {});
+    TensorSpec weight = contiguous(input.dtype, {out_features, in_features}, device);
+    if (opposed) weight.strides = {1, out_features};
+    return core::linear_call(placed, weight, &bias, {});
   }
   const auto forward = [&](const PlanOptions& options) {
     return core::window_call(*op, core::Pass::Forward, placed, nullptr, options);
@@ -176,6 +177,8 @@ const std::vector<Sample>& samples() {
       {"general", max_pool(2, 3, 2, 1, Offsets, 2), planar(DType::Float64, {1, 2, 9, 9}),
        kBackward},
       {"general", resize(Mode::Trilinear, {3, 9, 4}, true), planar(kByte, {1, 2, 7, 6, 9})},
+      {"column_linear", {}, planar(kFloat, {3, 2052}), false, 204, kOpposed},
+      {"column_linear", {}, planar(kBrain, {19, 1077}), false, 37, kOpposed},
       {"tensor_linear", {}, planar(kBrain, {11, 1096}), false, 37},
       {"tensor_linear", {}, planar(kHalf, {19, 77}), false, 9},
       {"dot_linear", {}, planar(kFloat, {3, 2052}), false, 37},

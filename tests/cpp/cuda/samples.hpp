@@ -17,7 +17,9 @@ struct Sample {
   TensorSpec input;
   bool backward = false;
   std::int64_t out_features = 0;
-  bool opposed = false;  // The output, or its gradient, is not in the layout of the input.
+  // The output, or its gradient, is not in the layout of the input; or linear's weight is
+  // transposed.
+  bool opposed = false;
 
   /// The call with every tensor on `device`.
   [[nodiscard]] core::Call call(Device device) const;

@@ -23,7 +23,8 @@ set_target_properties(emulated_driver emulated_nvrtc PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/emulator" CXX_VISIBILITY_PRESET default)
 
 add_executable(cuda_kernel_tests
-  "${here}/driver_test.cpp" "${here}/kernel_test.cpp" "${here}/long_sums_test.cpp")
+  "${here}/driver_test.cpp" "${here}/fitting_test.cpp" "${here}/kernel_test.cpp"
+  "${here}/long_sums_test.cpp")
 target_link_libraries(cuda_kernel_tests PRIVATE
   cuda_samples -Wl,--no-as-needed emulated_driver emulated_nvrtc)
 foreach(shard 0 1)

@@ -20,10 +20,9 @@ def resize(size, mode, **others):
     return {"size": size, "mode": mode, **others}
 
 
-def linear(rows, outputs, features, dtype):
-    return Problem(
-        "linear", (rows, features), dtype, other_shapes=((outputs, features), (outputs,))
-    )
+def linear(rows, outputs, features, dtype, layout="contiguous"):
+    others = ((outputs, features), (outputs,))
+    return Problem("linear", (rows, features), dtype, layout=layout, other_shapes=others)
 
 
 TYPICAL = {
@@ -85,6 +84,8 @@ TYPICAL = {
     "linear-one-row": linear(1, 70, 1024, float32),
     "linear-half": linear(5, 83, 2048, bfloat16),
     "linear-odd": linear(16, 33, 517, float16),
+    "linear-transposed": linear(3, 200, 1100, float32, "transposed"),
+    "linear-transposed-odd": linear(16, 77, 517, bfloat16, "transposed"),
     "linear-double": linear(3, 9, 300, float64),
 }
 

@@ -115,12 +115,17 @@ class Verifier:
         return results
 
     def _variants(self, plan, is_chosen):
+        if not is_chosen and self._breadth == Breadth.CHOSEN_KERNEL:
+            return []
+        variants = [(0, plan)]
         if self._breadth == Breadth.EVERY_VARIANT:
-            return list(enumerate(plan._variants()))
-        if self._breadth == Breadth.ONE_MORE_VARIANT and is_chosen:
-            first, *others = enumerate(plan._variants())
-            return [first, *Random(self.problem.seed).sample(others, min(len(others), 1))]
-        return [(0, plan)] if is_chosen or self._breadth > Breadth.CHOSEN_KERNEL else []
+            variants = list(enumerate(plan._variants()))
+        elif self._breadth == Breadth.ONE_MORE_VARIANT and is_chosen:
+            others = list(enumerate(plan._variants()))[1:]
+            variants += Random(self.problem.seed).sample(others, min(len(others), 1))
+        if self.device == "cuda" and (is_chosen or self._breadth == Breadth.EVERY_VARIANT):
+            variants.append(("flexible", plan._unfitted()))
+        return variants
 
     @staticmethod
     def _run(call, tensors, outs, where):

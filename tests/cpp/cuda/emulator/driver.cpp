@@ -159,6 +159,7 @@ int cuLaunchKernelEx(const LaunchConfig* config, void* function, void** paramete
   if (config->grid[0] == 0 || config->block[0] > 1024 || config->shared_bytes > 48 * 1024) {
     return kInvalidValue;
   }
+  driver_state().last_kernel = function;
   emulator::launch(reinterpret_cast<emulator::Entry>(function), parameters, config->grid[0],
                    config->block[0], config->shared_bytes);
   return note_work(config->stream);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -26,11 +27,12 @@ struct DriverState {
   std::array<Context, 2> primary{{{0}, {1}}};
   /// The context of each launch, upload and wait.
   std::vector<const Context*> work;
+  const void* last_kernel = nullptr;
   bool is_out_of_memory = false;
 };
 
 struct CompilerState {
-  int attempts = 0;
+  std::atomic<int> attempts = 0;
   int failing_attempt = 0;
 };
 
