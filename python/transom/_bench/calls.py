@@ -2,13 +2,15 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+import transom
 from transom._bench.rows import Row
 
 # Takes a row's inputs, and gives a tensor or array, or a tuple of them.
@@ -24,34 +26,70 @@ def _generator(device: str) -> torch.Generator:
     return torch.Generator(device).manual_seed(0)
 
 
-def _random(row: Row, shape: tuple[int, ...], device: str, offset: int = 0) -> Tensor:
+def _random(
+    row: Row, shape: Sequence[int], device: str, order: Sequence[int] = (), offset: int = 0
+) -> Tensor:
     flat = torch.empty(offset + math.prod(shape), dtype=getattr(torch, row.dtype), device=device)
     if row.is_floating:
         flat.normal_(generator=_generator(device))
     else:
         end = min(torch.iinfo(flat.dtype).max + 1, _EXACT_IN_FLOAT32)
         flat.random_(end, generator=_generator(device))
-    if row.layout == "contiguous" or row.op == "linear":
-        return flat[offset:].view(shape)
-    channel = len(shape) - row.rank - 1
-    interleaved = (*shape[:channel], *shape[channel + 1 :], shape[channel])
-    return flat[offset:].view(interleaved).movedim(-1, channel)
+    order = order or _layout_order(row, len(shape))
+    stored = flat[offset:].view([shape[axis] for axis in order])
+    return stored.permute([order.index(axis) for axis in range(len(shape))])
+
+
+def _layout_order(row: Row, dimensions: int) -> list[int]:
+    order = list(range(dimensions))
+    if row.layout == "channels_last" and row.op != "linear":
+        order.append(order.pop(dimensions - row.rank - 1))
+    return order
+
+
+def _first_input(row: Row, device: str) -> Tensor:
+    margins = [0] * (len(row.shape) - row.rank) + [row.margin] * row.rank
+    steps = [abs(step) for step in row.steps] or [1] * len(row.shape)
+    whole, slices = [], []
+    for size, step, margin in zip(row.shape, steps, margins, strict=True):
+        span = size * step or 1
+        whole.append(span + 2 * margin)
+        slices.append(slice(margin, margin + span, step or 1))
+    return _random(row, whole, device, row.order, row.offset)[tuple(slices)].expand(row.shape)
 
 
 def make_inputs(row: Row, device: str, gradient: bool = False) -> Inputs:
-    """The operator's inputs and, with `gradient`, last of all the output's gradient."""
-    leading = len(row.shape) - row.rank
-    padded = (*row.shape[:leading], *(size + 2 * row.margin for size in row.shape[leading:]))
-    first = _random(row, padded, device, row.offset)
-    for axis in range(leading, len(row.shape)):
-        first = first.narrow(axis, row.margin, row.shape[axis])
-    others = row.input_shapes[1:] + ([row.output_shape] if gradient else [])
-    return (first, *(_random(row, shape, device) for shape in others))
+    """The operator's inputs and, with `gradient`, last of all the output's gradient.
+
+    A tensor cannot be a flipped view, so `operator_call` does the flipping.
+    """
+    inputs = [_first_input(row, device)]
+    for shape in row.input_shapes[1:]:
+        is_transposed = len(shape) == 2 and row.kwargs.get("transposed_weight")
+        inputs.append(_random(row, shape, device, (1, 0) if is_transposed else ()))
+    if gradient:
+        inputs.append(_random(row, row.output_shape, device))
+    return tuple(inputs)
+
+
+def transom_inputs(row: Row, inputs: Inputs) -> tuple[Any, ...]:
+    """The operator's inputs among those of `make_inputs`, as NumPy arrays if one is flipped."""
+    inputs = inputs[: len(row.input_shapes)]
+    if not row.flipped_axes:
+        return inputs
+    first, *others = (tensor.numpy() for tensor in inputs)
+    return np.flip(first, row.flipped_axes), *others
 
 
 def operator_call(library: ModuleType, row: Row) -> Call:
     """The row's operator from a module with the interface of torch.nn.functional."""
-    return functools.partial(getattr(library, row.op), **row.arguments)
+    call = functools.partial(getattr(library, row.op), **row.arguments)
+    if not row.flipped_axes:
+        return call
+    if library is not transom.functional:
+        return lambda first, *others: call(first.flip(row.flipped_axes), *others)
+    transom.set_num_threads(torch.get_num_threads())  # NumPy arrays have threads of their own.
+    return lambda *inputs: call(*transom_inputs(row, inputs))
 
 
 def refuses(call: Call, inputs: Inputs) -> bool:

@@ -1,5 +1,6 @@
 """Checks a contender's result against PyTorch's before it is timed."""
 
+import functools
 from typing import Any
 
 import torch
@@ -13,6 +14,8 @@ from transom._bench.rows import Row
 _ELEMENT_TOLERANCE = 1e-3
 _PEER_TOLERANCE = 0.1
 _BYTE_ROUNDING = 0.52  # Of one pass over uint8, whose weights are rounded too.
+_LONG_SIGNAL = 1 << 12  # Past this, the last bit of a float32 coordinate exceeds the tolerance.
+_LONGEST_IN_FLOAT32 = 1 << 22  # Past this, transom's coordinates are double.
 
 
 class WrongResultError(Exception):
@@ -22,6 +25,8 @@ class WrongResultError(Exception):
 def expected_result(row: Row, inputs: Inputs, gradient: bool) -> tuple[Tensor, ...]:
     """PyTorch's result by its sound paths: planar, and floats or refused integers widened."""
     call = operator_call(F, row)
+    if row.mode == "linear" and row.is_floating and row.shape[-1] > _LONG_SIGNAL:
+        call = functools.partial(_resize_long_signal, row)
     call = with_gradient(call) if gradient else call
     device, dtype = inputs[0].device, inputs[0].dtype
     wide = torch.promote_types(dtype, torch.float32) if row.is_floating else dtype
@@ -30,6 +35,24 @@ def expected_result(row: Row, inputs: Inputs, gradient: bool) -> tuple[Tensor, .
     if not row.is_floating and refuses(call, inputs):
         inputs = (inputs[0].float(),)
     return tuple(tensor.to(device) for tensor in as_tensors(call(*inputs)))
+
+
+def _resize_long_signal(row: Row, signal: Tensor) -> Tensor:
+    """Rounds each coordinate once, where some builds of PyTorch round it twice."""
+    signal = signal.flip(row.flipped_axes)
+    size, out = row.shape[-1], row.output_shape[-1]
+    (scale,) = row.per_axis("scale_factor")
+    step, centre = size / out, 0.5
+    if row.kwargs.get("align_corners"):
+        step, centre = (size - 1) / max(out - 1, 1), 0.0
+    elif scale and out != size and not row.kwargs.get("recompute_scale_factor"):
+        step = 1 / scale
+    real = torch.float64 if max(size, out) > _LONGEST_IN_FLOAT32 else signal.dtype
+    outputs = torch.arange(out, dtype=torch.float64, device=signal.device)
+    at = (torch.tensor(step, dtype=real).item() * (outputs + centre) - centre).to(real).clamp(min=0)
+    first = at.long().clamp(max=size - 1)
+    taps = (signal.index_select(-1, tap) for tap in (first, (first + 1).clamp(max=size - 1)))
+    return torch.lerp(next(taps), next(taps), (at - first).to(signal.dtype))
 
 
 def _cuda_is_sound(row: Row, gradient: bool) -> bool:

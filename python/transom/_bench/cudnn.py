@@ -79,6 +79,8 @@ def cudnn_call(row: Row, inputs: Inputs) -> Call | None:
         return None
     if row.kwargs.get("return_indices") or row.kwargs.get("divisor_override"):
         return None
+    if row.order or row.steps:
+        return None
     # A misaligned address could fault in its vector loads, which would end the whole run.
     if set(row.per_axis("dilation", 1)) != {1} or inputs[0].data_ptr() % 16:
         return None

@@ -31,13 +31,14 @@ def _tiny_calls(library: ModuleType, device: str) -> dict[str, Callable[[], obje
     }
 
 
-def _one_round(call: Callable[[], object], device: str) -> float:
+def time_round(call: Callable[[], object], device: str, calls: int = _CALLS) -> float:
+    """The host's mean time for a call, in microseconds."""
     if device == "cuda":
         torch.cuda.synchronize()
     start = time.perf_counter()
-    for _ in range(_CALLS):
+    for _ in range(calls):
         call()
-    return (time.perf_counter() - start) / _CALLS * 1e6
+    return (time.perf_counter() - start) / calls * 1e6
 
 
 def host_times(device: str) -> list[HostTime]:
@@ -45,7 +46,7 @@ def host_times(device: str) -> list[HostTime]:
     times = []
     for op in ours:
         rounds = [
-            (_one_round(ours[op], device), _one_round(theirs[op], device)) for _ in range(_ROUNDS)
+            (time_round(ours[op], device), time_round(theirs[op], device)) for _ in range(_ROUNDS)
         ]
         times.append(HostTime(op, min(r[0] for r in rounds), min(r[1] for r in rounds)))
     return times

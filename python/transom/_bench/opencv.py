@@ -20,6 +20,8 @@ def opencv_call(row: Row, inputs: Inputs) -> Call | None:
 
     if row.rank != 2 or row.dtype not in ("uint8", "float32", "float64"):
         return None
+    if row.order or row.steps:
+        return None
     interleaved = row.layout == "channels_last" and row.shape[-3] > 1
     if interleaved and row.shape[-3] > _MOST_CHANNELS:
         return None

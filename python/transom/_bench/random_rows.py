@@ -2,13 +2,22 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from random import Random
 from typing import Any
 
 from transom._bench.rows import RANDOM, Row
 from transom._operators import OPERATORS
 
-_SEED = 0
+# How often each is drawn.
+FAMILIES = {
+    "max_pool": 30,
+    "avg_pool": 18,
+    "adaptive_avg_pool": 8,
+    "adaptive_max_pool": 5,
+    "interpolate": 31,
+    "linear": 8,
+}
 # The range of a row's size, and the most window elements that a peer must get through.
 _BYTES = {"cuda": (4e6, 2e8), "cpu": (5e5, 2e7)}
 _MOST_TAPS = {"cuda": 5e10, "cpu": 1e9}
@@ -18,38 +27,33 @@ _HUGE_SIDES = {1: (1_000_000, 4_000_000), 2: (1000, 3000), 3: (100, 200)}
 _LARGEST_WINDOW = {1: 101, 2: 101, 3: 7}
 
 
-def random_rows(count: int, device: str) -> list[Row]:
+def random_rows(count: int, device: str, seed: int = 0) -> list[Row]:
     """The first rows are the same whatever the count."""
-    return [_draw(Random(f"{_SEED}-{at}"), f"random-{at:03}", device) for at in range(count)]
+    return [draw_row(Random(f"{seed}-{at}"), f"random-{at:03}", device) for at in range(count)]
 
 
-def _log_uniform(random: Random, low: float, high: float) -> int:
+def log_uniform(random: Random, low: float, high: float) -> int:
     return round(math.exp(random.uniform(math.log(low), math.log(high))))
 
 
-def _draw(random: Random, name: str, device: str) -> Row:
-    family = random.choices(
-        ("max_pool", "avg_pool", "adaptive_avg_pool", "adaptive_max_pool", "interpolate", "linear"),
-        weights=(30, 18, 8, 5, 31, 8),
-    )[0]
+def draw_row(
+    random: Random, name: str, device: str, family: str = "", sides: Sequence[int] = ()
+) -> Row:
+    """Draws the operator's family and the spatial sizes too, unless they are given."""
+    family = family or random.choices(list(FAMILIES), list(FAMILIES.values()))[0]
     dtype = random.choice(_FLOATS)
-    elements = _log_uniform(random, *_BYTES[device]) // (4 if dtype == "float32" else 2)
+    elements = log_uniform(random, *_BYTES[device]) // (4 if dtype == "float32" else 2)
     if family == "linear":
         return _linear(random, name, dtype, elements)
 
-    rank = random.choice((1, 2, 2, 2, 2, 2, 2, 3))
-    plane = random.choices(("plain", "7x7", "huge"), weights=(8, 1, 1))[0]
-    side_range = (7, 7) if plane == "7x7" else (_HUGE_SIDES if plane == "huge" else _SIDES)[rank]
-    sides = [_log_uniform(random, *side_range) for _ in range(rank)]
-    if random.random() < 0.4:
-        sides[-1] |= 1
-
+    plane, sides = ("plain", list(sides)) if sides else _plane(random)
+    rank = len(sides)
     if family == "interpolate":
         kwargs = _resize_arguments(random, sides)
         if rank == 2 and random.random() < 0.2:
             dtype = "uint8"
     elif OPERATORS[f"{family}{rank}d"].sizing == "adaptive":
-        sizes = [min(_log_uniform(random, 1, 64), 2 * side) for side in sides]
+        sizes = [min(log_uniform(random, 1, 64), 2 * side) for side in sides]
         kwargs = {"output_size": 1 if random.random() < 0.3 else sizes}
     else:
         kwargs = _window_arguments(random, family, sides)
@@ -69,6 +73,16 @@ def _draw(random: Random, name: str, device: str) -> Row:
         workload=RANDOM,
     )
     return row if plane == "huge" and _fits(row, device) else _scaled(random, row, elements, device)
+
+
+def _plane(random: Random) -> tuple[str, list[int]]:
+    rank = random.choice((1, 2, 2, 2, 2, 2, 2, 3))
+    plane = random.choices(("plain", "7x7", "huge"), weights=(8, 1, 1))[0]
+    side_range = (7, 7) if plane == "7x7" else (_HUGE_SIDES if plane == "huge" else _SIDES)[rank]
+    sides = [log_uniform(random, *side_range) for _ in range(rank)]
+    if random.random() < 0.4:
+        sides[-1] |= 1
+    return plane, sides
 
 
 def _taps_per_plane(row: Row) -> int:
@@ -93,7 +107,7 @@ def _scaled(random: Random, row: Row, elements: int, device: str) -> Row:
 
 def _window_arguments(random: Random, family: str, sides: list[int]) -> dict[str, Any]:
     largest = _LARGEST_WINDOW[len(sides)]
-    kernel = random.randint(2, 5) if random.random() < 0.6 else _log_uniform(random, 5, largest)
+    kernel = random.randint(2, 5) if random.random() < 0.6 else log_uniform(random, 5, largest)
     kernel = min(kernel, *sides)
     kwargs: dict[str, Any] = {
         "kernel_size": kernel,
@@ -124,7 +138,7 @@ def _resize_arguments(random: Random, sides: list[int]) -> dict[str, Any]:
 
 
 def _linear(random: Random, name: str, dtype: str, elements: int) -> Row:
-    features = _log_uniform(random, 256, 16_384)
+    features = log_uniform(random, 256, 16_384)
     if random.random() < 0.7:
         features -= features % 64
     kwargs = {"out_features": max(elements // features, 1), "bias": random.random() < 0.5}

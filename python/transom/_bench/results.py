@@ -4,7 +4,7 @@ import dataclasses
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from transom._bench.rows import RANDOM, Row
+from transom._bench.rows import RANDOM, RANDOM_VIEWS, Row
 
 # A row loses if it is slower than its best peer by both of these.
 _LOSS_RATIO = 1.05
@@ -86,7 +86,7 @@ _FAMILIES: dict[str, Callable[[Row], bool]] = {
     "uint8 with antialias": lambda row: row.dtype == "uint8" and bool(row.kwargs.get("antialias")),
     "linear": lambda row: row.op == "linear",
 }
-_MIXED_WORKLOADS = ("models", RANDOM)
+_MIXED_WORKLOADS = ("models", RANDOM, RANDOM_VIEWS)
 
 
 def _sets(results: Sequence[Result]) -> Iterator[tuple[str, list[Result]]]:

@@ -13,7 +13,9 @@ import transom
 from transom._operators import OPERATORS, Operator, per_axis
 
 SHIPPED = Path(__file__).parent / "workloads"
-RANDOM = "random"  # The workload of the seeded rows.
+# The workloads of the seeded rows.
+RANDOM = "random"
+RANDOM_VIEWS = "random_views"
 
 _OPERATORS = transom.functional.__all__
 _DTYPES = ("float16", "bfloat16", "float32", "float64", "uint8", "int8", "int16", "int32", "int64")
@@ -29,6 +31,8 @@ _FIELD_TYPES = {
     "backward": bool,
     "offset": int,
     "margin": int,
+    "order": list,
+    "steps": list,
 }
 
 
@@ -47,6 +51,8 @@ class Row:
     backward: bool = False
     offset: int = 0  # Elements between an aligned address and the input.
     margin: int = 0  # The input is cropped by this much from each end of each spatial axis.
+    order: tuple[int, ...] = ()  # The input's axes in memory, slowest first, in place of `layout`.
+    steps: tuple[int, ...] = ()  # Of a slice along each axis: 0 expands it, and -1 flips it.
     workload: str = ""
 
     @property
@@ -61,6 +67,10 @@ class Row:
     def rank(self) -> int:
         """The number of spatial axes."""
         return self.operator.spatial_rank(self.shape)
+
+    @property
+    def flipped_axes(self) -> tuple[int, ...]:
+        return tuple(axis for axis, step in enumerate(self.steps) if step < 0)
 
     @property
     def mode(self) -> str:
@@ -121,7 +131,7 @@ def find_workload(source: str | Path) -> Path:
 
 def _name_of(path: Path) -> str:
     """Results are grouped by name, so a user's file must not take one of transom's own."""
-    is_taken = path.stem in (*shipped_names(), RANDOM) and path.parent != SHIPPED
+    is_taken = path.stem in (*shipped_names(), RANDOM, RANDOM_VIEWS) and path.parent != SHIPPED
     return os.path.join(path.parent, path.name) if is_taken else path.stem
 
 
@@ -133,7 +143,7 @@ def load_rows(source: str | Path, device: str) -> list[Row]:
     for number, line in enumerate(_read_lines(path), start=1):
         if line.strip():
             try:
-                rows.append(_parse(line, number, workload))
+                rows.append(_parse(line, number, workload, device))
             except (ValueError, TypeError) as error:
                 raise WorkloadError(f"{path}, line {number}: {error}") from error
     if not rows:
@@ -157,7 +167,7 @@ def _read_lines(path: Path) -> list[bytes]:
     return contents.splitlines()
 
 
-def _parse(line: bytes, number: int, workload: str) -> Row:
+def _parse(line: bytes, number: int, workload: str, device: str) -> Row:
     try:
         fields = json.loads(line.decode("utf-8-sig"))
     except json.JSONDecodeError as error:
@@ -176,9 +186,10 @@ def _parse(line: bytes, number: int, workload: str) -> Row:
         if name in fields:
             fields[name] = fields[name].strip().lower().removeprefix("torch.")
             _require_one_of(name, fields[name], choices)
-    fields["shape"] = tuple(fields["shape"])
+    fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
     row = Row(**{"id": f"{workload}:{number}", **fields}, workload=workload)
     _check(row)
+    _check_view(row, device)
     return row
 
 
@@ -216,10 +227,28 @@ def _check(row: Row) -> None:
         raise ValueError(f"PyTorch checks each row, and cannot run {row.kwargs}")
 
 
+def can_flip(row: Row, device: str) -> bool:
+    """A tensor has no negative strides, so a flipped input is a NumPy array."""
+    return device == "cpu" and row.dtype != "bfloat16" and not row.backward
+
+
+def _check_view(row: Row, device: str) -> None:
+    axes = list(range(len(row.shape)))
+    for name, values in (("order", row.order), ("steps", row.steps)):
+        if values and (len(values) != len(axes) or any(type(each) is not int for each in values)):
+            raise ValueError(f"{name} must have an integer for each axis, got {list(values)}")
+    if row.order and sorted(row.order) != axes:
+        raise ValueError(f"order must name each axis once, got {list(row.order)}")
+    if row.flipped_axes and not can_flip(row, device):
+        raise ValueError("a negative step needs NumPy: the CPU, no gradient and no bfloat16")
+
+
 def _check_linear(row: Row) -> None:
+    flags = ("bias", "transposed_weight")
     for name in row.kwargs:
-        _require_one_of("a keyword of linear", name, ("out_features", "bias"))
+        _require_one_of("a keyword of linear", name, ("out_features", *flags))
     if not _is_size(row.kwargs.get("out_features")):
         raise ValueError("linear needs a positive out_features in kwargs")
-    if not isinstance(row.kwargs.get("bias", False), bool):
-        raise ValueError(f"bias must be true or false, got {row.kwargs['bias']!r}")
+    for name in flags:
+        if not isinstance(row.kwargs.get(name, False), bool):
+            raise ValueError(f"{name} must be true or false, got {row.kwargs[name]!r}")

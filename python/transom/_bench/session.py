@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from typing import Any
 
 import transom
-from transom._bench.calls import Inputs, make_inputs, operator_call
+from transom._bench.calls import Inputs, make_inputs, operator_call, transom_inputs
 from transom._bench.compiled import CompiledPeer
 from transom._bench.cudnn import cudnn_call
 from transom._bench.eager import torch_call
@@ -30,7 +30,7 @@ def default_peers(device: str) -> tuple[str, ...]:
 
 def make_plans(row: Row, inputs: Inputs, gradient: bool) -> list[Any]:
     """The plans that transom runs for these inputs of make_inputs: forward, and its gradient's."""
-    forward: Any = transom.plan(row.op, *inputs[: len(row.input_shapes)], **row.arguments)
+    forward: Any = transom.plan(row.op, *transom_inputs(row, inputs), **row.arguments)
     if not gradient or row.op == "linear":
         return [forward]
     if row.operator.has_indices and not row.kwargs.get("return_indices"):

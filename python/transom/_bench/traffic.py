@@ -17,10 +17,11 @@ def moved_bytes(row: Row, gradient: bool = False) -> int:
     first, *others = map(math.prod, row.input_shapes)
     outputs = math.prod(row.output_shape)
 
-    read = first
+    sizes = list(row.shape)
     for axis in range(row.rank - 1):
-        size = row.shape[axis - row.rank]
-        read = read // size * _positions_read(row, axis)
+        sizes[axis - row.rank] = _positions_read(row, axis)
+    expanded = {axis for axis, step in enumerate(row.steps) if step == 0}
+    read = math.prod(size for axis, size in enumerate(sizes) if axis not in expanded)
 
     total = (read + sum(others) + outputs) * item
     if row.kwargs.get("return_indices"):

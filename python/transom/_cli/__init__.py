@@ -81,10 +81,18 @@ def _parser() -> argparse.ArgumentParser:
         "files",
         nargs="*",
         metavar="FILE",
-        help="a workload's path or shipped name (default: all shipped, or none with --random)",
+        help="a workload's path or shipped name (default: all shipped, or none with seeded rows)",
     )
     bench.add_argument("--device", choices=("cpu", "cuda"), help="default: cuda if there is a GPU")
     bench.add_argument("--random", type=_count, default=0, metavar="N", help="add N seeded rows")
+    bench.add_argument(
+        "--views",
+        type=_count,
+        default=0,
+        metavar="N",
+        help="add N seeded rows of views, signals, same-size resizes and unusual weights",
+    )
+    bench.add_argument("--seed", type=int, default=0, metavar="N", help="choose other seeded rows")
     bench.add_argument(
         "--only", metavar="PATTERN", help="keep rows whose id or operator matches this regex"
     )

@@ -21,6 +21,7 @@ from transom._bench.results import Result
 from transom._bench.rows import Row, WorkloadError, find_workload, load_rows, shipped_paths
 from transom._bench.session import PEERS, Session, default_peers
 from transom._bench.trial import one_line
+from transom._bench.view_rows import view_rows
 from transom._cli.console import make_console
 from transom._cli.errors import CommandError
 from transom._cli.outputs import WriteFailures, check_distinct
@@ -94,7 +95,7 @@ def _choose_peers(listed: str | None, device: str) -> Sequence[str]:
 
 
 def _choose_workloads(options: argparse.Namespace) -> list[Path]:
-    if not options.files and not options.random:
+    if not (options.files or options.random or options.views):
         return shipped_paths()
     try:
         return [find_workload(source) for source in options.files]
@@ -110,7 +111,8 @@ def _choose_rows(workloads: Sequence[Path], options: argparse.Namespace, device:
         raise CommandError(error) from error
     except re.error as error:
         raise CommandError(f"--only is not a regular expression: {error}") from error
-    rows += random_rows(options.random, device)
+    rows += random_rows(options.random, device, options.seed)
+    rows += view_rows(options.views, device, options.seed)
     rows = [row for row in rows if pattern.search(row.id) or pattern.search(row.op)]
     if not rows:
         raise CommandError(f"no row's id or operator matches {options.only!r}")

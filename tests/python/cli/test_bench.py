@@ -4,11 +4,15 @@ import json
 from pathlib import Path
 
 import pytest
+import torch
 from PIL import Image
 
 import transom
+from transom._bench.calls import make_inputs, operator_call, with_gradient
+from transom._bench.checking import expected_result
 from transom._bench.results import Result, summarise
 from transom._bench.rows import Row
+from transom._bench.view_rows import view_rows
 
 IMAGE = {"shape": [2, 3, 16, 24], "dtype": "float32"}
 WINDOW = {"kernel_size": 3, "stride": 1, "padding": 1}
@@ -64,6 +68,40 @@ def test_every_row_is_timed_beside_its_peers(bench, device):
     assert {"processor", "transom", "torch", "SIMD target"} <= set(record["machine"])
     with Image.open("out.png") as plot:
         assert len(plot.getcolors(1 << 24)) > 2
+
+
+def test_views_are_checked_and_timed(bench, device):
+    rows = [ROWS[0] | {"order": [0, 1, 3, 2]}, ROWS[0] | {"steps": [0, 1, 1, 2]}]
+    if device == "cpu":
+        rows += [ROWS[1] | {"steps": [1, -1, 1, -2]}, ROWS[3] | {"steps": [1, -1]}]
+    status, output, record = bench("--device", device, "--peers", "torch", rows=rows)
+    assert status == 0, output
+    assert len(record["rows"]) == len(rows) + 2
+    assert all(row["transom"] and row["peers"] and not row["notes"] for row in record["rows"])
+
+
+@pytest.mark.parametrize(
+    ("length", "kwargs"),
+    [
+        (588_086, {"size": 825_040}),
+        (70_001, {"size": 30_000, "align_corners": True}),
+        (70_001, {"scale_factor": 1.7}),
+        (2_500_000, {"size": 4_300_000}),
+    ],
+)
+def test_long_signals_pass_the_check(length, kwargs, device):
+    row = Row("", "interpolate", (1, 1, length), "float32", kwargs={"mode": "linear", **kwargs})
+    inputs = make_inputs(row, device, gradient=True)
+    result = with_gradient(operator_call(transom.functional, row))(*inputs)
+    torch.testing.assert_close(result, expected_result(row, inputs, gradient=True))
+
+
+def test_seeded_rows_come_from_the_chosen_set_and_seed(command):
+    status, output = command("bench", *QUICK, "--views", 1, "--seed", 5, "--json", "out.json")
+    assert status == 0, output
+    (expected,) = view_rows(1, "cpu", 5)
+    rows = json.loads(Path("out.json").read_text())["rows"]
+    assert {(row["workload"], *row["shape"]) for row in rows} == {("random_views", *expected.shape)}
 
 
 @pytest.mark.cuda

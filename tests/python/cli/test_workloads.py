@@ -1,14 +1,16 @@
 """Workload files as people save them, and the bytes that their rows move."""
 
+import hashlib
 import json
 import re
 
 import pytest
 
-from transom._bench.calls import make_inputs
-from transom._bench.random_rows import random_rows
+from transom._bench.calls import make_inputs, transom_inputs
+from transom._bench.random_rows import FAMILIES, random_rows
 from transom._bench.rows import Row, WorkloadError, load_rows, shipped_names
 from transom._bench.traffic import moved_bytes
+from transom._bench.view_rows import view_rows
 
 FIELDS = {
     "op": "max_pool2d",
@@ -78,6 +80,11 @@ def test_ways_of_saving_a_file(contents, tmp_path):
         (changed(dtype="uint8", backward=True), "floating"),
         (changed(op="avg_pool2d", dtype="uint8"), "floating dtype, got uint8"),
         (changed(op="linear", kwargs={}), "out_features"),
+        (changed(op="linear", kwargs={"out_features": 1, "transposed_weight": 1}), "true or false"),
+        (changed(order=[0, 1, 2, 2]), "each axis once"),
+        (changed(steps=[1, 2]), "an integer for each axis"),
+        (changed(steps=[1, 1, 1, 2.0]), "an integer for each axis"),
+        (changed(steps=[1, 1, 1, -1], backward=True), "a negative step needs NumPy"),
     ],
 )
 def test_a_bad_row_is_refused_with_its_line(line, cause, tmp_path):
@@ -101,7 +108,7 @@ def test_on_the_cpu_models_run_at_batch_two_except_linear():
         assert small.shape == (batch, *full.shape[1:])
 
 
-@pytest.mark.parametrize("name", ["models.jsonl", "models", "random.jsonl"])
+@pytest.mark.parametrize("name", ["models.jsonl", "models", "random.jsonl", "random_views"])
 def test_a_users_file_with_a_shipped_name_runs_as_written_and_apart(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / name).write_text(changed(shape=[8, 2, 8, 8]))
@@ -151,3 +158,71 @@ def test_random_rows_are_valid_repeatable_and_reach_the_cliffs(target):
     windows = [row.kwargs for row in rows if "kernel_size" in row.kwargs]
     assert any(window["stride"] > window["kernel_size"] for window in windows)
     assert any(window["kernel_size"] > 50 for window in windows)
+
+
+@pytest.mark.parametrize(
+    ("view", "strides"),
+    [
+        ({"order": [0, 1, 3, 2]}, (96, 48, 1, 6)),
+        ({"steps": [1, 1, 1, 2]}, (192, 96, 16, 2)),
+        ({"steps": [0, 1, 1, 1]}, (0, 48, 8, 1)),
+        ({"steps": [1, 1, 0, 3], "layout": "channels_last"}, (48, 1, 0, 6)),
+    ],
+)
+def test_inputs_are_the_rows_view(view, strides, tmp_path):
+    (row,) = load(tmp_path, changed(shape=[3, 2, 6, 8], **view).encode())
+    (x,) = make_inputs(row, "cpu")
+    assert (x.shape, x.stride()) == (row.shape, strides)
+
+
+def test_a_flipped_input_is_a_numpy_view(tmp_path):
+    (row,) = load(tmp_path, changed(steps=[1, 1, -1, 1]).encode())
+    (x,) = transom_inputs(row, make_inputs(row, "cpu"))
+    assert x.strides[1:] == (128, -16, 2)
+    with pytest.raises(WorkloadError, match="a negative step needs NumPy"):
+        load_rows(tmp_path / "mine.jsonl", "cuda")
+
+
+def test_a_weight_may_be_transposed():
+    kwargs = {"out_features": 5, "bias": True, "transposed_weight": True}
+    inputs = make_inputs(Row("", "linear", (2, 3), "float32", kwargs=kwargs), "cpu", gradient=True)
+    assert [each.stride() for each in inputs] == [(3, 1), (1, 5), (1,), (5, 1)]
+
+
+def test_an_expanded_axis_is_read_once():
+    row = Row(
+        "", "max_pool2d", (5, 1, 4, 4), "float32", kwargs={"kernel_size": 2}, steps=(0, 1, 1, 1)
+    )
+    assert moved_bytes(row) == 4 * (16 + 5 * 4)
+
+
+@pytest.mark.parametrize(("target", "digest"), [("cpu", "ba9d13ba8e41"), ("cuda", "874a553d67b2")])
+def test_the_default_seed_gives_the_rows_of_the_published_figures(target, digest):
+    fields = ("id", "op", "shape", "dtype", "layout", "kwargs", "backward", "offset", "margin")
+    rows = [[getattr(row, name) for name in fields] for row in random_rows(600, target)]
+    assert hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:12] == digest
+
+
+@pytest.mark.parametrize("draw", [random_rows, view_rows])
+def test_a_seed_chooses_the_rows(draw):
+    assert draw(20, "cpu", 1) == draw(30, "cpu", 1)[:20]
+    assert all(a != b for a, b in zip(draw(20, "cpu", 1), draw(20, "cpu"), strict=True))
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_view_rows_are_valid_and_reach_every_class(target, tmp_path):
+    rows = view_rows(1000, target)
+    fields = [{k: v for k, v in vars(row).items() if k != "workload"} for row in rows]
+    (tmp_path / "views.jsonl").write_text("\n".join(map(json.dumps, fields)))
+    assert len(load_rows(tmp_path / "views.jsonl", target)) == len(rows)
+    assert all(0 < moved_bytes(row) < 1e9 for row in rows)
+
+    for is_of_class in (lambda r: r.order, lambda r: 2 in r.steps, lambda r: 0 in r.steps):
+        assert {row.operator.family for row in rows if is_of_class(row)} == set(FAMILIES)
+        assert any(row.backward for row in rows if is_of_class(row))
+    assert any(row.flipped_axes for row in rows) == (target == "cpu")
+    lengths = [row.shape[-1] for row in rows if row.rank == 1]
+    assert min(lengths) < 10 < 1_000_000 < max(lengths)
+    assert any(row.mode and row.output_shape == row.shape for row in rows)
+    assert any(row.kwargs.get("transposed_weight") for row in rows)
+    assert any(row.op == "linear" and row.shape[-1] < 8 for row in rows)
