@@ -65,8 +65,11 @@ class ColumnLinear {
     if constexpr (Config::kWeightsPack) {
       return load_if<kEach>(exists && block.weights.has(first), address);
     } else {
-      return Pack<T, kEach>::of(
-          [&](int at) { return exists && block.weights.has(first + at) ? address[at] : T{}; });
+      Pack<T, kEach> pack{};
+      TRANSOM_UNROLL for (int at = 0; at < kEach; ++at) {
+        pack.set(at, exists && block.weights.has(first + at) ? address[at] : T{});
+      }
+      return pack;
     }
   }
 };
