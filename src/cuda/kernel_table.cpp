@@ -1,6 +1,7 @@
 // A kernel's way from its source, through the disk cache or NVRTC, to the driver.
 #include "cuda/kernel_table.hpp"
 
+#include <array>
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -19,17 +20,17 @@ std::atomic<std::int64_t> compilations{0};
 /// One kernel on one GPU. It is compiled at most once, even if that or its loading fails.
 class LazyKernel {
  public:
-  void fetch(const Gpu& gpu, const std::string& source) {
+  void fetch(const Gpu& gpu, const Stub& stub, Alignment alignment) {
     const std::lock_guard lock(mutex_);
-    if (function_ == nullptr) fetch_image(gpu, source);
+    if (function_ == nullptr) fetch_image(gpu, stub, alignment);
   }
 
-  Gpu::Function load(const Gpu& gpu, const std::string& source, const std::string& entry) {
+  Gpu::Function load(const Gpu& gpu, const Stub& stub, Alignment alignment) {
     const std::lock_guard lock(mutex_);
     while (function_ == nullptr) {
-      fetch_image(gpu, source);
+      fetch_image(gpu, stub, alignment);
       try {
-        function_ = gpu.load(image_, entry);
+        function_ = gpu.load(image_, stub.entry());
       } catch (const DeviceError&) {
         // An entry of the disk cache that the driver refuses is a miss like any other.
         if (was_compiled_) throw;
@@ -41,10 +42,11 @@ class LazyKernel {
   }
 
  private:
-  void fetch_image(const Gpu& gpu, const std::string& source) {
+  void fetch_image(const Gpu& gpu, const Stub& stub, Alignment alignment) {
     if (!failure_.empty()) throw DeviceError(failure_);
     if (!image_.empty()) return;
     const core::DiskCache& disk = core::DiskCache::standard();
+    const std::string source = stub.source(alignment);
     const std::string key = compiler().key(source, gpu.hardware().architecture);
     if (!std::exchange(has_read_disk_, true)) image_ = disk.load(key).value_or("");
     if (!image_.empty()) return;
@@ -69,11 +71,11 @@ class LazyKernel {
 
 /// Different kernels compile in parallel. None is dropped, since a captured graph may launch it, so
 /// the table grows with the distinct stubs that a process runs, but not with its calls or plans.
-LazyKernel& kernel_of(const Gpu& gpu, const std::string& source) {
-  static auto* const kernels =
-      new std::map<const Gpu*, std::unordered_map<std::string, LazyKernel>>;
+LazyKernel& kernel_of(const Gpu& gpu, const Stub& stub, Alignment alignment) {
+  using Table = std::unordered_map<Stub, std::array<LazyKernel, Alignment::kKinds>, Stub::Hash>;
+  static auto* const tables = new std::map<const Gpu*, Table>;
   const std::lock_guard lock(core::fork_safe_mutex<LazyKernel>());
-  return (*kernels)[&gpu][source];
+  return (*tables)[&gpu][stub][alignment.kind()];
 }
 
 }  // namespace
@@ -85,12 +87,12 @@ const Compiler& compiler() {
 
 std::int64_t compiled_kernels() { return compilations; }
 
-void fetch_kernel(const Gpu& gpu, const std::string& source) {
-  kernel_of(gpu, source).fetch(gpu, source);
+void fetch_kernel(const Gpu& gpu, const Stub& stub, Alignment alignment) {
+  kernel_of(gpu, stub, alignment).fetch(gpu, stub, alignment);
 }
 
-Gpu::Function load_kernel(const Gpu& gpu, const std::string& source, const std::string& entry) {
-  return kernel_of(gpu, source).load(gpu, source, entry);
+Gpu::Function load_kernel(const Gpu& gpu, const Stub& stub, Alignment alignment) {
+  return kernel_of(gpu, stub, alignment).load(gpu, stub, alignment);
 }
 
 }  // namespace transom::cuda

@@ -57,7 +57,7 @@ void ScheduledProgram::run(const Buffers& buffers, const Context& context) const
 void ScheduledProgram::fetch(const Buffers& buffers, const Context& context) const {
   for (const Launch& launch : schedule_.launches) {
     const Alignment alignment = alignment_of(pointers_of(launch, buffers, context), pass_);
-    fetch_kernel(gpu_, launch.stub.source(alignment));
+    fetch_kernel(gpu_, launch.stub, alignment);
   }
 }
 
@@ -70,11 +70,10 @@ void ScheduledProgram::load(const Buffers& buffers, const Context& context) cons
 
 Gpu::Function ScheduledProgram::function(std::size_t at, Alignment alignment) const {
   std::atomic<Gpu::Function>& known =
-      functions_[at][(alignment.loads ? 2 : 0) + (alignment.stores ? 1 : 0)];
+      functions_[at][alignment.kind()];
   Gpu::Function found = known.load(std::memory_order_acquire);
   if (found == nullptr) {
-    const Stub& stub = schedule_.launches[at].stub;
-    found = load_kernel(gpu_, stub.source(alignment), stub.entry());
+    found = load_kernel(gpu_, schedule_.launches[at].stub, alignment);
     known.store(found, std::memory_order_release);
   }
   return found;

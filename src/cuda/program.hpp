@@ -30,7 +30,7 @@ class ScheduledProgram final : public core::Program {
   const Gpu& gpu_;
   Schedule schedule_;
   core::Pass pass_;
-  mutable std::vector<std::array<std::atomic<Gpu::Function>, 4>> functions_;
+  mutable std::vector<std::array<std::atomic<Gpu::Function>, Alignment::kKinds>> functions_;
 };
 
 }  // namespace transom::cuda

@@ -4,59 +4,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <initializer_list>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "cuda/driver.hpp"
-#include "transom/tensor.hpp"
+#include "cuda/stub.hpp"
 
 namespace transom::cuda {
-
-/// Whether a launch's buffers start on 16-byte boundaries. That changes only the width of memory
-/// instructions, so one schedule serves any addresses and gives the same bits.
-struct Alignment {
-  bool loads = true;
-  bool stores = true;
-};
-
-/// The few lines of source that instantiate one of the device templates.
-class Stub {
- public:
-  /// `file` is in kernels/, and defines `kernel`<Config>::run(Pointers, `arguments`).
-  Stub(std::string_view file, std::string_view kernel, std::string_view arguments, int threads);
-
-  Stub& constant(std::string_view name, std::int64_t value);
-  Stub& enumerator(std::string_view name, std::string_view type, int value);
-  Stub& flag(std::string_view name, bool value);
-  Stub& alias(std::string_view name, std::string_view type);
-  Stub& alias(std::string_view name, DType dtype);
-  /// Names `type`<`arguments`...>.
-  Stub& alias(std::string_view name, std::string_view type,
-              std::initializer_list<std::int64_t> arguments);
-
-  /// Leaves registers for this many blocks a multiprocessor; 1 unless told. With 0 the assembler
-  /// aims for as many as it can, even if each load then has to wait for the one before.
-  Stub& resident_blocks(int count) {
-    resident_blocks_ = count;
-    return *this;
-  }
-
-  [[nodiscard]] int threads() const { return threads_; }
-  /// The kernel's name in the compiled module, and in profilers.
-  [[nodiscard]] std::string entry() const;
-  [[nodiscard]] std::string source(Alignment alignment = {}) const;
-
- private:
-  std::string_view file_;
-  std::string_view kernel_;
-  std::string_view arguments_;
-  int threads_;
-  int resident_blocks_ = 1;
-  std::string members_;
-};
 
 struct Launch {
   template <class Arguments>

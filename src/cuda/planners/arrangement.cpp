@@ -191,16 +191,16 @@ Items Arrangement::items(const std::array<Size, 3>& along, int lanes) const {
           {divisor_by(along[0]), divisor_by(along[1]), divisor_by(along[2])}};
 }
 
-Stub Arrangement::stub(std::string_view file, std::string_view kernel, std::string_view arguments,
+Stub Arrangement::stub(const char* file, const char* kernel, const char* arguments,
                        int threads) const {
   // Adaptive pooling may have sliding axes too.
   const Sampling kind = is_pooling(*this) && !is_sliding(*this) ? Sampling::Adaptive : sampling();
   Stub made(file, kernel, arguments, threads);
   made.alias("Element", element_of(*this))
       .alias("Index", index_dtype)
-      .enumerator("kReduction", "Reduction", static_cast<int>(reduction))
-      .enumerator("kIndexForm", "IndexForm", static_cast<int>(index_form))
-      .enumerator("kSampling", "Sampling", static_cast<int>(kind))
+      .constant("kReduction", "Reduction", static_cast<int>(reduction))
+      .constant("kIndexForm", "IndexForm", static_cast<int>(index_form))
+      .constant("kSampling", "Sampling", static_cast<int>(kind))
       .constant("kPreciseAxes", axes[0].precise + 2 * axes[1].precise + 4 * axes[2].precise)
       .constant("kColumnStride", has_dense_rows() && (resizes == 0 || inner <= 4) ? inner : 0)
       .flag("kPicks", picks(*this))

@@ -76,7 +76,7 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
       .flag("kSpaced", gait.spaced)
       .flag("kSharesLines", gait.shares_lines);
   return Schedule{
-      {Launch(stub, arguments, block_count(problem, tile), stencil_bytes(problem, taps, tile))},
+      {Launch(std::move(stub), arguments, block_count(problem, tile), stencil_bytes(problem, taps, tile))},
       concat(rows, "x", gait.run, gait.spaced ? " spaced" : "", " per thread, ", gait.at_once,
              gait.shares_lines ? " lines" : " rows", " at once, ", tile.label(), " in ",
              march.turns(), " turns")};

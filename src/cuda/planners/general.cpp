@@ -29,7 +29,7 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
       .flag("kLongSums", has_long_sums(problem));
   const Size blocks =
       std::min(ceil_div<Size>(arguments.results, kThreads), Size{hardware.multiprocessors} * 1024);
-  return Schedule{{Launch(stub, arguments, blocks)}, ""};
+  return Schedule{{Launch(std::move(stub), arguments, blocks)}, ""};
 }
 
 }  // namespace

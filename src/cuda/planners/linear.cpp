@@ -28,8 +28,8 @@ bool packs(const Product& product, const Product::Matrix& matrix) {
 }
 
 struct Template {
-  std::string_view file;
-  std::string_view name;
+  const char* file;
+  const char* name;
   bool weights_pack;
 };
 
@@ -54,7 +54,7 @@ Schedule schedule_for(const Product& product, const Template& kernel, Size threa
       .flag("kWeightsPack", kernel.weights_pack);
   const Size blocks = row_groups * ceil_div(product.out_features, effort.features);
   return {
-      {Launch(stub, arguments, blocks, shared_bytes)},
+      {Launch(std::move(stub), arguments, blocks, shared_bytes)},
       concat(effort.features, " features per block, ", effort.turns_in_flight, " turns at once")};
 }
 

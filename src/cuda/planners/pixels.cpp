@@ -162,7 +162,7 @@ Schedule schedule_for(const Job& job, const TileShape& tile, const Effort& effor
       .flag("kInterleavedSource", job.has_interleaved_source())
       .flag("kInterleavedResult", job.has_interleaved_result())
       .flag("kRagged", job.ragged);
-  return {{Launch(stub, arguments, block_count(job.problem, tile), layout.bytes)},
+  return {{Launch(std::move(stub), arguments, block_count(job.problem, tile), layout.bytes)},
           concat(tile.label(), ", copying ", layout.copy_bytes, " bytes at once")};
 }
 
@@ -267,7 +267,7 @@ WindowProblem problem_of(const core::ImageBatch& batch, bool interleaved) {
 Schedule schedule_by_pixel(const Job& job, const TileShape& tile, const PixelArguments& arguments) {
   Stub stub = job.problem.stub("images.cuh", "EachPixel", "PixelArguments", 256);
   stub.alias("Result", job.result_dtype).flag("kRagged", true);
-  return {{Launch(stub, arguments, block_count(job.problem, tile))}, tile.label()};
+  return {{Launch(std::move(stub), arguments, block_count(job.problem, tile))}, tile.label()};
 }
 
 Estimate estimate_batch(const core::ImageBatch& /*batch*/, const Hardware& /*hardware*/) {

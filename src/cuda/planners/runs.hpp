@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdlib>
-#include <string>
 
 #include "cuda/planners/sums.hpp"
 
@@ -26,12 +25,12 @@ inline bool fits_in_bytes(Size stride, DType dtype) {
 /// The most additions that a term passes through along one axis. Two axes leave room for a depth.
 inline constexpr Size kMostRunAdditions = kMostAdditions / 2 - 8;
 
-inline std::string run_type(const WindowProblem& problem, int a, Size length) {
+/// Gives the stub a type for runs of `length` windows along an axis.
+inline void add_run(Stub& stub, const char* name, const WindowProblem& problem, int a, Size length) {
   const Axis& axis = problem.axes[a];
   const bool long_sum = problem.reduction == Reduction::Average && axis.taps > kMostRunAdditions;
-  const std::string windows =
-      length == 1 ? "1, 0, 0" : concat(length, ", ", axis.taps, ", ", axis.stride);
-  return concat("Run<", windows, ", ", long_sum ? "true" : "false", ">");
+  const bool shares = length > 1;
+  stub.alias(name, "Run", {length, shares ? axis.taps : 0, shares ? axis.stride : 0, long_sum ? 1 : 0});
 }
 
 }  // namespace transom::cuda

@@ -86,7 +86,7 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& /*ha
       .flag("kLongShares", has_long_shares(problem))
       .flag("kLongSums", has_long_sums(problem));
   return Schedule{
-      {Launch(stub, arguments, block_count(problem, tile), shared_bytes(problem, tile))},
+      {Launch(std::move(stub), arguments, block_count(problem, tile), shared_bytes(problem, tile))},
       concat(tile.label(), ", ", effort->threads, " threads")};
 }
 

@@ -136,7 +136,7 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
   }
   arguments.items = problem.items(along, tile.lanes());
   return Schedule{
-      {Launch(stub, arguments, ceil_div(arguments.items.count, threads * tile.turns()))},
+      {Launch(std::move(stub), arguments, ceil_div(arguments.items.count, threads * tile.turns()))},
       concat(tile.side(kDepth), "x", tile.side(kHeight), "x", tile.side(kWidth), "x", tile.lanes(),
              tile.turns() > 1 ? " twice" : "", " per thread, ", threads, " threads")};
 }

@@ -169,9 +169,10 @@ std::optional<Schedule> plan_sweep(const WindowProblem& original, const Hardware
   stub.resident_blocks(resident_threads(problem) / effort->threads)
       .constant("kChunk", tile.chunk)
       .flag("kSkewed", lines.is_skewed())
-      .alias("Down", run_type(problem, kHeight, lines.down))
-      .alias("Across", run_type(problem, kWidth, lines.across));
-  return Schedule{{Launch(stub, arguments, block_count(problem, tile), lines.bytes(tile))},
+;
+  add_run(stub, "Down", problem, kHeight, lines.down);
+  add_run(stub, "Across", problem, kWidth, lines.across);
+  return Schedule{{Launch(std::move(stub), arguments, block_count(problem, tile), lines.bytes(tile))},
                   concat(tile.label(), ", runs of ", lines.down, "x", lines.across, ", ",
                          effort->threads, " threads")};
 }

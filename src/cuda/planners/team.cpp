@@ -169,7 +169,7 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
         .flag("kTallWindows", problem.axes[0].taps * problem.axes[1].taps > 1)
         .flag("kWritesParts", writes_parts)
         .flag("kReadsParts", reads_parts);
-    Launch made(stub, arguments,
+    Launch made(std::move(stub), arguments,
                 ceil_div<Size>(items.count, threads / shape.members()) * (writes_parts ? parts : 1),
                 group > 32 ? threads / 32 * abreast * cell_bytes : 0);
     made.grid.threads = static_cast<unsigned>(threads);

@@ -36,7 +36,7 @@ Launch transposition(const WindowProblem& problem) {
   const Size across = ceil_div<Size>(from.columns, columns);
   const Size down = ceil_div<Size>(to.columns, rows);
   Stub stub("transpose.cuh", "Transpose", "TransposeArguments", kThreads);
-  stub.alias("Element", concat("Bits<", size_of(problem.dtype), ">"))
+  stub.alias("Element", "Bits", {size_of(problem.dtype)})
       .constant("kRows", rows)
       .constant("kColumns", columns)
       .constant("kPitch", pitch);

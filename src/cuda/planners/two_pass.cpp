@@ -100,11 +100,10 @@ Launch launch_along(int a, const WindowProblem& pass, DType source, DType result
   stub.resident_blocks(2)
       .alias("Source", source)
       .alias("Result", result)
-      .alias("Windows", run_type(problem, a, run))
       .flag("kMax", problem.reduction == Reduction::Max)
       .flag("kPaired", paired)
       .flag("kOneDivisor", problem.divisor_override != 0);
-
+  add_run(stub, "Windows", problem, a, run);
   return {stub, arguments, ceil_div<Size>(threads, kThreads)};
 }
 
