@@ -103,7 +103,7 @@ bool single_images_stay_channels_last() {
             "cpu", "upsample_bilinear2d");
     const libtorch::NewTensor image =
         libtorch::allocate({DType::UInt8, {}, {1, 3, 2, 2}, {3, 1, 6, 3}});
-    std::fill_n(static_cast<char*>(image.data), 12, 0);
+    std::fill_n(static_cast<char*>(image.view.data), 12, 0);
     const Dims size{3, 3};
     const auto result = libtorch::adopt(bilinear(*image.owner, {size.begin(), 2}, false, {}, {}));
     return read(*result).spec.strides[1] == 1;

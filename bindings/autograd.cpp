@@ -1,4 +1,4 @@
-// The forward and the eager backward of the window operators' node, without Python code.
+// Records calls, and is the forward and the eager backward of the window operators' node.
 #include "autograd.hpp"
 
 #include "calls.hpp"
@@ -9,7 +9,7 @@ namespace {
 
 /// Kept until exit.
 struct Node {
-  nb::handle apply, any_gradient;
+  nb::handle apply, any_gradient, apply_linear;
   nb::handle shape = interned("shape");
   nb::handle stride = interned("stride");
   nb::handle site = interned("site");
@@ -23,17 +23,6 @@ struct Node {
 };
 
 const Node* node = nullptr;
-
-nb::tuple frozen(nb::handle sequence) {
-  const Py_ssize_t size = PySequence_Fast_GET_SIZE(sequence.ptr());
-  nb::tuple copy = new_tuple(size);
-  for (Py_ssize_t at = 0; at < size; ++at) {
-    const nb::handle entry = PySequence_Fast_ITEMS(sequence.ptr())[at];
-    nb::object kept = PyList_Check(entry.ptr()) ? frozen(entry) : nb::borrow(entry);
-    PyTuple_SET_ITEM(copy.ptr(), at, kept.release().ptr());
-  }
-  return copy;
-}
 
 nb::object forward(nb::handle context, nb::handle /*source*/, const nb::tuple& record) {
   const nb::handle results = record[2];
@@ -68,32 +57,67 @@ nb::tuple backward(nb::handle context, const nb::args& gradients) {
                         nb::none());
 }
 
-void bind_window(nb::handle window, nb::handle any_gradient) {
-  node = new Node{nb::getattr(window, "apply").release(), any_gradient.inc_ref()};
+void bind_nodes(nb::handle window, nb::handle any_gradient, nb::handle linear) {
+  node = new Node{nb::getattr(window, "apply").release(), any_gradient.inc_ref(),
+                  nb::getattr(linear, "apply").release()};
   window.attr("forward") = nb::cpp_function(forward);
   window.attr("_backward_cls").attr("apply") =
       nb::steal(PyInstanceMethod_New(nb::cpp_function(backward).ptr()));
 }
 
-}  // namespace
+nb::object record_product(const nb::tuple& tensors, nb::handle result) {
+  return call(node->apply_linear, nb::handle(tensors[0]), nb::handle(tensors[1]),
+              nb::handle(tensors[2]), nb::make_tuple(result));
+}
 
-nb::object record(nb::handle name, nb::handle input, const nb::tuple& arguments,
-                  const nb::object& results, bool gives_offsets) {
-  const nb::tuple site = nb::make_tuple(name, frozen(arguments), attribute_of(input, node->shape),
-                                        call_method(input, node->stride));
+/// `site` has the fields of a `schema.Site`.
+nb::object record_window(nb::handle input, const nb::tuple& site, const nb::object& results,
+                         bool gives_offsets) {
   nb::handle given = results;
   nb::handle indices = Py_None;
   if (PyTuple_Check(results.ptr())) {
     indices = PyTuple_GET_ITEM(results.ptr(), 1);
+    const auto arguments = nb::borrow<nb::tuple>(site[1]);
     const bool return_indices = arguments[arguments.size() - 1].is(Py_True);
     if (!return_indices && !gives_offsets) given = PyTuple_GET_ITEM(results.ptr(), 0);
   }
   return call(node->apply, input, nb::make_tuple(site, false, given, indices));
 }
 
+/// For any tensors, whose sizes may be symbolic.
+nb::object record_any(nb::handle name, const nb::tuple& tensors, const nb::tuple& arguments,
+                      const nb::object& results, bool gives_offsets) {
+  if (operator_named(name).is_product()) return record_product(tensors, results);
+  const nb::handle input = tensors[0];
+  const nb::tuple site = nb::make_tuple(name, frozen(arguments), attribute_of(input, node->shape),
+                                        call_method(input, node->stride));
+  return record_window(input, site, results, gives_offsets);
+}
+
+}  // namespace
+
+nb::tuple frozen(nb::handle sequence) {
+  const Py_ssize_t size = PySequence_Fast_GET_SIZE(sequence.ptr());
+  nb::tuple copy = new_tuple(size);
+  for (Py_ssize_t at = 0; at < size; ++at) {
+    const nb::handle entry = PySequence_Fast_ITEMS(sequence.ptr())[at];
+    nb::object kept = PyList_Check(entry.ptr()) ? frozen(entry) : nb::borrow(entry);
+    PyTuple_SET_ITEM(copy.ptr(), at, kept.release().ptr());
+  }
+  return copy;
+}
+
+nb::object record(const NamedOperator& named, const nb::tuple& tensors, const TensorSpec& input,
+                  const nb::tuple& arguments, const nb::object& results) {
+  if (named.is_product()) return record_product(tensors, results);
+  const nb::tuple site = nb::make_tuple(named.python_name, frozen(arguments), to_tuple(input.shape),
+                                        to_tuple(input.strides));
+  return record_window(tensors[0], site, results, false);
+}
+
 void define_autograd(nb::module_& module) {
-  module.def("bind_window", bind_window);
-  module.def("record", record);
+  module.def("bind_nodes", bind_nodes);
+  module.def("record", record_any);
   module.def("frozen", [](const nb::tuple& arguments) { return frozen(arguments); });
 }
 

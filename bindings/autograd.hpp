@@ -1,13 +1,16 @@
-// The parts of the node `transom._torch.autograd.Window` that every training step runs.
+// Gives the results of a call their history.
 #pragma once
 
-#include "interpreter.hpp"
+#include "operators.hpp"
 
 namespace transom::python {
 
-/// Gives the results of a window operator their history. Those of one that selects are a pair,
-/// whose second is returned if the caller asked for indices or `gives_offsets`.
-nb::object record(nb::handle name, nb::handle input, const nb::tuple& arguments,
-                  const nb::object& results, bool gives_offsets);
+/// `results` has the indices or offsets of an operator that has them. Returns what the caller asked
+/// for.
+nb::object record(const NamedOperator& named, const nb::tuple& tensors, const TensorSpec& input,
+                  const nb::tuple& arguments, const nb::object& results);
+
+/// A copy of a tuple or list that stays as it is when the caller later changes a list in it.
+nb::tuple frozen(nb::handle sequence);
 
 }  // namespace transom::python

@@ -1,15 +1,18 @@
 // One-shot calls: parse, find the plan in the cache, allocate, run.
 #include "calls.hpp"
 
+#include <nanobind/stl/string_view.h>
+
+#include <tuple>
+
 #include "autograd.hpp"
+#include "linear_rules.hpp"
 #include "module.hpp"
 #include "request.hpp"
+#include "switch.hpp"
 
 namespace transom::python {
 namespace {
-
-/// Above this, the array library's own matrix product is the faster one.
-constexpr std::int64_t kMaxLinearRows = 16;
 
 nb::object run(NamedOperator& named, Pass pass, const Inputs& inputs, const nb::tuple& arguments,
                bool offsets, nb::handle out) {
@@ -29,25 +32,14 @@ nb::object run_backward(NamedOperator& named, const Inputs& inputs, const nb::tu
   return Run(request, request.plan(specs_of(inputs)), inputs, Py_None)();
 }
 
-/// Whether the call is certainly transom's to run, whatever the rules of Python's side say.
-bool is_ordinary(Route route, const NamedOperator& named, const TensorSpec& input) {
-  const bool sums = !named.selects() && !named.resizes();
-  if (sums && !is_floating(input.dtype)) return false;
-  return !named.is_product() || (route == Route::Direct && !is_large_batch(input));
-}
-
-nb::object try_function(nb::handle name, const nb::tuple& tensors, const nb::tuple& arguments) {
-  Inputs inputs;
-  const Route route = route_of(tensors);
-  if (route == Route::Dispatched || !view_tensors(tensors, inputs) ||
-      may_be_cast(operator_named(name), inputs.arrays[0].view.spec, arguments)) {
-    return nb::none();
-  }
-  NamedOperator& named = operator_named(name);
-  if (!is_ordinary(route, named, inputs.arrays[0].view.spec)) return nb::none();
-  const bool records = route == Route::Recorded;
-  const nb::object results = run_forward(named, inputs, arguments, records);
-  return records ? record(name, tensors[0], arguments, results, false) : results;
+/// None for a vector of weights, which PyTorch's function does not always take.
+nb::object try_large_batch(NamedOperator& named, const nb::tuple& tensors, const Inputs& inputs) {
+  if (inputs.arrays[1].view.spec.shape.size() != 2) return nb::none();
+  std::ignore = Request{&named, Pass::Forward, {}}.plan(specs_of(inputs));  // For its checks.
+  const HandingOff handing_off;
+  nb::object product = pytorchs_linear(tensors);
+  count_hand_off(kLargeBatch);
+  return product;
 }
 
 int route(const nb::tuple& tensors) {
@@ -77,19 +69,24 @@ nb::object backward(nb::handle name, const nb::tuple& arrays, const nb::tuple& a
 
 }  // namespace
 
-bool is_large_batch(const TensorSpec& input) {
-  std::int64_t rows = 1;
-  for (int axis = 0; axis + 1 < input.shape.size(); ++axis) {
-    rows = core::saturating_product(rows, input.shape[axis]);
-  }
-  return rows > kMaxLinearRows;
+nb::object try_function(NamedOperator& named, const nb::tuple& tensors, const nb::tuple& arguments,
+                        Inputs& inputs) {
+  const Route route = route_of(tensors);
+  if (route == Route::Dispatched || !view_tensors(tensors, inputs)) return nb::none();
+  const TensorSpec& input = inputs.arrays[0].view.spec;
+  const bool sums = !named.selects() && !named.resizes();
+  if ((sums && !is_floating(input.dtype)) || may_be_cast(named, input, arguments))
+    return nb::none();
+  if (named.is_product() && is_large_batch(input)) return try_large_batch(named, tensors, inputs);
+  const bool records = route == Route::Recorded;
+  const nb::object results = run_forward(named, inputs, arguments, records);
+  return records ? record(named, tensors, input, arguments, results) : results;
 }
 
 bool may_be_cast(const NamedOperator& named, const TensorSpec& input, const nb::tuple& arguments) {
   if (!(named.is_product() || size_of(input.dtype) == 2) || !is_autocast_enabled()) return false;
-  const int rank = named.resizes() ? input.shape.size() - 2 : named.rank;
-  return autocast_rule(named, arguments, rank, input.device.type == DeviceType::Cuda) !=
-         Autocast::KeepsDtype;
+  return autocast_rule(named, arguments, input.shape.size(),
+                       input.device.type == DeviceType::Cuda) != Autocast::KeepsDtype;
 }
 
 bool view_tensors(const nb::tuple& tensors, Inputs& inputs) {
@@ -121,11 +118,16 @@ nb::object try_backward(const nb::tuple& tensors, const nb::tuple& site) {
 
 void define_calls(nb::module_& module) {
   module.attr("MAX_LINEAR_ROWS") = kMaxLinearRows;
+  module.attr("LARGE_BATCH") = kLargeBatch;
   module.attr("DIRECT") = static_cast<int>(Route::Direct);
   module.attr("RECORDED") = static_cast<int>(Route::Recorded);
   module.attr("DISPATCHED") = static_cast<int>(Route::Dispatched);
   module.def("route", route);
-  module.def("try_function", try_function);
+  module.def("try_function",
+             [](nb::handle name, const nb::tuple& tensors, const nb::tuple& arguments) {
+               Inputs inputs;
+               return try_function(operator_named(name), tensors, arguments, inputs);
+             });
   define(module, "forward", forward);
   module.def("select", select);
   module.def("backward", backward);

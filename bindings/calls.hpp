@@ -6,10 +6,10 @@
 
 namespace transom::python {
 
-inline constexpr std::string_view kLargeBatch = "more than 16 rows";
-
-/// Whether `linear` on this input is better left to the array library's own product.
-bool is_large_batch(const TensorSpec& input);
+/// Runs a function of transom.functional, and records it if a gradient is needed. None unless the
+/// call is an ordinary one. `inputs` gets the views of `tensors`.
+nb::object try_function(NamedOperator& named, const nb::tuple& tensors, const nb::tuple& arguments,
+                        Inputs& inputs);
 
 /// False if autocast would certainly leave the input as it is.
 bool may_be_cast(const NamedOperator& named, const TensorSpec& input, const nb::tuple& arguments);

@@ -13,6 +13,7 @@
 #include "calls.hpp"
 #include "core/layout.hpp"
 #include "device_kernels.hpp"
+#include "linear_rules.hpp"
 #include "module.hpp"
 #include "switch.hpp"
 
@@ -22,6 +23,9 @@ namespace {
 /// A node in Python costs more time than it saves on an input of fewer bytes.
 constexpr std::int64_t kLeastRecordedCpuBytes = 64 << 10;
 constexpr std::int64_t kLeastRecordedCudaBytes = 1 << 20;
+/// With its node, one row of `linear` on the CPU took 1.3 times PyTorch's time at 64 KiB of
+/// weights, and 1.09 times at this many.
+constexpr std::int64_t kLeastRecordedWeightBytes = 4 << 20;
 
 /// A `transom._torch.composites.Composite`, with its function's own way in. Kept until exit.
 struct Composite {
@@ -30,7 +34,9 @@ struct Composite {
   NamedOperator* named;
   nb::handle parameters;  // A tuple of names.
   nb::handle defaults;    // A tuple, for the last of them.
-  nb::handle rules;
+  nb::handle may_record;  // These are its methods. Only `linear` has the last.
+  nb::handle record;
+  nb::handle autocast;
 };
 
 std::vector<Composite>& composites() {
@@ -82,11 +88,17 @@ bool holds_ints(nb::handle value, long least, long most) {
   return std::all_of(entries, entries + PySequence_Fast_GET_SIZE(value.ptr()), fits);
 }
 
+bool is_worth_a_node(const NamedOperator& named, const nb::tuple& tensors) {
+  if (named.is_product()) return footprint_of(tensors[1]).bytes >= kLeastRecordedWeightBytes;
+  const auto [bytes, is_on_cpu] = footprint_of(tensors[0]);
+  return bytes >= (is_on_cpu ? kLeastRecordedCpuBytes : kLeastRecordedCudaBytes);
+}
+
 /// A call on plain tensors that no mode, transform or tracer is watching.
 class OrdinaryCall {
  public:
-  OrdinaryCall(const Composite& composite, nb::tuple tensors)
-      : composite_(composite), tensors_(std::move(tensors)), route_(route_of(tensors_)) {
+  OrdinaryCall(const Composite& composite, nb::tuple tensors, Route route)
+      : composite_(composite), tensors_(std::move(tensors)), route_(route) {
     const auto has_axis_names = [](nb::handle each) { return !each.is_none() && has_names(each); };
     is_valid_ = route_ != Route::Dispatched && view_tensors(tensors_, inputs_) &&
                 std::none_of(tensors_.begin(), tensors_.end(), has_axis_names) &&
@@ -98,18 +110,12 @@ class OrdinaryCall {
     return inputs_.arrays[at].view.spec;
   }
   [[nodiscard]] bool needs_gradient() const { return route_ == Route::Recorded; }
-  [[nodiscard]] bool is_worth_a_node() const {
-    const bool on_cpu = spec().device.type == DeviceType::Cpu;
-    return element_count(spec().shape) >=
-           (on_cpu ? kLeastRecordedCpuBytes : kLeastRecordedCudaBytes) / size_of(spec().dtype);
-  }
 
-  /// Calls a method of the composite's rules with the tensors, and then `values`.
-  template <class... Values>
-  nb::object ask(const char* method, const Values&... values) const {
-    return call_method(composite_.rules, nb::str(method), tensors_, nb::cast(values)...);
+  /// Whether it needs a gradient that only PyTorch should record.
+  [[nodiscard]] bool needs_pytorchs_node() const {
+    return needs_gradient() && !(is_worth_a_node(*composite_.named, tensors_) &&
+                                 call(composite_.may_record, tensors_).is(Py_True));
   }
-  [[nodiscard]] bool may_record() const { return ask("may_record").is(Py_True); }
 
   /// None if the GPU cannot run it.
   [[nodiscard]] nb::object run(const nb::tuple& arguments) const {
@@ -120,12 +126,8 @@ class OrdinaryCall {
       leave_to_pytorch(spec().device, error.what());
       return nb::none();
     }
-    return needs_gradient() ? ask("record", arguments, results, is_channels_last()) : results;
-  }
-
-  [[nodiscard]] nb::object hand_off(std::string_view why) const {
-    count_hand_off((composite_.named->name + ": ").append(why));
-    return nb::none();
+    if (!needs_gradient()) return results;
+    return call(composite_.record, tensors_, arguments, results, nb::bool_(is_channels_last()));
   }
 
  private:
@@ -142,21 +144,32 @@ class OrdinaryCall {
   bool is_valid_ = false;
 };
 
-constexpr std::string_view kRecordedByPytorch = "PyTorch records its gradient";
+nb::object hand_off(std::string_view reason) {
+  count_hand_off(reason);
+  return nb::none();
+}
+
+nb::object hand_off_gradient(const Composite& composite) {
+  return hand_off(composite.named->name + ": PyTorch records its gradient");
+}
 
 /// What this passes on still reaches the kernels in the dispatcher.
 nb::object try_max_pool(const Composite& composite, const nb::tuple& values) {
+  const NamedOperator& named = *composite.named;
+  const nb::tuple tensors = nb::make_tuple(values[0]);
+  const Route route = route_of(tensors);
+  // Every training step of a small model leaves here, before the input has been viewed.
+  if (route == Route::Recorded && !is_worth_a_node(named, tensors)) return nb::none();
   for (int at = 1; at <= 4; ++at) {
     if (!holds_ints(values[at], 0, INT32_MAX)) return nb::none();
   }
   if (!PyBool_Check(nb::handle(values[5]).ptr())) return nb::none();
-  const OrdinaryCall call(composite, nb::make_tuple(values[0]));
-  const NamedOperator& named = *composite.named;
+  const OrdinaryCall call(composite, tensors, route);
   const nb::tuple arguments =
       nb::make_tuple(values[1], values[2], values[3], values[4], values[5], false);
   if (!call || may_be_cast(named, call.spec(), arguments) ||
       !(is_floating(call.spec().dtype) || pytorch_has_dtype(named, call.spec())) ||
-      (call.needs_gradient() && !(call.is_worth_a_node() && call.may_record()))) {
+      call.needs_pytorchs_node()) {
     return nb::none();
   }
   return call.run(arguments);
@@ -164,32 +177,37 @@ nb::object try_max_pool(const Composite& composite, const nb::tuple& values) {
 
 nb::object try_global_average(const Composite& composite, const nb::tuple& values) {
   if (!holds_ints(values[1], 1, 1)) return nb::none();
-  const OrdinaryCall call(composite, nb::make_tuple(values[0]));
+  const nb::tuple tensors = nb::make_tuple(values[0]);
+  const OrdinaryCall call(composite, tensors, route_of(tensors));
   const nb::tuple arguments = nb::make_tuple(values[1]);
   if (!call || !is_floating(call.spec().dtype) ||
       may_be_cast(*composite.named, call.spec(), arguments)) {
     return nb::none();
   }
-  if (call.needs_gradient() && !(call.is_worth_a_node() && call.may_record())) {
-    return call.hand_off(kRecordedByPytorch);
-  }
-  return call.run(arguments);
+  return call.needs_pytorchs_node() ? hand_off_gradient(composite) : call.run(arguments);
 }
 
 nb::object try_linear(const Composite& composite, const nb::tuple& tensors, bool is_cast = false) {
-  const OrdinaryCall call(composite, tensors);
-  if (!call || call.spec(1).shape.size() != 2 || !is_floating(call.spec().dtype) ||
+  const Route route = route_of(tensors);
+  if (route == Route::Dispatched || tensors[1].is_none()) return nb::none();
+  // Many slow weights make products of a few microseconds, so the other tensors are not viewed.
+  const std::optional<TensorView> weight = view_of_tensor(tensors[1]);
+  if (!weight || weight->spec.shape.size() != 2 || !is_floating(weight->spec.dtype))
+    return nb::none();
+  if (is_slow_weight(weight->spec)) return hand_off(kSlowWeight);
+
+  const OrdinaryCall call(composite, tensors, route);
+  if (!call || !is_floating(call.spec().dtype) ||
       !(tensors[2].is_none() || call.spec(2).shape == Dims{call.spec(1).shape[0]})) {
     return nb::none();
   }
-  if (is_large_batch(call.spec())) return call.hand_off(kLargeBatch);
+  if (is_large_batch(call.spec())) return hand_off(kLargeBatch);
   if (!is_cast && may_be_cast(*composite.named, call.spec(), nb::tuple())) {
-    const nb::object cast = call.ask("autocast");
-    if (cast.is_none()) return call.hand_off("autocast keeps a copy of the weight");
+    const nb::object cast = python::call(composite.autocast, tensors);
+    if (cast.is_none()) return hand_off("linear: autocast keeps a copy of the weight");
     return try_linear(composite, nb::borrow<nb::tuple>(cast), true);
   }
-  if (call.needs_gradient() && !call.may_record()) return call.hand_off(kRecordedByPytorch);
-  return call.run(nb::tuple());
+  return call.needs_pytorchs_node() ? hand_off_gradient(composite) : call.run(nb::tuple());
 }
 
 /// None if the call is PyTorch's.
@@ -248,9 +266,12 @@ void intercept(nb::handle function, nb::handle rules) {
   if (!PyCFunction_Check(function.ptr())) throw nb::type_error("expected a built-in function");
   vectorcallfunc& slot = reinterpret_cast<PyCFunctionObject*>(function.ptr())->vectorcall;
   if (slot == vectorcall) return;
-  const auto kept = [&](const char* field) { return nb::getattr(rules, field).release(); };
+  const auto kept = [&](const char* field) {
+    return nb::getattr(rules, field, nb::none()).release();
+  };
   composites().push_back({function.inc_ref(), slot, &operator_named(rules.attr("name")),
-                          kept("parameters"), kept("defaults"), rules.inc_ref()});
+                          kept("parameters"), kept("defaults"), kept("may_record"), kept("record"),
+                          kept("autocast")});
   slot = vectorcall;
 }
 

@@ -80,16 +80,10 @@ Results run(const aten::Call& call) {
   libtorch::NewTensor result = libtorch::allocate(plan.result());
   libtorch::NewTensor indices;
   if (plan.indices() && !call.indices) indices = libtorch::allocate(*plan.indices());
-  libtorch::NewTensor workspace;
-  Context context = libtorch::context_on(device);
-  if (const std::size_t bytes = plan.workspace_bytes(); bytes > 0) {
-    workspace =
-        libtorch::allocate(contiguous(DType::UInt8, {static_cast<std::int64_t>(bytes)}, device));
-    context.workspace = workspace.data;
-    context.workspace_bytes = bytes;
-  }
-  plan.run({call.source.data, result.data, call.indices ? call.indices->data : indices.data},
-           context);
+  const auto [context, workspace] = OwningContext<libtorch::NewTensor>(
+      libtorch::context_on(device), device, plan.workspace_bytes(), libtorch::allocate);
+  void* const indices_data = call.indices ? call.indices->data : indices.view.data;
+  plan.run({call.source.data, result.view.data, indices_data}, context);
   return {std::move(result.owner), std::move(indices.owner)};
 }
 
@@ -128,7 +122,7 @@ class Kernel {
       if (!is_left_to_pytorch(device)) {
         Results results = run(call);
         if ((dtypes_ & bit_of(call.source.spec.dtype)) == 0) check_dtype(call, results, stock);
-        ++(pass_ == Pass::Backward ? named_.backward_calls : named_.forward_calls);
+        named_.count_call(pass_);
         return results;
       }
       problem = kGpuIsUnavailable;
@@ -140,7 +134,8 @@ class Kernel {
     Results results = stock();  // A wrong call gets PyTorch's own error here.
     const std::string reason = core::concat(named_.name, ": ", problem);
     count_hand_off(reason);
-    refuse_if_strict(reason);
+    // PyTorch would make an ArgumentError a ValueError or a RuntimeError, by the way it was called.
+    if (const auto refusal = strict_refusal(reason)) throw std::runtime_error(*refusal);
     return results;
   }
 

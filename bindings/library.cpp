@@ -1,4 +1,4 @@
-// NumPy, CuPy and JAX as array libraries, through their adaptors in Python.
+// NumPy, CuPy and JAX as array libraries, through their adaptors in Python, and bare layouts.
 #include "library.hpp"
 
 #include <dlpack/dlpack.h>
@@ -68,6 +68,21 @@ class AdaptedLibrary final : public Library {
   nb::handle adaptor_;
 };
 
+/// The library of ArrayLayouts, which can be planned for but not run.
+class LayoutLibrary final : public Library {
+ public:
+  [[nodiscard]] Array view(const Role& /*role*/, nb::handle layout,
+                           Access /*access*/) const override {
+    return {nb::borrow(layout), {nullptr, nb::cast<const ArrayLayout&>(layout).spec}};
+  }
+
+  [[nodiscard]] Array allocate(const TensorSpec& /*spec*/) const override {
+    throw nb::type_error("transom: a layout has no values to run on");
+  }
+
+  [[nodiscard]] Context context(Device /*device*/) const override { return {}; }
+};
+
 nb::tuple describe_dlpack(nb::handle capsule) {
   const auto* managed =
       static_cast<const DLManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
@@ -90,6 +105,10 @@ void wait_for_default_stream(int gpu) {
 
 const Library& library_of(const Role& role, nb::handle array) {
   if (is_tensor(array)) return torch_library();
+  if (nb::isinstance<ArrayLayout>(array)) {
+    static const Library& layouts = *new LayoutLibrary;
+    return layouts;
+  }
   static nb::handle
       adaptor_of;  // Set under the GIL: an initialiser's own lock could deadlock with it.
   if (!adaptor_of) {
@@ -104,17 +123,15 @@ const Library& library_of(const Role& role, nb::handle array) {
   return entry->second;
 }
 
-nb::object attach_workspace(const Library& library, Device device, std::size_t bytes,
-                            Context& context) {
-  if (bytes == 0) return {};
-  Array memory =
-      library.allocate(contiguous(DType::UInt8, {static_cast<std::int64_t>(bytes)}, device));
-  context.workspace = memory.view.data;
-  context.workspace_bytes = bytes;
-  return std::move(memory.owner);
+OwningContext<Array> context_in(const Library& library, Device device, std::size_t bytes) {
+  return {library.context(device), device, bytes,
+          [&](const TensorSpec& spec) { return library.allocate(spec); }};
 }
 
 void define_library(nb::module_& module) {
+  nb::class_<ArrayLayout>(module, "ArrayLayout")
+      .def_prop_ro("shape", [](const ArrayLayout& self) { return to_tuple(self.spec.shape); })
+      .def("__deepcopy__", [](const ArrayLayout& self, nb::handle /*memo*/) { return self; });
   module.def("describe_dlpack", describe_dlpack);
   module.def("wait_for_default_stream", wait_for_default_stream);
 }

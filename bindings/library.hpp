@@ -45,10 +45,29 @@ class Library {
   virtual void finish(Device /*device*/) const {}
 };
 
+/// Stands in for an array that has gone, in the making of a plan.
+struct ArrayLayout {
+  TensorSpec spec;
+};
+
 const Library& library_of(const Role& role, nb::handle array);
 
-/// Allocates a run's scratch memory, if it needs any. The result must outlive the run's launch.
-nb::object attach_workspace(const Library& library, Device device, std::size_t bytes,
-                            Context& context);
+/// A run's context, with the workspace that it points to. It must outlive the run's launch.
+template <class Memory>
+struct OwningContext {
+  template <class Allocate>
+  OwningContext(Context place, Device device, std::size_t bytes, const Allocate& allocate)
+      : context(place) {
+    if (bytes == 0) return;
+    workspace = allocate(contiguous(DType::UInt8, {static_cast<std::int64_t>(bytes)}, device));
+    context.workspace = workspace.view.data;
+    context.workspace_bytes = bytes;
+  }
+
+  Context context;
+  Memory workspace;
+};
+
+OwningContext<Array> context_in(const Library& library, Device device, std::size_t bytes);
 
 }  // namespace transom::python

@@ -10,6 +10,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "core/arithmetic.hpp"
 #include "core/check.hpp"
 #include "core/layout.hpp"
 
@@ -44,12 +45,17 @@ Function* find_symbol(const std::string& name) {
   return reinterpret_cast<Function*>(dlsym(library, name.c_str()));
 }
 
+template <class Function>
+Function* require_symbol(const std::string& name) {
+  return require(find_symbol<Function>(name), name);
+}
+
 /// A function of PyTorch's stable C interface, which reports failure by a status.
 template <class... Parameters>
 class Stable {
  public:
   explicit Stable(const char* name)
-      : name_(name), function_(require(find_symbol<int(Parameters...)>(name), name)) {}
+      : name_(name), function_(require_symbol<int(Parameters...)>(name)) {}
 
   void operator()(Parameters... arguments) const {
     if (function_(arguments...) != 0) {
@@ -81,9 +87,7 @@ class Query {
 template <class Result>
 using TensorQuery = Query<Result, const at::Tensor*>;
 
-std::int32_t constant(const std::string& name) {
-  return require(find_symbol<std::int32_t()>(name), name)();
-}
+std::int32_t constant(const std::string& name) { return require_symbol<std::int32_t()>(name)(); }
 
 std::array<std::int32_t, kDTypes> dtype_codes() {
   std::array<std::int32_t, kDTypes> codes{};
@@ -97,9 +101,21 @@ using KeyTest = bool(std::uint16_t);
 
 KeyTest* key_test(std::string_view state) {
   const std::string name = core::concat("tls_is_dispatch_key_", state);
-  return require(
-      find_symbol<KeyTest>(core::concat("_ZN3c104impl", name.size(), name, "ENS_11DispatchKeyE")),
-      name);
+  return require_symbol<KeyTest>(
+      core::concat("_ZN3c104impl", name.size(), name, "ENS_11DispatchKeyE"));
+}
+
+/// A constant method of c10::TensorImpl, which takes its object as a first parameter.
+using BodyTest = bool(const c10::TensorImpl*);
+
+BodyTest* body_test(std::string_view name) {
+  return require_symbol<BodyTest>(core::concat("_ZNK3c1010TensorImpl", name.size(), name, "Ev"));
+}
+
+using TensorTest = bool(const at::Tensor&);
+
+TensorTest* tensor_test(std::string_view name) {
+  return require(find_function<bool, const at::Tensor&>("native", name), name);
 }
 
 using Body = void (*)(std::int64_t, std::int64_t, void*);
@@ -114,6 +130,7 @@ struct Api {
   TensorQuery<std::int32_t> device_type{"aoti_torch_get_device_type"};
   TensorQuery<std::int32_t> device_index{"aoti_torch_get_device_index"};
   TensorQuery<std::int64_t> rank{"aoti_torch_get_dim"};
+  TensorQuery<std::int64_t> elements{"aoti_torch_get_numel"};
   TensorQuery<const std::int64_t*> sizes{"aoti_torch_get_sizes"};
   TensorQuery<const std::int64_t*> strides{"aoti_torch_get_strides"};
   TensorQuery<std::int64_t> storage_offset{"aoti_torch_get_storage_offset"};
@@ -122,11 +139,23 @@ struct Api {
   TensorQuery<void*> data_to_write{"torch_get_mutable_data_ptr"};
   Query<at::Tensor*> new_undefined{"aoti_torch_new_uninitialized_tensor"};
   Stable<at::Tensor*> delete_tensor{"aoti_torch_delete_tensor_object"};
+  std::size_t (*element_size)(std::int32_t) =
+      require_symbol<std::size_t(std::int32_t)>("aoti_torch_dtype_element_size");
+
+  // Asking Python for these would be a tenth of a tiny call's time.
+  BodyTest* has_storage = body_test("has_storage");
+  BodyTest* requires_grad = body_test("requires_grad");
+  TensorTest* is_neg = tensor_test("is_neg");
+  TensorTest* is_inference = tensor_test("is_inference");
+  PyObject* (*to_python)(const at::Tensor&) =
+      require_symbol<PyObject*(const at::Tensor&)>("_Z16THPVariable_WrapRKN2at10TensorBaseE");
+  void (*set_python_error)(const std::exception_ptr&) =
+      require_symbol<void(const std::exception_ptr&)>(core::concat(
+          "_ZN5torch29translate_exception_to_pythonERK", typeid(std::exception_ptr).name()));
 
   Stable<std::int64_t, std::int64_t, std::int64_t, Body, void*> parallel_for{"torch_parallel_for"};
   Query<std::uint32_t> threads{"torch_get_num_threads"};
-  bool (*is_grad_enabled)() = require(find_symbol<bool()>("aoti_torch_grad_mode_is_enabled"),
-                                      "its gradient mode");
+  bool (*is_grad_enabled)() = require_symbol<bool()>("aoti_torch_grad_mode_is_enabled");
 
   KeyTest* is_key_included = key_test("included");
   KeyTest* is_key_excluded = key_test("excluded");
@@ -213,8 +242,22 @@ OwnedTensor adopt(const at::Tensor& tensor) {
   return owner;
 }
 
-bool has_names(const at::Tensor& tensor) {
-  return api->has_names != nullptr && api->has_names(tensor.body);
+bool can_name_axes() { return api->has_names != nullptr; }
+
+bool has_names(const at::Tensor& tensor) { return can_name_axes() && api->has_names(tensor.body); }
+
+bool is_stored(const at::Tensor& tensor) {
+  return api->has_storage(tensor.body) && !api->is_neg(tensor);
+}
+
+bool requires_grad(const at::Tensor& tensor) { return api->requires_grad(tensor.body); }
+
+bool is_inference(const at::Tensor& tensor) { return api->is_inference(tensor); }
+
+Footprint footprint_of(const at::Tensor& tensor) {
+  const auto element = static_cast<std::int64_t>(api->element_size(api->dtype(&tensor)));
+  return {core::saturating_product(api->elements(&tensor), element),
+          api->device_type(&tensor) == api->cpu};
 }
 
 std::optional<TensorSpec> spec_of(const at::Tensor& tensor) {
@@ -248,8 +291,6 @@ std::optional<TensorView> view_of(const at::Tensor& tensor, Access access) {
   return has_memory ? std::optional(view) : std::nullopt;
 }
 
-void* data_of(const at::Tensor& tensor) { return api->data_to_write(&tensor); }
-
 NewTensor allocate(const TensorSpec& spec) {
   const IntList shape = list_of(spec.shape);
   const IntList strides = list_of(spec.strides);
@@ -259,9 +300,13 @@ NewTensor allocate(const TensorSpec& spec) {
   OwnedTensor tensor =
       adopt(spec.device.type == DeviceType::Cpu ? api->empty_cpu(shape, strides, dtype, false)
                                                 : cuda_api().empty(shape, strides, dtype, gpu));
-  void* data = data_of(*tensor);
-  return {std::move(tensor), data};
+  void* data = api->data_to_write(tensor.get());
+  return {std::move(tensor), {data, spec}};
 }
+
+PyObject* to_python(const at::Tensor& tensor) { return api->to_python(tensor); }
+
+void set_python_error(const std::exception_ptr& exception) { api->set_python_error(exception); }
 
 Context context_on(Device device) {
   if (device.type == DeviceType::Cuda) return {.stream = cuda_api().stream(device.index)};

@@ -1,9 +1,10 @@
 // PyTorch's native interface, found by name at run time. Nothing here is linked to PyTorch, so one
-// build serves every release, and nothing needs the GIL.
+// build serves every release, and almost nothing needs the GIL.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -62,7 +63,21 @@ using OwnedTensor = std::unique_ptr<at::Tensor, TensorDeleter>;
 OwnedTensor adopt(const at::Tensor& tensor);
 
 /// Early releases can name a tensor's axes.
+bool can_name_axes();
 bool has_names(const at::Tensor& tensor);
+
+/// Whether the tensor has a storage, and no negation is pending on what that holds.
+bool is_stored(const at::Tensor& tensor);
+
+bool requires_grad(const at::Tensor& tensor);
+bool is_inference(const at::Tensor& tensor);
+
+struct Footprint {
+  std::int64_t bytes;  // Of the elements, whatever the layout.
+  bool is_on_cpu;
+};
+
+Footprint footprint_of(const at::Tensor& tensor);
 
 /// Empty if transom lacks the dtype, device or rank.
 std::optional<TensorSpec> spec_of(const at::Tensor& tensor);
@@ -72,16 +87,18 @@ std::optional<TensorSpec> spec_of(const at::Tensor& tensor);
 /// Throws ArgumentError if the tensor reaches past its storage, as it can after a resize of that.
 std::optional<TensorView> view_of(const at::Tensor& tensor, Access access);
 
-/// Of a tensor that was just made.
-void* data_of(const at::Tensor& tensor);
-
 struct NewTensor {
   OwnedTensor owner;
-  void* data = nullptr;
+  TensorView view;
 };
 
 /// Throws PyTorch's own error if memory runs out.
 NewTensor allocate(const TensorSpec& spec);
+
+/// These two need the GIL. The first gives a new reference, or null with an error.
+PyObject* to_python(const at::Tensor& tensor);
+/// Sets the error that PyTorch's own functions raise for this exception.
+void set_python_error(const std::exception_ptr& exception);
 
 /// PyTorch's current stream, or its threads.
 Context context_on(Device device);

@@ -127,7 +127,7 @@ nb::tuple describe(const NamedOperator& named) {
     std::visit([&](const auto& op) { core::for_each_parameter(op, add); }, named.defaults);
   }
   const char* reduction = core::spelling_of(named.record.reduction);
-  return nb::make_tuple(named.name, named.family, named.rank,
+  return nb::make_tuple(named.python_name, named.family, named.rank,
                         kSizings[static_cast<std::size_t>(named.record.sizing)],
                         named.is_product() ? "" : reduction, named.selects(), parameters);
 }
@@ -141,6 +141,9 @@ std::deque<NamedOperator>& named_operators() {
 }
 
 NamedOperator& operator_named(nb::handle name) {
+  for (NamedOperator& named : named_operators()) {
+    if (named.python_name.is(name)) return named;  // Python interns the names in its source.
+  }
   const Argument argument("transom", "operator", name);
   const std::string_view text = argument.text();
   for (NamedOperator& named : named_operators()) {
@@ -152,20 +155,20 @@ NamedOperator& operator_named(nb::handle name) {
 Operator parse_operator(const NamedOperator& named, const nb::tuple& arguments, int input_rank,
                         bool offsets) {
   if (named.is_product()) return {};
-  const int rank = named.resizes() ? input_rank - 2 : named.rank;
-  Operator op = parse(named, arguments, rank, [](Form) { return true; });
+  Operator op = parse(named, arguments, named.spatial_rank(input_rank), [](Form) { return true; });
   if (offsets) core::record_offsets(op);
   return op;
 }
 
-Autocast autocast_rule(const NamedOperator& named, const nb::tuple& arguments, int spatial_rank,
+Autocast autocast_rule(const NamedOperator& named, const nb::tuple& arguments, int input_rank,
                        bool is_cuda) {
   if (named.is_product()) return Autocast::CastsToLowPrecision;
   const auto decides = [](Form form) { return form == Form::Mode || form == Form::Indices; };
   const auto [sizing, reduction, indices] = core::record_of(parse(named, arguments, 0, decides));
   const bool resamples = reduction == core::Reduction::Resize;
   const bool slides_with_indices = sizing == Sizing::Sliding && indices == Indices::Flat;
-  const bool widens = is_cuda ? resamples : spatial_rank == 3 && !resamples && !slides_with_indices;
+  const bool is_3d = named.spatial_rank(input_rank) == 3;
+  const bool widens = is_cuda ? resamples : is_3d && !resamples && !slides_with_indices;
   return widens ? Autocast::CastsToFloat32 : Autocast::KeepsDtype;
 }
 
@@ -174,6 +177,9 @@ void define_operators(nb::module_& module) {
     nb::list records;
     for (const NamedOperator& named : named_operators()) records.append(describe(named));
     return records;
+  });
+  module.def("spatial_rank", [](nb::handle name, int input_rank) {
+    return operator_named(name).spatial_rank(input_rank);
   });
   module.attr("KEEPS_DTYPE") = static_cast<int>(Autocast::KeepsDtype);
   module.attr("CASTS_TO_FLOAT32") = static_cast<int>(Autocast::CastsToFloat32);

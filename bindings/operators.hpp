@@ -9,6 +9,7 @@
 
 #include "argument.hpp"
 #include "core/parameters.hpp"
+#include "core/problem.hpp"
 
 namespace transom::python {
 
@@ -20,6 +21,7 @@ struct NamedOperator {
   int rank = 0;  // Zero if the name does not say.
   core::Record record;
   Operator defaults;  // Unused for a product.
+  nb::handle python_name = interned(name.c_str());
   // For transom.report().
   std::atomic<std::int64_t> forward_calls = 0;
   std::atomic<std::int64_t> backward_calls = 0;
@@ -27,6 +29,10 @@ struct NamedOperator {
   [[nodiscard]] bool is_product() const { return record.sizing == Sizing::Product; }
   [[nodiscard]] bool resizes() const { return record.sizing == Sizing::Resize; }
   [[nodiscard]] bool selects() const { return !is_product() && core::selects(record.reduction); }
+  [[nodiscard]] int spatial_rank(int input_rank) const { return resizes() ? input_rank - 2 : rank; }
+  void count_call(core::Pass pass) {
+    ++(pass == core::Pass::Backward ? backward_calls : forward_calls);
+  }
 };
 
 std::deque<NamedOperator>& named_operators();
@@ -41,7 +47,7 @@ Operator parse_operator(const NamedOperator& named, const nb::tuple& arguments, 
 enum class Autocast { KeepsDtype, CastsToFloat32, CastsToLowPrecision };
 
 /// Of `arguments`, only a mode and `return_indices` are read.
-Autocast autocast_rule(const NamedOperator& named, const nb::tuple& arguments, int spatial_rank,
+Autocast autocast_rule(const NamedOperator& named, const nb::tuple& arguments, int input_rank,
                        bool is_cuda);
 
 }  // namespace transom::python

@@ -85,9 +85,8 @@ nb::object run(nb::handle batch, nb::handle size, nb::handle mode, nb::handle an
   const Library& library = *images.library;
   const Array output = library.allocate(preprocess_output(op, images.views));
   const Device device = output.view.spec.device;
-  Context context = library.context(device);
-  const nb::object workspace =
-      attach_workspace(library, device, preprocess_workspace_bytes(images.views), context);
+  const auto [context, workspace] =
+      context_in(library, device, preprocess_workspace_bytes(images.views));
   {
     const ReleasedGil released;
     preprocess(op, images.views, output.view, context);

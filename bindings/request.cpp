@@ -92,8 +92,7 @@ Buffers Run::buffers() const {
 nb::object Run::operator()() {
   const Library& library = *inputs_.library;
   const Device device = result_.view.spec.device;
-  Context context = library.context(device);
-  const nb::object workspace = attach_workspace(library, device, plan_.workspace_bytes(), context);
+  const auto [context, workspace] = context_in(library, device, plan_.workspace_bytes());
   // Even a tiny CUDA call may compile its kernel, or wait for room in the launch queue.
   if (device.type == DeviceType::Cpu && std::max(plan_.bytes(), plan_.flops()) < kTinyWork) {
     plan_.run(buffers(), context);
@@ -104,16 +103,14 @@ nb::object Run::operator()() {
   if (has_out_) library.mark_written(result_);
   if (has_out_ && indices_) library.mark_written(indices_);
   library.finish(device);
-  ++(request_.pass == Pass::Backward ? request_.named->backward_calls
-                                     : request_.named->forward_calls);
+  request_.named->count_call(request_.pass);
   return results();
 }
 
 Plan Run::tuned() {
   const Library& library = *inputs_.library;
   const Device device = result_.view.spec.device;
-  Context context = library.context(device);
-  const nb::object workspace = attach_workspace(library, device, plan_.workspace_bytes(), context);
+  const auto [context, workspace] = context_in(library, device, plan_.workspace_bytes());
   {
     const ReleasedGil released;
     plan_ = plan_.tuned(buffers(), context);

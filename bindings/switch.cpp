@@ -2,6 +2,7 @@
 #include "switch.hpp"
 
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
@@ -45,18 +46,19 @@ Counts hand_off_counts() {
 bool is_enabled() { return windows_are_on && !is_handing_off; }
 bool is_linear_enabled() { return linear_is_on && !is_handing_off; }
 
+HandingOff::HandingOff() : before_(std::exchange(is_handing_off, true)) {}
+HandingOff::~HandingOff() { is_handing_off = before_; }
+
 void count_hand_off(std::string_view reason) {
   const std::lock_guard lock(core::fork_safe_mutex<Counts>());
   const auto found = hand_offs().find(reason);
   ++(found != hand_offs().end() ? found->second : hand_offs()[std::string(reason)]);
 }
 
-void refuse_if_strict(std::string_view reason) {
+std::optional<std::string> strict_refusal(std::string_view reason) {
   const char* setting = std::getenv("TRANSOM_STRICT");  // NOLINT(concurrency-mt-unsafe)
-  if (setting == nullptr || *setting == '\0' || setting == std::string_view("0")) return;
-  // PyTorch would make an ArgumentError a ValueError or a RuntimeError, by the way it was called.
-  throw std::runtime_error(
-      core::concat(reason, ", and TRANSOM_STRICT forbids handing the call to PyTorch"));
+  if (setting == nullptr || *setting == '\0' || setting == std::string_view("0")) return {};
+  return core::concat(reason, ", and TRANSOM_STRICT forbids handing the call to PyTorch");
 }
 
 void leave_to_pytorch(Device gpu, std::string_view why) {
@@ -79,6 +81,7 @@ void define_switch(nb::module_& module) {
   module.def("is_enabled", is_enabled);
   module.def("set_handing_off", [](bool value) { return std::exchange(is_handing_off, value); });
   module.def("count_hand_off", count_hand_off);
+  module.def("strict_refusal", strict_refusal);
   module.def("hand_off_counts", hand_off_counts);
   module.def("leave_to_pytorch", [](int gpu, std::string_view why) {
     leave_to_pytorch({DeviceType::Cuda, gpu}, why);

@@ -4,8 +4,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "libtorch.hpp"
-
 namespace transom::python {
 namespace {
 
@@ -16,12 +14,7 @@ struct Torch {
   explicit Torch(nb::handle hooks)
       : tensor_type(hooks.attr("tensor_type").ptr()),
         parameter_type(hooks.attr("parameter_type").ptr()),
-        has_storage(hooks.attr("has_storage").ptr()),
-        dtypes(hooks.attr("dtypes").ptr()),
-        empty_cpu(hooks.attr("empty_cpu").ptr()),
-        empty_cuda(hooks.attr("empty_cuda").ptr()),
-        empty_on_gpu(hooks.attr("empty_on_gpu").ptr()),
-        current_gpu(hooks.attr("current_gpu").ptr()),
+        linear(hooks.attr("linear").ptr()),
         is_autocast_enabled(hooks.attr("is_autocast_enabled").ptr()),
         has_function_mode(hooks.attr("has_function_mode").ptr()),
         is_function_mode_watching(hooks.attr("is_function_mode_watching").ptr()),
@@ -33,18 +26,14 @@ struct Torch {
     }
   }
 
-  nb::handle tensor_type, parameter_type, has_storage, dtypes;
-  nb::handle empty_cpu, empty_cuda, empty_on_gpu, current_gpu;
+  nb::handle tensor_type, parameter_type, linear;
   nb::handle is_autocast_enabled, has_function_mode, is_function_mode_watching;
   nb::handle forward_ad, mark_written;
   std::vector<std::uint16_t> watching_keys;
   std::uint16_t autograd_key = 0;
-  nb::handle is_inference = interned("is_inference");
-  nb::handle requires_grad = interned("requires_grad");
   nb::handle body = interned("_cdata");
   nb::handle dispatch = interned("__torch_dispatch__");
   nb::handle is_nested = interned("is_nested");
-  nb::handle is_neg = interned("is_neg");
   nb::handle dual_level = interned("_current_level");
 };
 
@@ -59,15 +48,10 @@ at::Tensor native(nb::handle tensor) {
   return {static_cast<c10::TensorImpl*>(PyLong_AsVoidPtr(attribute_of(tensor, torch->body).ptr()))};
 }
 
-/// Whether the tensor's values are simply those that its strides pick from its storage.
-bool is_stored(nb::handle tensor) {
-  if (!is_plain(tensor) && !nb::getattr(tensor.type(), torch->dispatch)
-                                .is(nb::getattr(torch->tensor_type, torch->dispatch))) {
-    return false;
-  }
-  return is_true(call(torch->has_storage, tensor)) &&
-         !is_true(attribute_of(tensor, torch->is_nested)) &&
-         !is_true(call_method(tensor, torch->is_neg));
+/// Whether a subclass's `__torch_dispatch__` decides what the tensor's values are.
+bool has_own_dispatch(nb::handle tensor) {
+  return !is_plain(tensor) && !nb::getattr(tensor.type(), torch->dispatch)
+                                   .is(nb::getattr(torch->tensor_type, torch->dispatch));
 }
 
 bool is_intercepted() {
@@ -99,19 +83,14 @@ class TorchLibrary final : public Library {
   }
 
   [[nodiscard]] Array allocate(const TensorSpec& spec) const override {
-    const nb::tuple shape = to_tuple(spec.shape);
-    const nb::tuple strides = to_tuple(spec.strides);
-    const nb::handle dtype = PyTuple_GET_ITEM(torch->dtypes.ptr(), static_cast<int>(spec.dtype));
-    nb::object tensor;
-    if (spec.device.type == DeviceType::Cpu) {
-      tensor = call(torch->empty_cpu, shape, strides, dtype);
-    } else if (PyLong_AsLong(call(torch->current_gpu).ptr()) == spec.device.index) {
-      tensor = call(torch->empty_cuda, shape, strides, dtype);
-    } else {
-      tensor = call(torch->empty_on_gpu, shape, strides, dtype, nb::int_(spec.device.index));
+    libtorch::NewTensor tensor;
+    try {
+      tensor = libtorch::allocate(spec);
+    } catch (const std::exception&) {  // Running out of memory has a type of its own in Python.
+      libtorch::set_python_error(std::current_exception());
+      throw nb::python_error();
     }
-    void* data = libtorch::data_of(native(tensor));
-    return {std::move(tensor), {data, spec}};
+    return {result_of([&] { return libtorch::to_python(*tensor.owner); }), tensor.view};
   }
 
   void mark_written(const Array& array) const override { call(torch->mark_written, array.owner); }
@@ -147,10 +126,11 @@ Route route_of(const nb::tuple& tensors) {
   for (const nb::handle tensor : tensors) {
     if (tensor.is_none()) continue;
     if (!is_plain(tensor)) return Route::Dispatched;
-    if (!records || !is_true(nb::getattr(tensor, torch->requires_grad))) continue;
+    if (!records) continue;
+    const at::Tensor body = native(tensor);
+    if (!libtorch::requires_grad(body)) continue;
     // These skip autograd, whatever the gradient mode says.
-    if (libtorch::is_key_excluded(torch->autograd_key) ||
-        is_true(call_method(tensor, torch->is_inference))) {
+    if (libtorch::is_key_excluded(torch->autograd_key) || libtorch::is_inference(body)) {
       return Route::Dispatched;
     }
     route = Route::Recorded;
@@ -160,10 +140,23 @@ Route route_of(const nb::tuple& tensors) {
 
 bool is_autocast_enabled() { return is_true(call(torch->is_autocast_enabled)); }
 
-bool has_names(nb::handle tensor) { return libtorch::has_names(native(tensor)); }
+bool has_names(nb::handle tensor) {
+  return libtorch::can_name_axes() && libtorch::has_names(native(tensor));
+}
+
+libtorch::Footprint footprint_of(nb::handle tensor) {
+  return libtorch::footprint_of(native(tensor));
+}
 
 std::optional<TensorView> view_of_tensor(nb::handle tensor, Access access) {
-  return is_stored(tensor) ? libtorch::view_of(native(tensor), access) : std::nullopt;
+  if (has_own_dispatch(tensor)) return std::nullopt;
+  const at::Tensor body = native(tensor);
+  if (!libtorch::is_stored(body) || is_true(attribute_of(tensor, torch->is_nested))) {
+    return std::nullopt;
+  }
+  return libtorch::view_of(body, access);
 }
+
+nb::object pytorchs_linear(const nb::tuple& tensors) { return call_with(torch->linear, tensors); }
 
 }  // namespace transom::python

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "library.hpp"
+#include "libtorch.hpp"
 
 namespace transom::python {
 
@@ -27,7 +28,13 @@ bool is_autocast_enabled();
 
 bool has_names(nb::handle tensor);
 
+/// It costs far less than a view.
+libtorch::Footprint footprint_of(nb::handle tensor);
+
 /// Empty if the tensor has no memory that transom can address.
 std::optional<TensorView> view_of_tensor(nb::handle tensor, Access access = Access::Read);
+
+/// Calls `torch.nn.functional.linear`.
+nb::object pytorchs_linear(const nb::tuple& tensors);
 
 }  // namespace transom::python

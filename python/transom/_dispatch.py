@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from . import _native, _report
+from . import _native
 from ._operators import OPERATORS, is_large_batch
 from ._types import Arguments, Inputs
 
@@ -44,7 +44,7 @@ def _library_linear(inputs: Inputs, out: Any) -> Any:
         checks.results(inputs, out)
     adaptor = adaptor_of("linear", "input", inputs[0])
     assert adaptor is not None
-    _native.count_hand_off(_report.LARGE_BATCH)
+    _native.count_hand_off(_native.LARGE_BATCH)
     product = adaptor.linear(*inputs)
     if out is None:
         return product

@@ -6,6 +6,7 @@ from typing import Any
 from ._types import Arguments, Inputs, Layout
 
 MAX_LINEAR_ROWS: int
+LARGE_BATCH: str
 DIRECT: int
 RECORDED: int
 DISPATCHED: int
@@ -15,19 +16,23 @@ CASTS_TO_FLOAT32: int
 def operators() -> list[tuple[str, str, int, str, str, bool, list[tuple[str, str, bool]]]]:
     """The fields of each `_operators.Operator`."""
 
-def autocast_rule(name: str, arguments: Arguments, rank: int, is_cuda: bool, /) -> int:
+def spatial_rank(name: str, input_rank: int, /) -> int: ...
+def autocast_rule(name: str, arguments: Arguments, input_rank: int, is_cuda: bool, /) -> int:
     """KEEPS_DTYPE, CASTS_TO_FLOAT32, or another value for autocast's own dtype."""
 
 def sliding_outputs(torch: object, axis: tuple[Any, ...], ceil_mode: bool, /) -> Any:
     """`axis` is (input size, span, stride, padding before, padding after), perhaps symbolic."""
 
 def record(
-    name: str, input: Any, arguments: Arguments, results: Any, gives_offsets: bool, /
+    name: str, inputs: Inputs, arguments: Arguments, results: Any, gives_offsets: bool, /
 ) -> Any:
-    """Gives a window operator's results their history, and returns those that are wanted."""
+    """Gives results their history, and returns those that are wanted.
+
+    They include the indices or offsets of an operator that has them.
+    """
 
 def bind_torch(hooks: object, /) -> None: ...
-def bind_window(node: type, any_gradient: Callable[[Any, Inputs], Any], /) -> None:
+def bind_nodes(window: type, any_gradient: Callable[[Any, Inputs], Any], linear: type, /) -> None:
     """Gives `autograd.Window` its `forward`, and a `backward` for the engine to call."""
 
 def frozen(arguments: Arguments, /) -> Arguments:
@@ -38,6 +43,12 @@ def route(tensors: Inputs, /) -> int:
 
 def try_function(name: str, inputs: Inputs, arguments: Arguments, /) -> Any:
     """Runs an ordinary call on PyTorch tensors, and returns None for any other."""
+
+def try_module(module: object, inputs: Inputs, /) -> Any:
+    """The same for a `modules.Planned` with the default kernel, whose `_last_call` it sets."""
+
+def summarize(name: str, inputs: Inputs, arguments: Arguments, /) -> tuple[Any, ...]:
+    """A call's frozen arguments, and then an `ArrayLayout` or None for each of its inputs."""
 
 def forward(name: str, inputs: Inputs, arguments: Arguments, offsets: bool, out: Any, /) -> Any:
     """With `offsets`, max pooling that returns no indices returns (values, window offsets)."""
@@ -64,6 +75,9 @@ def set_handing_off(value: bool, /) -> bool:
 
 def count_hand_off(reason: str, /) -> None: ...
 def hand_off_counts() -> dict[str, int]: ...
+def strict_refusal(reason: str, /) -> str | None:
+    """The error's message, if TRANSOM_STRICT forbids handing off a call for this reason."""
+
 def leave_to_pytorch(gpu: int, why: str, /) -> None:
     """Stops `enable()` from using a GPU, and warns once."""
 
@@ -80,6 +94,12 @@ def describe_dlpack(capsule: object, /) -> tuple[int, tuple[int, ...]]:
     """The address and strides of the array in a DLPack capsule, which stays unconsumed."""
 
 def wait_for_default_stream(gpu: int, /) -> None: ...
+
+class ArrayLayout:
+    """Stands in for an array that has gone, in the making of a plan."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
 
 class Plan:
     """An empty kernel name leaves the choice to transom."""

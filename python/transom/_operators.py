@@ -46,7 +46,7 @@ class Operator:
         return 3 if self.is_product else 1
 
     def spatial_rank(self, input_shape: Sequence[int]) -> int:
-        return len(input_shape) - 2 if self.sizing == "resize" else self.rank
+        return _native.spatial_rank(self.name, len(input_shape))
 
     def named(self, arguments: Arguments) -> dict[str, Any]:
         """Those that are left out are None."""
@@ -77,7 +77,10 @@ def per_axis(value: Any, rank: int) -> list[Any]:
 
 
 def is_large_batch(input_shape: Sequence[int]) -> bool:
-    """Whether `linear` is better left to the array library's own product."""
+    """Whether `linear` is better left to the array library's own product.
+
+    The extension decides by the same limit, but Dynamo cannot trace it for symbolic sizes.
+    """
     return math.prod(input_shape[:-1]) > _native.MAX_LINEAR_ROWS
 
 

@@ -1,12 +1,9 @@
 """What transom ran, and what it left to the array's own library."""
 
-import os
 from dataclasses import dataclass
 
 from . import _native
-from ._errors import ArgumentError
 
-LARGE_BATCH = f"linear: more than {_native.MAX_LINEAR_ROWS} rows"
 LINEAR_GRADIENT = "linear: gradient"
 
 
@@ -33,8 +30,3 @@ def report() -> Report:
     """Returns the counts of this process's calls so far. It prints as a table."""
     calls = {name: count for name, count in sorted(_native.call_counts()) if count}
     return Report(calls, _native.hand_off_counts())
-
-
-def refuse_if_strict(reason: str) -> None:
-    if os.environ.get("TRANSOM_STRICT", "") not in ("", "0"):
-        raise ArgumentError(f"{reason}, and TRANSOM_STRICT forbids handing the call to PyTorch")

@@ -7,7 +7,9 @@ Each checks its arguments when it is made, takes `kernel` and `tune` as `transom
 from typing import Any
 
 import torch
+from torch.compiler import is_dynamo_compiling as _is_dynamo_compiling
 
+from . import _native
 from ._errors import ArgumentError
 from ._torch import modules as _modules
 from ._types import Arguments, Kernel, Size
@@ -83,6 +85,7 @@ class AdaptiveAvgPool3d(_modules.AdaptiveAvgPool, torch.nn.AdaptiveAvgPool3d):
 
 class Upsample(_modules.Windowed, torch.nn.Upsample):
     _name = "interpolate"
+    _antialias = False
 
     def __init__(
         self,
@@ -128,4 +131,7 @@ class Linear(_modules.Planned, torch.nn.Linear):
         self._choose(kernel, tune)
 
     def forward(self, input: torch.Tensor) -> Any:
-        return self._call((input, self.weight, self.bias), ())
+        inputs = (input, self.weight, self.bias)
+        if not _is_dynamo_compiling() and (result := _native.try_module(self, inputs)) is not None:
+            return result
+        return self._call(inputs, ())

@@ -100,14 +100,8 @@ double for_channel(const std::vector<double>& values, std::size_t channel, doubl
 }
 
 bool is_dense(const TensorSpec& spec) {
-  const auto same_as = [&](const TensorSpec& dense) {
-    for (int axis = 0; axis < spec.shape.size(); ++axis) {
-      if (spec.shape[axis] > 1 && spec.strides[axis] != dense.strides[axis]) return false;
-    }
-    return true;
-  };
-  return same_as(contiguous(spec.dtype, spec.shape)) ||
-         same_as(channels_last(spec.dtype, spec.shape));
+  return core::is_same_layout(spec, contiguous(spec.dtype, spec.shape, spec.device)) ||
+         core::is_same_layout(spec, channels_last(spec.dtype, spec.shape, spec.device));
 }
 
 }  // namespace

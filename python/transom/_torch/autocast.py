@@ -3,7 +3,6 @@
 import torch
 
 from .. import _native
-from .._operators import OPERATORS
 from .._types import Arguments, Inputs
 from . import internals
 
@@ -22,15 +21,15 @@ def dtype_for(name: str, input: torch.Tensor, arguments: Arguments) -> torch.dty
         return None
     # Sizes have no say, and may be symbolic.
     options = tuple([each if isinstance(each, (bool, str)) else None for each in arguments])
-    rule = _rule(name, options, OPERATORS[name].spatial_rank(input.shape), input.is_cuda)
+    rule = _rule(name, options, input.dim(), input.is_cuda)
     if rule == _native.KEEPS_DTYPE:
         return None
     return torch.float32 if rule == _native.CASTS_TO_FLOAT32 else torch.get_autocast_dtype(device)
 
 
 @internals.run_when_traced
-def _rule(name: str, options: Arguments, rank: int, is_cuda: bool) -> int:
-    return _native.autocast_rule(name, options, rank, is_cuda)
+def _rule(name: str, options: Arguments, input_rank: int, is_cuda: bool) -> int:
+    return _native.autocast_rule(name, options, input_rank, is_cuda)
 
 
 def _is_eligible(tensor: torch.Tensor | None) -> bool:

@@ -68,7 +68,9 @@ class Window(internals.Node):
         return (result, None) if ctx.gives_indices else result
 
 
-_native.bind_window(Window, _any_gradient)
+def _reshaped(tensor: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+    """Even a `reshape` that changes nothing costs a microsecond."""
+    return tensor if tensor.shape == shape else tensor.reshape(shape)
 
 
 class Linear(internals.Node):
@@ -92,12 +94,12 @@ class Linear(internals.Node):
         input_shape, weight_shape, bias_shape = ctx.shapes
         rows, features = math.prod(input_shape[:-1]), input_shape[-1]
         outputs = math.prod(weight_shape[:-1])
-        matrix = gradient.reshape(rows, outputs)
+        matrix = _reshaped(gradient, (rows, outputs))
         results: list[Any] = [None] * 4
         if ctx.needs_input_grad[0]:
-            results[0] = (matrix @ weight.reshape(outputs, features)).reshape(input_shape)
+            results[0] = _reshaped(matrix @ _reshaped(weight, (outputs, features)), input_shape)
         if ctx.needs_input_grad[1]:
-            results[1] = (matrix.T @ input.reshape(rows, features)).reshape(weight_shape)
+            results[1] = _reshaped(matrix.T @ _reshaped(input, (rows, features)), weight_shape)
         if ctx.needs_input_grad[2]:
             results[2] = gradient.sum_to_size(bias_shape)
         return tuple(results)
@@ -111,13 +113,7 @@ class Linear(internals.Node):
             return result if bias_tangent is None else result + bias_tangent
 
 
-def record_forward(
-    name: str, inputs: Inputs, arguments: Any, results: Any, gives_offsets: bool = False
-) -> Any:
-    """Gives `results` their history. They include the indices or offsets of what has them."""
-    if OPERATORS[name].is_product:
-        return Linear.apply(*inputs, (results,))
-    return _native.record(name, inputs[0], arguments, results, gives_offsets)
+_native.bind_nodes(Window, _any_gradient, Linear)
 
 
 def record_derivative(site: Site, is_transpose: bool, arrays: Inputs, result: Any) -> Any:

@@ -10,7 +10,7 @@ from .. import _native
 from .._errors import ArgumentError
 from .._operators import OPERATORS, is_large_batch
 from .._types import Arguments, Inputs, Kernel
-from . import autocast, autograd, fake, hand_off, internals, schema
+from . import autocast, fake, hand_off, internals, schema
 
 Runner: TypeAlias = Callable[[str, Inputs, Arguments, bool, Any], Any]
 """`_native.forward`, or a plan's stand-in for it."""
@@ -83,9 +83,7 @@ def execute(
     run = run or _native.forward
     if route == _native.DIRECT:
         return run(name, inputs, arguments, False, out)
-    return autograd.record_forward(
-        name, inputs, arguments, run(name, inputs, arguments, True, None)
-    )
+    return _native.record(name, inputs, arguments, run(name, inputs, arguments, True, None), False)
 
 
 def refuse_if_traced(name: str, inputs: Inputs) -> None:

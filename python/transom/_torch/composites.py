@@ -18,7 +18,7 @@ from .. import _native
 from .._errors import DeviceError
 from .._operators import OPERATORS, per_axis
 from .._types import Arguments, Inputs
-from . import autocast, autograd, internals
+from . import autocast, internals
 from .internals import untraced
 from .schema import Site
 
@@ -201,7 +201,7 @@ class _Linear(Composite):
 
     @untraced
     def record(self, tensors: Inputs, arguments: Arguments, result: Any, is_last: bool) -> Any:
-        return autograd.record_forward(self.name, tensors, arguments, result)
+        return _native.record(self.name, tensors, arguments, result, False)
 
 
 def intercept_pooling(left_out: set[str]) -> None:

@@ -7,13 +7,17 @@ from typing import Any
 import torch
 from torch.compiler import is_dynamo_compiling
 
-from .. import _native, _report
+from .. import _native
 from .._errors import ArgumentError
 from .._operators import OPERATORS
 from .._types import Arguments, Inputs
-from .bridge import Hooks
-from .internals import FakeTensor, FunctionalTensor
+from .internals import FakeTensor, FunctionalTensor, run_when_traced
 
+_DTYPES = (
+    *(torch.bool, torch.uint8, torch.uint16, torch.uint32, torch.uint64),
+    *(torch.int8, torch.int16, torch.int32, torch.int64),
+    *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
+)
 _TRACING_TYPES = (FakeTensor, FunctionalTensor)
 
 
@@ -42,7 +46,7 @@ def _unknown_kind(tensor: torch.Tensor) -> str | None:
         return "nested tensors"
     if tensor.layout != torch.strided:
         return f"layout {tensor.layout}"
-    if tensor.dtype not in Hooks.dtypes:
+    if tensor.dtype not in _DTYPES:
         return f"dtype {tensor.dtype}"
     kind = type(tensor)
     is_plain = kind in (torch.Tensor, torch.nn.Parameter, *_TRACING_TYPES)
@@ -62,11 +66,17 @@ def handing_off(reason: str) -> Iterator[None]:
     _native.count_hand_off(reason)
 
 
+@run_when_traced
+def _strict_refusal(reason: str) -> str | None:
+    return _native.strict_refusal(reason)
+
+
 def run_unsupported(name: str, inputs: Inputs, arguments: Arguments, reason: str) -> Any:
     function = getattr(torch.nn.functional, name, None)
     if function is None:
         raise ArgumentError(reason)
-    _report.refuse_if_strict(reason)
+    if refusal := _strict_refusal(reason):
+        raise ArgumentError(refusal)
     if is_dynamo_compiling():
         return function(*inputs, *arguments)
     try:
@@ -81,7 +91,7 @@ def run_unsupported(name: str, inputs: Inputs, arguments: Arguments, reason: str
 def run_large_batch(input: Any, weight: Any, bias: Any) -> Any:
     if is_dynamo_compiling():
         return _product(input, weight, bias)
-    with handing_off(_report.LARGE_BATCH):
+    with handing_off(_native.LARGE_BATCH):
         return _product(input, weight, bias)
 
 

@@ -16,8 +16,6 @@ from torch.utils._python_dispatch import _disable_current_modes
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 extension_path = torch._C.__file__
-has_storage = torch._C._has_storage
-current_gpu = getattr(torch._C, "_cuda_getDevice", None)
 is_autocast_enabled = torch._C._is_any_autocast_enabled
 is_torchscript_tracing: Callable[[], bool] = vars(torch.jit)["is_tracing"]
 has_function_mode = torch._C._is_torch_function_mode_enabled
@@ -76,11 +74,6 @@ def builtin(name: str) -> Any:
 def is_overridden(aten_name: str, key: str) -> bool:
     """Whether another library has replaced PyTorch's kernel."""
     return f"\n{key} (inactive)" in torch._C._dispatch_dump(f"aten::{aten_name}")
-
-
-def allocator(device: str) -> Callable[..., torch.Tensor] | None:
-    """Inductor's `empty_strided` skips the dispatcher, and the fill of deterministic mode."""
-    return getattr(torch._C._dynamo.guards, f"_empty_strided_{device}", None)
 
 
 @untraced

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+from torch.compiler import is_dynamo_compiling
 
 from .. import _native
 from .._dispatch import apply
@@ -18,11 +19,26 @@ _TRIAL_SIDES = (1 << 10, 1, 1 << 19, 1 << 28, 1 << 48)
 
 
 class Planned(torch.nn.Module):
+    """bindings/nn_modules.cpp runs its ordinary calls, and reads these attributes."""
+
     _name: str
+    _fields: tuple[str, ...] = ()
+    """The attributes that hold the function's arguments. One that the twin lacks is private."""
     kernel: Kernel = None
     tune: bool = False
-    last_plan: Plan | None = None
-    """The plan of the last eager call that transom's kernels ran."""
+    _plan: Plan | None = None
+    _last_call: tuple[Any, ...] | None = None
+    """The summary of a call since `_plan` was made. A call by the default kernel makes no plan."""
+
+    @property
+    def last_plan(self) -> Plan | None:
+        """The plan of the last eager call that transom's kernels ran."""
+        if self._last_call is None:
+            return self._plan
+        arguments, *layouts = self._last_call
+        return self._plan_for(
+            tuple(layouts), OPERATORS[self._name].normalized(arguments), None, False
+        )
 
     def _choose(self, kernel: Kernel, tune: bool) -> None:
         check_choice(self._name, kernel, tune)
@@ -35,38 +51,49 @@ class Planned(torch.nn.Module):
                 return apply(self._name, inputs, arguments, None)
             return self._run(self._name, inputs, arguments, False, None)
         if callable(self.kernel):
-            if torch.compiler.is_dynamo_compiling():
+            if is_dynamo_compiling():
                 return torch.compiler.disable(self._call)(inputs, arguments)
             calls.refuse_if_traced(self._name, inputs)
         return calls.call(self._name, inputs, arguments, None, self._run)
 
     def _run(self, name: str, inputs: Inputs, arguments: Arguments, offsets: bool, out: Any) -> Any:
-        plan = self.last_plan
-        if plan is None or not plan._serves(inputs, arguments, self.kernel, self.tune):
-            plan = Plan(name, inputs, arguments, self.kernel, self.tune)
-            self.__dict__["last_plan"] = plan
+        if self.kernel is None and self.tune is False:
+            results = _native.forward(name, inputs, arguments, offsets, out)
+            self.__dict__["_last_call"] = _native.summarize(name, inputs, arguments)
+            return results
+        plan = self._plan_for(inputs, arguments, self.kernel, self.tune)
         return plan._run(name, inputs, arguments, offsets, out)
+
+    def _plan_for(self, inputs: Inputs, arguments: Arguments, kernel: Kernel, tune: bool) -> Plan:
+        plan = self._plan
+        if plan is None or not plan._serves(inputs, arguments, kernel, tune):
+            plan = Plan(self._name, inputs, arguments, kernel, tune)
+        self.__dict__.update(_plan=plan, _last_call=None)
+        return plan
 
     def __prepare_scriptable__(self) -> None:
         refuse_torchscript(self._name)
 
     def __getstate__(self) -> dict[str, Any]:
         state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
-        state.pop("last_plan", None)
+        state.pop("_plan", None)
+        state.pop("_last_call", None)
         return state
 
 
 class Windowed(Planned):
-    _fields: tuple[str, ...]
-    """The attributes that hold the function's arguments, in its order."""
-
     def __init_subclass__(cls) -> None:
         if "_name" in vars(cls):
             taken = inspect.signature(cls.__init__).parameters
-            names = (each.name for each in OPERATORS[cls._name].parameters)
-            cls._fields = tuple(name for name in names if name in taken)
+            names = (each.name for each in OPERATORS[cls._name].parameters if each.is_given)
+            cls._fields = tuple(name if name in taken else f"_{name}" for name in names)
 
     def forward(self, input: torch.Tensor) -> Any:
+        if (
+            not is_dynamo_compiling()
+            and (results := _native.try_module(self, (input,))) is not None
+        ):
+            return results
         arguments = tuple([getattr(self, field) for field in self._fields])
         return self._call((input,), OPERATORS[self._name].normalized(arguments))
 

@@ -88,7 +88,7 @@ class _Op:
 
     def record(self, values: Inputs, results: Any) -> Any:
         inputs = values[: self.arrays]
-        return autograd.record_forward(self.name, inputs, self.arguments(values), results, True)
+        return _native.record(self.name, inputs, self.arguments(values), results, True)
 
     def vmap(self, info: Any, axes: Sequence[Any], *values: Any) -> Any:
         """The mapped axis joins the first, whose items are independent."""

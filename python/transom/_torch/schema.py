@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .. import _native
 from .._errors import refuse_torchscript
 from .._operators import OPERATORS, Operator, per_axis
 from .._types import Arguments, Inputs
@@ -47,10 +48,15 @@ def declarations(operator: Operator, with_indices: bool) -> str:
     return ", ".join(_DECLARATIONS[each.form].format(each.name) for each in kept)
 
 
+@internals.run_when_traced
+def _spatial_rank(name: str, input_rank: int) -> int:
+    return _native.spatial_rank(name, input_rank)
+
+
 def encode(name: str, arguments: Arguments, input_shape: Sequence[int]) -> list[Any]:
     """The values of `declarations`, with indices."""
     operator = OPERATORS[name]
-    rank, given = operator.spatial_rank(input_shape), operator.named(arguments)
+    rank, given = _spatial_rank(name, len(input_shape)), operator.named(arguments)
     values: list[Any] = []
     for parameter in operator.parameters:
         form, value = parameter.form, given[parameter.name]

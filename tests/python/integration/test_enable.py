@@ -249,13 +249,57 @@ def test_deterministic_mode_trains_on_our_kernels(call, device):
 
 @pytest.mark.parametrize("rows", [3, 40])
 def test_linear(rows, device):
-    layer = torch.nn.Linear(8, 5, device=device)
-    x = torch.randn(rows, 8, device=device)
+    layer = torch.nn.Linear(1024, 1024, device=device)
+    x = torch.randn(rows, 1024, device=device)
     with transom.enabled(linear=True), counted() as report:
         ours = with_gradient(layer, x)
     torch.testing.assert_close(ours, with_gradient(layer, x))
     assert report.calls == ({"linear": 1} if rows == 3 else {})
     assert sum(report.handed_off.values()) == 1
+
+
+def test_pytorch_records_the_gradient_of_a_small_linear(device):
+    layer = torch.nn.Linear(8, 5, device=device)
+    x = torch.randn(3, 8, device=device)
+    with transom.enabled(linear=True), counted() as report:
+        ours = with_gradient(layer, x)
+    assert_equal(ours, with_gradient(layer, x))
+    assert (report.calls, report.handed_off) == ({}, {"linear: PyTorch records its gradient": 1})
+
+
+@pytest.mark.parametrize(
+    ("shape", "view", "pytorchs_on"),
+    [
+        ((64, 512), lambda weight: weight, ()),
+        ((512, 64), lambda weight: weight.T, ()),
+        ((64, 1024), lambda weight: weight[::2, :512], ()),
+        ((16, 4), lambda weight: weight, ()),
+        ((4096, 4), lambda weight: weight, ("cpu", "cuda")),
+        ((64, 1024), lambda weight: weight[:, ::2], ("cpu", "cuda")),
+        ((64, 192), lambda weight: weight, ("cpu",)),
+        ((312, 10_112), lambda weight: weight, ("cuda",)),
+        ((70_000, 256), lambda weight: weight, ("cuda",)),
+    ],
+)
+def test_the_weight_alone_decides_who_runs_a_small_batch(shape, view, pytorchs_on, device):
+    weight = view(torch.randint(-4, 5, shape, device=device).float())
+    for rows in (1, 5, 16):
+        x = torch.randint(-4, 5, (rows, weight.shape[1]), device=device).float()
+        with transom.enabled(linear=True), counted() as report:
+            ours = F.linear(x, weight)
+        assert_equal(ours, F.linear(x, weight))
+        assert (report.calls, report.handed_off) == (
+            ({}, {"linear: PyTorch is faster for this weight": 1})
+            if device in pytorchs_on
+            else ({"linear": 1}, {})
+        )
+
+
+def test_transoms_own_linear_runs_any_weight(device):
+    x, weight = torch.randn(2, 4, device=device), torch.randn(4096, 4, device=device)
+    with transom.enabled(linear=True), counted() as report:
+        transom.functional.linear(x, weight)
+    assert (report.calls, report.handed_off) == ({"linear": 1}, {})
 
 
 @pytest.mark.parametrize("weight_dtype", [torch.float32, torch.bfloat16])

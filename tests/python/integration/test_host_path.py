@@ -11,7 +11,17 @@ from torch.nn import functional as F
 import transom
 from transom import functional as T
 
-from .common import CALLS, ONE_PER_FAMILY, assert_equal, counted, each, upstream, with_gradient
+from .common import (
+    CALLS,
+    ONE_PER_FAMILY,
+    Call,
+    assert_equal,
+    counted,
+    each,
+    upstream,
+    with_gradient,
+)
+from .test_modules import MODULES
 
 PACKAGE = Path(transom.__file__).parent
 
@@ -54,6 +64,24 @@ def test_functions_record_without_python(call, device):
     with torch.autocast(device, torch.bfloat16), files_entered() as names:
         with_gradient(call, x)
     assert names == {"functional.py", "_dispatch.py"}
+
+
+@pytest.mark.parametrize(("name", "rank", "arguments"), MODULES)
+def test_modules_run_no_python_but_their_forward(name, rank, arguments, device):
+    module = getattr(transom.nn, name)(*arguments).to(device)
+    x = Call(name, rank, {}).input(device)
+    with files_entered() as names:
+        with_gradient(module, x)
+    assert names == ({"nn.py", "autograd.py"} if name == "Linear" else {"modules.py"})
+
+
+def test_running_out_of_memory_is_pytorchs_error(device):
+    with pytest.raises(RuntimeError, match="allocate") as expected:
+        torch.empty(1 << 48, device=device)
+    with pytest.raises(RuntimeError, match="allocate") as error:
+        T.interpolate(torch.ones(1, 1, 2, 2, device=device).expand(1 << 26, 1, 2, 2), 1 << 11)
+    assert error.type is expected.type
+    assert "frame #" not in str(error.value)
 
 
 def test_later_calls_still_get_pytorchs_errors_and_hand_offs(lenient):

@@ -4,7 +4,9 @@ import copy
 import io
 import pickle
 import pickletools
+import weakref
 
+import numpy as np
 import pytest
 import torch
 
@@ -109,6 +111,51 @@ def test_the_plan_follows_the_input_and_the_attributes():
     assert module(torch.zeros(1, 4, 4)).shape == module.last_plan.output_shape == (1, 2, 2)
     module.kernel_size[0] = 4
     assert module(torch.zeros(1, 4, 4)).shape == module.last_plan.output_shape == (1, 1, 2)
+
+
+@pytest.mark.parametrize("make", [torch.zeros, np.zeros])
+def test_the_last_plan_is_of_the_call_as_it_was_made(make):
+    module, x = nn.AvgPool2d([2, 2]), make((1, 8, 8))
+    module(x)
+    module.kernel_size[0] = 4
+    alive = weakref.ref(x)
+    del x
+    assert alive() is None
+    assert module.last_plan(make((1, 8, 8))).shape == (1, 4, 4)
+
+
+def test_the_last_plan_follows_a_change_of_kernel():
+    module, x = nn.MaxPool2d(2), torch.zeros(1, 2, 64, 64)
+    default = transom.plan("max_pool2d", x, 2).kernel
+    for kernel in (None, "general", None):
+        module.kernel = kernel
+        module(x)
+        assert module.last_plan.kernel == (kernel or default)
+
+
+def test_a_batch_that_was_handed_off_leaves_the_last_plan():
+    module = nn.Linear(8, 4)
+    module(torch.zeros(2, 8))
+    x = torch.randn(17, 8)
+    with transom.enabled(linear=True), counted() as report:
+        assert_equal(module(x), torch.addmm(module.bias, x, module.weight.T))
+    assert report.handed_off == {"linear: more than 16 rows": 1}
+    assert module.last_plan.output_shape == (2, 4)
+    with pytest.raises(ArgumentError, match="must match"):
+        module(torch.zeros(17, 9))
+
+
+def test_attributes_may_be_loose_or_computed():
+    class Growing(nn.AdaptiveMaxPool2d):
+        output_size = property(lambda self: (3, 2), lambda self, value: None)
+
+    x = torch.randn(1, 8, 8)
+    loose, buffered = nn.AdaptiveMaxPool2d(np.array([3, 2]), 0), nn.AdaptiveMaxPool2d(1)
+    del buffered.output_size
+    buffered.register_buffer("output_size", torch.tensor([3, 2]))
+    for module in (Growing(1), loose, buffered):
+        assert_equal(module(x), torch.nn.functional.adaptive_max_pool2d(x, (3, 2)))
+        assert module.last_plan.output_shape == (1, 3, 2)
 
 
 def test_the_kernel_can_be_named_or_given(device):

@@ -18,6 +18,8 @@ from integration.common import CALLS, Call, counted, first, upstream
 
 from .outcomes import assert_same, outcome
 
+LARGE_WEIGHT = (1024, 1024)
+
 
 class Case(NamedTuple):
     call: Call
@@ -25,13 +27,18 @@ class Case(NamedTuple):
     is_large: bool = False
 
     def input(self, device):
+        if self.call.name == "linear" and self.is_large:
+            return upstream(torch.empty(2, 3, LARGE_WEIGHT[1], device=device))
         return self.call.input(device, channels_last=self.channels_last, large=self.is_large)
 
     def function(self, device):
         """The sine makes the operator's result one of the tensors that checkpointing pairs."""
         if self.call.name != "linear":
             return lambda x: first(self.call.stock(x)).sin()
-        weight, bias = (upstream(torch.empty(shape, device=device)) for shape in [(5, 9), 5])
+        shape = LARGE_WEIGHT if self.is_large else (5, 9)
+        weight, bias = (upstream(torch.empty(each, device=device)) for each in (shape, shape[0]))
+        if self.is_large:  # The sine of a large sum would magnify its last bits.
+            weight /= shape[1]
         weight.requires_grad_()
         return lambda x: F.linear(x, weight, bias).sin()
 
@@ -169,7 +176,7 @@ def step(case, device, forward, backward, switches):
         with switches[1]():
             results["gradient"] = BACKWARDS[backward](leaf, x, y, backward_log)
     # A node of transom's own takes PyTorch's operators, but may arrange their operands otherwise.
-    if backward == "dispatch mode" and (case.is_large or case.call.name == "linear"):
+    if backward == "dispatch mode" and case.is_large:
         backward_log = [op for op in backward_log if "pool" in op or not op.startswith("aten.")]
     return results | {"backward": backward_log}
 
@@ -189,7 +196,7 @@ CASES = [
     # The padded average is contiguous: PyTorch's channels-last gradient of it is wrong on CUDA.
     *(Case(call, channels_last=at % 2 == 0) for at, call in enumerate(CALLS)),
     *(Case(call, last, is_large=True) for call in OWN_NODES for last in (False, True)),
-    Case(Call("linear", 1, {})),
+    *(Case(Call("linear", 1, {}), is_large=large) for large in (False, True)),
 ]
 
 
