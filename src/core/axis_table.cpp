@@ -16,35 +16,96 @@ using Windows = std::vector<AxisWindow>;
 
 bool is_flat(const WindowProblem& problem) { return problem.index_form == Indices::Flat; }
 
-void add_windows(const WindowProblem& problem, int axis_number, Range<int64_t> results,
+/// Most windows are an earlier one moved on, which takes none of the divisions in window.hpp.
+void add_sliding(const WindowProblem& problem, int axis_number, Range<int64_t> results,
                  Windows& windows) {
   const Axis& axis = problem.axes[axis_number];
-  const bool slides = axis.sampling == Sampling::Sliding && !problem.is_backward();
-  const int64_t label_stride =
-      is_flat(problem) ? axis.stride * label_radix(problem, axis_number) : 0;
-  for (int64_t at = results.first; at < results.last; ++at) {
-    // Most windows are the last one moved on, which takes none of the divisions in `window`.
-    const int64_t origin = at * axis.stride - axis.pad_before;
-    if (slides && at > results.first && origin >= axis.stride && origin + axis.span() <= axis.in) {
-      AxisWindow next = windows.back();
-      next.start = origin;
-      next.label += static_cast<int32_t>(label_stride);
-      windows.push_back(next);
-    } else {
-      windows.push_back(window_of(problem, axis_number, at));
+  const bool is_gradient = problem.is_backward();
+  const int64_t period = is_gradient ? axis.stride : 1;
+  const int64_t step = is_gradient ? 1 : axis.stride;
+  const int64_t label_step =
+      is_flat(problem) && !is_gradient ? axis.stride * label_radix(problem, axis_number) : 0;
+  // The results that meet neither end of the source.
+  const int64_t room = axis.in + axis.pad_before - axis.span();
+  const Range<int64_t> inner = is_gradient
+                                   ? Range<int64_t>{axis.span() - axis.pad_before,
+                                                    (axis.out - 1) * axis.stride - axis.pad_before}
+                                   : Range<int64_t>{ceil_div(axis.pad_before, axis.stride),
+                                                    room < 0 ? 0 : room / axis.stride + 1};
+  const int64_t size = std::ssize(windows);
+  const int64_t first = std::clamp<int64_t>(inner.first - results.first, 0, size);
+  const int64_t last = std::clamp(inner.last - results.first, first, size);
+  const auto compute = [&](int64_t at) {
+    return window_of(problem, axis_number, results.first + at);
+  };
+  for (int64_t at = 0; at < first; ++at) windows[at] = compute(at);
+  for (int64_t phase = first; phase < std::min(first + period, last); ++phase) {
+    const auto [start, count, label, weights, divisor] = compute(phase);
+    for (int64_t at = phase, moves = 0; at < last; at += period, ++moves) {
+      windows[at] = {start + moves * step, count, static_cast<int32_t>(label + moves * label_step),
+                     weights, divisor};
     }
   }
+  for (int64_t at = last; at < size; ++at) windows[at] = compute(at);
+}
+
+/// Result r reads from floor(r * sources / results) up to the next result's, rounded up. The
+/// quotient is carried from one to the next.
+void add_adaptive(const WindowProblem& problem, int axis_number, Range<int64_t> results,
+                  Windows& windows) {
+  const int64_t sources = problem.source_size(axis_number);
+  const int64_t size = problem.result_size(axis_number);
+  const int64_t step = sources / size;
+  const int64_t excess = sources % size;
+  const bool is_forward = !problem.is_backward();
+  const int64_t radix = is_forward && is_flat(problem) ? label_radix(problem, axis_number) : 0;
+  const bool divides_by_count =
+      is_forward && problem.reduction == Reduction::Average && problem.divisor_override == 0;
+  const float divisor = is_forward ? divisor_of(problem, axis_number, 0) : 1;
+  int64_t start = results.first * sources / size;
+  int64_t remainder = results.first * sources % size;
+  for (AxisWindow& entry : windows) {
+    const bool carries = remainder + excess >= size;
+    remainder += carries ? excess - size : excess;
+    const int64_t next = start + step + int64_t{carries};
+    const auto count = static_cast<int32_t>(next - start + int64_t{remainder > 0});
+    entry = {start, count, static_cast<int32_t>(start * radix), 0,
+             divides_by_count ? static_cast<float>(count) : divisor};
+    start = next;
+  }
+}
+
+/// The readers of a resize, from one look at each output rather than a search for each input.
+void add_readers(const Axis& axis, Range<int64_t> inputs, Windows& windows) {
+  const int64_t end = readers(axis, inputs.last - 1).last;
+  int64_t unstarted = inputs.first;
+  int64_t unended = inputs.first;
+  const auto advance = [&](int64_t o, int64_t first_tap, int64_t past_taps) {
+    for (; unstarted < std::min(past_taps, inputs.last); ++unstarted) {
+      windows[unstarted - inputs.first].start = o;
+    }
+    for (; unended < std::min(first_tap, inputs.last); ++unended) {
+      AxisWindow& entry = windows[unended - inputs.first];
+      entry.count = static_cast<int32_t>(o - entry.start);
+    }
+  };
+  for (int64_t o = readers(axis, inputs.first).first; o < end; ++o) {
+    const auto [start, count, skipped] = window(axis, o);
+    advance(o, start, start + count);
+  }
+  advance(end, inputs.last, inputs.last);
 }
 
 template <class Weight>
 void add_filters(const Axis& axis, Range<int64_t> outputs, Windows& windows,
                  std::vector<Weight>& weights) {
+  weights.reserve(windows.size() * (axis.taps + (std::is_integral_v<Weight> ? axis.taps % 2 : 0)));
   for (int64_t o = outputs.first; o < outputs.last; ++o) {
     with_filter(axis, o, [&](const auto& filter) {
       const auto [start, count, skipped] = filter.window();
-      windows.push_back({.start = start,
-                         .count = static_cast<int32_t>(count),
-                         .weights = static_cast<int32_t>(weights.size())});
+      windows[o - outputs.first] = {.start = start,
+                                    .count = static_cast<int32_t>(count),
+                                    .weights = static_cast<int32_t>(weights.size())};
       for (int64_t t = 0; t < count; ++t) {
         const double weight = filter.weight(t);
         weights.push_back(static_cast<Weight>(
@@ -75,6 +136,25 @@ void weigh_readers(const Axis& axis, int64_t first_input, Windows& windows,
     });
   }
 }
+
+template <class Weight>
+TRANSOM_INLINE void add_resize(const Axis axis, bool is_gradient, Range<int64_t> results,
+                               Windows& windows, std::vector<Weight>& weights) {
+  if (!is_gradient) return add_filters(axis, results, windows, weights);
+  add_readers(axis, results, windows);
+  weigh_readers(axis, results.first, windows, weights);
+}
+
+#ifdef __x86_64__
+/// Otherwise every fused multiply-add, and every rounding down, is a call into the C library.
+template <class Weight>
+[[gnu::target("fma"), gnu::flatten]] void add_resize_with_fma(const Axis& axis, bool is_gradient,
+                                                              Range<int64_t> results,
+                                                              Windows& windows,
+                                                              std::vector<Weight>& weights) {
+  add_resize(axis, is_gradient, results, windows, weights);
+}
+#endif
 
 }  // namespace
 
@@ -118,17 +198,23 @@ Tap tap_step(const WindowProblem& problem, int axis_number) {
 }
 
 AxisTable::AxisTable(const WindowProblem& problem, int axis_number, Range<int64_t> results)
-    : step(tap_step(problem, axis_number)) {
+    : windows(results.last - results.first), step(tap_step(problem, axis_number)) {
   const Axis& axis = problem.axes[axis_number];
-  windows.reserve(results.last - results.first);
-  if (axis.pools() || problem.is_backward()) add_windows(problem, axis_number, results, windows);
-  if (axis.pools()) return;
+  if (axis.pools()) {
+    (axis.sampling == Sampling::Sliding ? add_sliding : add_adaptive)(problem, axis_number, results,
+                                                                      windows);
+    return;
+  }
   if (problem.dtype == DType::Float64) weights = std::vector<double>();
   if (problem.dtype == DType::UInt8) weights = std::vector<std::int16_t>();
   std::visit(
       [&](auto& list) {
-        problem.is_backward() ? weigh_readers(axis, results.first, windows, list)
-                              : add_filters(axis, results, windows, list);
+#ifdef __x86_64__
+        if (__builtin_cpu_supports("fma")) {
+          return add_resize_with_fma(axis, problem.is_backward(), results, windows, list);
+        }
+#endif
+        add_resize(axis, problem.is_backward(), results, windows, list);
       },
       weights);
 }

@@ -19,9 +19,10 @@ class CpuBackend final : public core::Backend {
  public:
   [[nodiscard]] std::span<const core::Kernel> kernels() const override {
     static const std::array kKernels{
-        transpose_kernel(),  stencil_kernel(),         pixelwise_kernel(), max_gather_kernel(),
-        windowwise_kernel(), lookup_kernel(),          rowwise_kernel(),   resample_kernel(),
-        separable_kernel(),  nearest_kernel(),         scatter_kernel(),   linear_kernel(),
+        copy_kernel(),       repack_kernel(),          stencil_kernel(),     pixelwise_kernel(),
+        max_gather_kernel(), windowwise_kernel(),      signal_pool_kernel(), lookup_kernel(),
+        rowwise_kernel(),    signal_kernel(),          resample_kernel(),    separable_kernel(),
+        nearest_kernel(),    scatter_kernel(),         columnwise_kernel(),  linear_kernel(),
         general_kernel(),    general_product_kernel(), preprocess_kernel()};
     return kKernels;
   }

@@ -3,10 +3,8 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 #include <utility>
 
-#include "cpu/element.hpp"
 #include "cpu/simd/move.hpp"
 
 namespace transom::cpu {
@@ -78,7 +76,11 @@ void copy_transposed(const Nest& nest, const Box& from, const Box& to, Scratch& 
   const Loop& first = nest.loops[0];
   const Loop& second = nest.loops[1];
   // Rows are read or written a few at a time from end to end, so they should be the far-flung side.
-  const bool source_has_rows = std::abs(first.from) > second.to;
+  // That counts for less than having rows enough to fill a vector.
+  const int64_t lanes = simd::vector_bytes() / size_of(to.dtype);
+  const bool source_has_rows = (first.count < lanes) == (second.count < lanes)
+                                   ? std::abs(first.from) > second.to
+                                   : first.count >= lanes;
   const Loop& row_loop = source_has_rows ? first : second;
   auto* rows = scratch[Scratch::kOffsets].reserve_array<int64_t>(row_loop.count);
   for (int64_t r = 0; r < row_loop.count; ++r)
@@ -93,22 +95,16 @@ void copy_transposed(const Nest& nest, const Box& from, const Box& to, Scratch& 
   });
 }
 
-template <class T>
 void copy_elements(Nest nest, const Box& from, const Box& to) {
   if (nest.loops[0].count < 8 && nest.loops[0].count < nest.loops[1].count) {
     std::swap(nest.loops[0], nest.loops[1]);
   }
-  nest.for_each_sheet(
-      from, to,
-      [inner = nest.loops[0], outer = nest.loops[1]](const std::byte* source, std::byte* result) {
-        constexpr auto kBytes = static_cast<int64_t>(sizeof(T));
-        for (int64_t j = 0; j < outer.count; ++j) {
-          for (int64_t i = 0; i < inner.count; ++i) {
-            std::memcpy(result + (j * outer.to + i * inner.to) * kBytes,
-                        source + (j * outer.from + i * inner.from) * kBytes, kBytes);
-          }
-        }
-      });
+  const Loop& inner = nest.loops[0];
+  const Loop& outer = nest.loops[1];
+  nest.for_each_sheet(from, to, [&](const std::byte* source, std::byte* result) {
+    simd::copy_stepped({size_of(to.dtype), source, inner.from, outer.from, result, inner.to,
+                        outer.to, outer.count, inner.count});
+  });
 }
 
 void rearrange(Nest nest, const Box& from, const Box& to, Scratch& scratch) {
@@ -120,7 +116,7 @@ void rearrange(Nest nest, const Box& from, const Box& to, Scratch& scratch) {
     std::swap(nest.loops[1], *read_run);
     return copy_transposed(nest, from, to, scratch);
   }
-  dispatch_size(size_of(to.dtype), [&]<class T>(T) { copy_elements<T>(nest, from, to); });
+  copy_elements(nest, from, to);
 }
 
 /// A dense box of `dtype` whose dimensions are in the same order as `model`'s.

@@ -58,6 +58,9 @@ struct Costs : core::CostTable {
   Constant max_gather_reader = add("max_gather_reader", 3.2);
   Constant max_gather_row = add("max_gather_row", 5);
 
+  Constant signal_output = add("signal_output", 0.3);
+  Constant signal_gradient = add("signal_gradient", 0.7);
+
   // These two kernels' estimates now and then fall far short, so they are a tenth above the fit.
   Constant scatter_output = add("scatter_output", 1.1);
   Constant scatter_vector = add("scatter_vector", 0.44);

@@ -9,25 +9,33 @@
 
 namespace transom::cpu {
 
+// In views/.
+core::Kernel copy_kernel();
+core::Kernel repack_kernel();
+
 // In pool/.
 core::Kernel stencil_kernel();
 core::Kernel pixelwise_kernel();
 core::Kernel windowwise_kernel();
+core::Kernel signal_pool_kernel();
 core::Kernel lookup_kernel();
 core::Kernel rowwise_kernel();
 
 // In gradient/.
-core::Kernel transpose_kernel();
 core::Kernel max_gather_kernel();
 core::Kernel scatter_kernel();
 
 // In resize/.
+core::Kernel signal_kernel();
 core::Kernel resample_kernel();
 core::Kernel nearest_kernel();
 core::Kernel preprocess_kernel();
 
-core::Kernel separable_kernel();
+// In linear/.
+core::Kernel columnwise_kernel();
 core::Kernel linear_kernel();
+
+core::Kernel separable_kernel();
 core::Kernel general_kernel();
 core::Kernel general_product_kernel();
 

@@ -48,7 +48,8 @@ if(TRANSOM_SANITIZE OR CMAKE_CROSSCOMPILING)
 endif()
 
 # The kernels' tests run once per SIMD target, and skip themselves where it cannot run.
-set(kernel_tests "RandomWindows.*:Resample.*:Nearest.*:Linear.*:Preprocessing.*:Extremes.*:LongSums.*")
+set(kernel_tests
+  "RandomWindows.*:Resample.*:Nearest.*:Linear.*:Preprocessing.*:Extremes.*:LongSums.*:Views.*:Signals.*")
 add_test(NAME core COMMAND transom_tests --gtest_filter=-${kernel_tests})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(simd_targets avx512 avx2 sse4 portable)

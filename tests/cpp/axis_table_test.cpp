@@ -7,6 +7,10 @@
 #include <tuple>
 #include <utility>
 
+#include "core/call.hpp"
+#include "support/random.hpp"
+#include "transom/error.hpp"
+
 namespace transom::core {
 namespace {
 
@@ -55,6 +59,31 @@ TEST(AxisTable, SlidingWindowsAreTheSameFromAnyFirstResult) {
     WindowProblem maximum = problem_of(Reduction::Max, padded);
     maximum.index_form = form;
     expect_each_window(maximum);
+  }
+}
+
+TEST(AxisTable, WindowsAndReadersAreThoseOfTheGeometry) {
+  test::Random random(0);
+  for (int round = 0; round < 1500 && !HasFailure(); ++round) {
+    using test::Kind;
+    const test::Case drawn =
+        random.problem(random.choose({Kind::MaxPool, Kind::AvgPool, Kind::AdaptiveMaxPool,
+                                      Kind::AdaptiveAvgPool, Kind::Nearest, Kind::Filter}));
+    WindowProblem problem;
+    try {
+      const TensorSpec input = contiguous(DType::Float32, drawn.shape);
+      problem =
+          std::get<WindowProblem>(window_call(drawn.op, Pass::Forward, input, nullptr, {}).problem);
+    } catch (const ArgumentError&) {
+      continue;
+    }
+    if (problem.result_elements() == 0 ||
+        std::max(problem.axes[kWidth].in, problem.axes[kWidth].out) > 100)
+      continue;
+    SCOPED_TRACE(round);
+    expect_each_window(problem);
+    problem.pass = Pass::Backward;
+    expect_each_window(problem);
   }
 }
 

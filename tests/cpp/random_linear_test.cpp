@@ -11,6 +11,10 @@ namespace {
 using std::int64_t;
 using Linear = KernelTest;
 
+TensorSpec weight_of(DType dtype, int64_t outputs, int64_t features, bool is_transposed) {
+  return {dtype, {}, {outputs, features}, is_transposed ? Dims{1, outputs} : Dims{features, 1}};
+}
+
 TEST_F(Linear, MatchesTheReference) {
   for (int seed = 0; seed < rounds(200) && !HasFailure(); ++seed) {
     SCOPED_TRACE(core::concat("seed ", seed));
@@ -29,6 +33,26 @@ TEST_F(Linear, MatchesTheReference) {
         {.source = input.data(), .weight = weight.data(), .bias = has_bias ? bias.data() : nullptr},
         reference_linear(input.values(), weight.values(), has_bias ? bias.values() : Values{},
                          shape[0] * shape[1], outputs, dtype));
+  }
+}
+
+// So many outputs are cut into several jobs.
+TEST_F(Linear, TransposedWeightsAndShortRows) {
+  for (int seed = 0; seed < rounds(16) && !HasFailure(); ++seed) {
+    SCOPED_TRACE(core::concat("seed ", seed));
+    Random random(seed);
+    const DType dtype = random.floating_dtype();
+    const int64_t rows = random.choose({1, 6, 19});
+    const int64_t features = random.choose({1, 4, 16, 37});
+    const int64_t outputs = random.between(1100, 2300);
+    const Array input = random.filled(random.layout(dtype, {rows, features}, false));
+    const Array weight = random.filled(weight_of(dtype, outputs, features, seed % 2 == 0));
+    const Array bias = random.filled(contiguous(dtype, {outputs}));
+    const Plan plan = Plan::linear(input.spec(), weight.spec(), &bias.spec());
+    ASSERT_EQ(plan.kernel(), "columnwise");
+    expect_from_every_kernel(
+        plan, {.source = input.data(), .weight = weight.data(), .bias = bias.data()},
+        reference_linear(input.values(), weight.values(), bias.values(), rows, outputs, dtype));
   }
 }
 
@@ -52,10 +76,10 @@ TEST_F(Linear, ARowHasTheSameBitsAloneAsInABatch) {
     Random random(seed);
     const DType dtype = random.floating_dtype();
     const int64_t rows = random.between(2, 20);
-    const int64_t features = random.between(1, 2500);
-    const int64_t outputs = random.between(1, 40);
+    const int64_t features = random.between(1, random.choose({70, 2500}));
+    const int64_t outputs = random.between(1, 90);
     const Array batch = random.filled(contiguous(dtype, {rows, features}));
-    const Array weight = random.filled(contiguous(dtype, {outputs, features}));
+    const Array weight = random.filled(weight_of(dtype, outputs, features, seed % 2 == 0));
     const Array together(contiguous(dtype, {rows, outputs}));
     linear(batch.view(), weight.view(), nullptr, together.view());
     const Values all = together.values();

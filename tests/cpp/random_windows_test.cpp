@@ -164,6 +164,11 @@ TEST_F(RandomWindows, InputsClaimTheirGradients) {
   run_window({2, 64, 7, 11}, {3, 2}, {2, 3}, {1, 0}, Indices::Offsets);
   run_window({1, 150, 4, 3, 5}, {3, 3, 3}, {1, 1, 1}, {1, 1, 1}, Indices::Offsets);
 }
+TEST_F(RandomWindows, GradientsAreSummedInStreaks) {
+  run_window({1, 2, 270, 37}, {17, 16}, {1, 1}, {8, 3}, Indices::Flat);
+  run_window({1, 19, 30, 9}, {21, 5}, {2, 2}, {10, 2}, Indices::Flat);
+  run_window({1, 1, 5, 20, 35}, {3, 7, 2}, {1, 1, 1}, {1, 3, 0}, Indices::Flat);
+}
 TEST_F(RandomWindows, LongWindowsAreFoldedByDoubling) {
   for (const std::int64_t taps : {10, 16, 31, 48, 101}) {
     run_window({1, 3, 900}, {taps}, {1}, {taps / 2});

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <numeric>
 #include <span>
 #include <utility>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "cpu/box.hpp"
 #include "cpu/costs.hpp"
 #include "cpu/element.hpp"
+#include "cpu/gradient/streaks_simd.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/long_sums.hpp"
 #include "cpu/runtime/huge_pages.hpp"
@@ -35,6 +37,8 @@ constexpr int64_t kMostTileBytes = 192 << 10;
 constexpr int64_t kMostTabledTaps = 4096;
 // Neighbouring outputs often add to the same input, and would wait for each other. Planes do not.
 constexpr int kBundle = 4;
+// With so many readers down the height, most outputs name the same input as the one above them.
+constexpr int64_t kLongStreak = 6;
 constexpr Position kNowhere = Position{1} << 62U;
 
 /// Whether neighbouring windows can share an input.
@@ -47,6 +51,19 @@ bool overlaps(const Axis& axis) {
 /// overlap, their bits can just be copied.
 bool adds_halves(const WindowProblem& problem) {
   return size_of(problem.dtype) == 2 && std::ranges::any_of(problem.axes, overlaps);
+}
+
+/// Whether streaks are summed before they are added to their input. Without dilation, the outputs
+/// of one column that name an input make one streak, so this also keeps the chains of sums short.
+bool sums_streaks(const WindowProblem& problem) {
+  const int64_t down = most_terms(problem, kHeight);
+  const int64_t columns =
+      core::saturating_product(most_terms(problem, kDepth), most_terms(problem, kWidth));
+  const int64_t plane = volume(result_sizes(problem)) / problem.planes / problem.inner;
+  const int64_t row = problem.axes[kWidth].out * problem.inner;
+  return problem.index_form == Indices::Flat && problem.dtype != DType::Float64 &&
+         problem.axes[kHeight].dilation == 1 && down >= kLongStreak &&
+         !is_too_long(down + columns) && row >= float_lanes() && std::max(plane, row) <= INT32_MAX;
 }
 
 /// Whether a plane's pixels are evenly spaced, and each of them dense.
@@ -129,6 +146,33 @@ void scatter_band(const Band band, const Decode& decode) {
   }
 }
 
+/// The same for one plane of flat indices, streak by streak. `outputs` is the band's size.
+void scatter_streaks(const Band band, const Sizes& outputs, Scratch& scratch) {
+  const int64_t length = outputs[kX] * band.channels;
+  auto* const streaks = scratch[Scratch::kPartials].reserve_array<float>(length);
+  auto* const ends =
+      scratch[Scratch::kColumns].reserve_array<int32_t>(length + simd::kStreakPadding);
+  auto* const channels = scratch[Scratch::kColumnLabels].reserve_array<int32_t>(length);
+  auto* const sums = reinterpret_cast<float*>(band.sums.data);
+  std::fill_n(sums, band.sums_per_plane(), 0.0F);
+  if (band.outputs == 0) return;
+  std::fill_n(streaks, length, 0.0F);
+  for (int64_t x = 0; x < outputs[kX]; ++x)
+    std::iota(channels + x * band.channels, channels + (x + 1) * band.channels, 0);
+  const Position origin = band.origins[0];
+  for (int64_t row = 0; row < outputs[kZ] * outputs[kY]; ++row) {
+    const auto* indices = reinterpret_cast<const int64_t*>(band.indices.data) + row * length;
+    const int64_t count = simd::extend_streaks(
+        {length, reinterpret_cast<const float*>(band.gradients.data) + row * length, indices,
+         (row + 1) % outputs[kY] == 0 ? nullptr : indices + length, streaks, ends});
+    for (const int32_t at : std::span(ends, count)) {
+      const Position target = origin + indices[at];
+      const float streak = std::exchange(streaks[at], 0.0F);
+      if (target < band.pixels) sums[target * band.channels + channels[at]] += streak;
+    }
+  }
+}
+
 /// A thread owns a band of the input's gradient, and adds to it the outputs that point into it, in
 /// their order. So there are no atomics, and the bits do not depend on where the bands are cut.
 class Scatter final : public core::Program {
@@ -189,8 +233,10 @@ class Scatter final : public core::Program {
     const int64_t step = std::clamp<int64_t>(std::max(axis.stride, axis.span()), 1, axis.in);
     // Wide sums lie in scratch memory, where a tall band costs more than that.
     const int64_t spans = is_wide_ ? 3 : 8;
+    // Padding moves the windows off the cuts, even if they do not overlap.
+    const bool straddles = overlaps(axis) || axis.pad_before > 0;
     shrink(dim_of(band_axis_), kTileBytes,
-           overlaps(axis) ? spans * std::min(axis.span(), axis.in) : step);
+           straddles ? spans * std::min(axis.span(), axis.in) : step);
     // Parts of pixels go through scratch memory, which pays only if the sums need it anyway.
     const bool is_in_place =
         sum_dtype_ == problem_.dtype && problem_.has_dense_rows(problem_.result);
@@ -229,7 +275,9 @@ class Scatter final : public core::Program {
       return (problem_.index_form == Indices::Flat ? 0 : start) - tile.first[dim_of(at)];
     };
     const int64_t columns = outputs.size[kX];
-    const int64_t rows = outputs.size[kZ] * outputs.size[kY];
+    // Flat indices all have the same origin, and streaks read only the first.
+    const int64_t rows =
+        std::min(outputs.size[kZ] * outputs.size[kY], sums_streaks_ ? 1 : INT64_MAX);
     if (rows == 0) return;
     for (int64_t x = 0; x < columns; ++x) origins[x] = origin(kWidth, x);
     // The first row holds the columns' origins until last.
@@ -260,7 +308,8 @@ class Scatter final : public core::Program {
     const Box sums = dense(result, sum_dtype_, tile.size, Scratch::kOtherValues);
     const int64_t pixels = pixels_in(tile.size);
     for (int64_t plane = 0; plane < tile.size[kPlane];) {
-      const int64_t planes = channels == 1 && plane + kBundle <= tile.size[kPlane] ? kBundle : 1;
+      const bool bundles = channels == 1 && !sums_streaks_ && plane + kBundle <= tile.size[kPlane];
+      const int64_t planes = bundles ? kBundle : 1;
       const Sizes at{plane, 0, 0, 0, 0};
       const Band band{gradients.from(at),
                       indices.from(at),
@@ -273,6 +322,8 @@ class Scatter final : public core::Program {
       dispatch_floating(sum_dtype_, [&]<class T>(T) {
         if constexpr (kIsHalf<T>) {
           scatter_in_place<std::uint16_t>(band);
+        } else if (sums_streaks_) {
+          scatter_streaks(band, outputs.size, scratch);
         } else {
           is_wide_ ? scatter_widely<T>(band, scratch) : scatter_in_place<T>(band);
         }
@@ -321,8 +372,9 @@ class Scatter final : public core::Program {
   Sizes sizes_;
   Sizes tile_;
   DType sum_dtype_;
+  bool sums_streaks_ = sums_streaks(problem_);
   // Whether so many outputs can point at one input that it takes a WideSum.
-  bool is_wide_ = is_too_long(most_terms(problem_, kDepth, kWidth));
+  bool is_wide_ = !sums_streaks_ && is_too_long(most_terms(problem_, kDepth, kWidth));
   int band_axis_ = kDepth;
   std::vector<Position> offsets_;  // Of the first taps, and of any that a byte can name.
 };

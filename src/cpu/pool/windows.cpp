@@ -2,6 +2,7 @@
 #include "cpu/pool/windows.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace transom::cpu {
@@ -59,35 +60,35 @@ int64_t bundle_ahead(const WindowProblem& problem) {
 
 Shapes::Shapes(const std::array<AxisTable, 3>& axes, const std::array<int64_t, 3>& strides) {
   // From the width outwards, each axis multiplies the lists by the counts that it has.
-  std::vector<std::vector<simd::Tap>> lists{{simd::Tap{}}};
+  taps_.resize(1);
+  lists_.emplace_back(taps_);
   for (int axis = kWidth; axis >= kDepth; --axis) {
     const std::vector<int32_t> counts = distinct_counts(axes[axis]);
+    reaches_[axis].reserve(axes[axis].windows.size());
     for (const AxisWindow& window : axes[axis].windows) {
       const int64_t kind = std::ranges::find(counts, window.count) - counts.begin();
       reaches_[axis].push_back({window.start * strides[axis],
-                                static_cast<int32_t>(kind * std::ssize(lists)), window.label,
+                                static_cast<int32_t>(kind * std::ssize(lists_)), window.label,
                                 window.divisor});
     }
     const simd::Tap step = axes[axis].step;
-    std::vector<std::vector<simd::Tap>> longer;
+    std::vector<simd::Tap> taps(taps_.size() *
+                                std::reduce(counts.begin(), counts.end(), std::size_t{0}));
+    decltype(lists_) lists;
+    lists.reserve(counts.size() * lists_.size());
+    simd::Tap* next = taps.data();
     for (const int32_t count : counts) {
-      for (const std::vector<simd::Tap>& inner : lists) {
-        std::vector<simd::Tap>& list = longer.emplace_back();
+      for (const auto& inner : lists_) {
+        lists.emplace_back(next, count * inner.size());
         for (int32_t t = 0; t < count; ++t) {
           for (const simd::Tap& tap : inner) {
-            list.push_back(
-                {t * step.offset * strides[axis] + tap.offset, t * step.label + tap.label});
+            *next++ = {t * step.offset * strides[axis] + tap.offset, t * step.label + tap.label};
           }
         }
       }
     }
-    lists = std::move(longer);
-  }
-  for (const auto& list : lists) taps_.insert(taps_.end(), list.begin(), list.end());
-  const simd::Tap* first = taps_.data();
-  for (const auto& list : lists) {
-    lists_.emplace_back(first, list.size());
-    first += list.size();
+    taps_ = std::move(taps);
+    lists_ = std::move(lists);
   }
 }
 
@@ -98,6 +99,7 @@ bool has_small_tables(const WindowProblem& problem, int axes) {
         problem.source_size(axis) > 8 * kLongestStoredAxis) {
       return false;
     }
+    if (problem.axes[axis].copies()) continue;
     int64_t taps = 0;
     for (const int32_t count : distinct_counts(AxisTable(problem, axis))) taps += count;
     listed *= taps;

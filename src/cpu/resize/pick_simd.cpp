@@ -2,6 +2,7 @@
 #include "cpu/resize/pick_simd.hpp"
 
 #include <bit>
+#include <cstdlib>
 #include <cstring>
 
 #include "cpu/simd/highway.hpp"
@@ -63,10 +64,18 @@ HWY_INLINE void shuffle_blocks(const Picking& job) {
 /// The first `count` pieces of a line take `copy`, and the others a copy of their exact size.
 template <class CopyPiece>
 HWY_INLINE void pick_pieces(const Picking& job, int64_t count, const CopyPiece& copy) {
-  for_each_line(job, [&, pieces = job.pieces, bytes = job.piece_bytes](
+  // Then one fetch serves four pieces.
+  const bool are_close = job.piece_bytes < 16 && std::abs(job.pieces.back() - job.pieces.front()) <
+                                                     32 * std::ssize(job.pieces);
+  for_each_line(job, [&, are_close, count, pieces = job.pieces, bytes = job.piece_bytes](
                          const uint8_t* from, uint8_t* to, const std::byte* next) HWY_ATTR {
+    int64_t at = 0;
+    for (; are_close && at + 4 <= count; at += 4, to += 4 * bytes) {
+      __builtin_prefetch(next + pieces[at]);
+      unrolled<4>([&](int step) HWY_ATTR { copy(from + pieces[at + step], to + step * bytes); });
+    }
 #pragma GCC unroll 4
-    for (const int64_t piece : pieces.first(count)) {
+    for (const int64_t piece : pieces.subspan(at, count - at)) {
       if (bytes >= 4 && bytes < 16) __builtin_prefetch(next + piece);
       copy(from + piece, to);
       to += bytes;

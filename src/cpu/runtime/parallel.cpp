@@ -3,15 +3,21 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <exception>
+#include <thread>
 #include <vector>
 
 #include "core/float_mode.hpp"
+#include "cpu/runtime/thread_balance.hpp"
 #include "cpu/runtime/thread_pool.hpp"
 
 namespace transom::cpu {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
+constexpr std::int64_t kCostPerNanosecond = 6;
 // About 5 microseconds of work, a few times what it takes to hand it to another thread.
 constexpr std::int64_t kCostPerThread = 32768;
 // Long jobs are cut finer, so that a thread that loses its core does not hold up the others.
@@ -32,6 +38,8 @@ Range part_of(Range whole, std::int64_t parts, std::int64_t part) {
 struct alignas(64) Share {
   std::atomic<std::int64_t> taken = 0;
   std::atomic<std::int64_t> stolen = 0;
+  Clock::duration busy{};  // How long its owner worked, on any share.
+  std::thread::id owner{};
 
   /// Looks first, which spares the owner's cache line a write.
   bool take(std::int64_t ranges) { return taken < ranges && taken.fetch_add(1) < ranges; }
@@ -67,30 +75,85 @@ void drain(Job& job, std::int64_t thread) noexcept {
   }
 }
 
+/// That of the threads which callers passed last. The pool needs none, since it waits only for
+/// threads that have taken work.
+ThreadBalance& balance_of(const Context& context) {
+  static constinit ThreadBalance balance;
+  static constinit std::atomic<ParallelFor> threads = nullptr;
+  if (threads.load(std::memory_order_relaxed) != context.parallel_for) {
+    threads.store(context.parallel_for, std::memory_order_relaxed);
+    balance.reset();
+  }
+  return balance;
+}
+
+ThreadBalance::Duration time_of(std::int64_t cost) {
+  return ThreadBalance::Duration(cost / kCostPerNanosecond);
+}
+
+bool is_held_back(const Context& context, std::int64_t cost) {
+  return context.parallel_for != nullptr && !balance_of(context).allows(time_of(cost));
+}
+
+std::int64_t threads_deserved(const Context& context, std::int64_t cost) {
+  if (cost < 2 * kCostPerThread) return 1;
+  const bool is_known = context.parallel_for != nullptr && context.threads > 0;
+  return std::min<std::int64_t>(is_known ? context.threads : num_threads(), cost / kCostPerThread);
+}
+
+void run_on_callers_threads(const Context& context, Job& job) {
+  // The same thread gets the same share each time, and may find some of it in its cache.
+  const auto work = [](std::int64_t thread, std::int64_t, void* shared) {
+    Job& all = *static_cast<Job*>(shared);
+    const Clock::time_point start = Clock::now();
+    drain(all, thread);
+    all.shares[thread].busy = Clock::now() - start;
+    all.shares[thread].owner = std::this_thread::get_id();
+  };
+  const Clock::time_point start = Clock::now();
+  {
+    const core::CallersFloatMode callers;
+    context.parallel_for(0, std::ssize(job.shares), 1, work, &job);
+  }
+  const Clock::duration elapsed = Clock::now() - start;
+  Clock::duration busy{};
+  bool had_help = false;
+  for (const Share& share : job.shares) {
+    busy += share.busy;
+    had_help |= share.owner != std::thread::id() && share.owner != std::this_thread::get_id();
+  }
+  if (had_help) balance_of(context).record_shared(busy, elapsed);
+}
+
 }  // namespace
 
 int threads_for(const Context& context, std::int64_t cost) {
-  if (cost < 2 * kCostPerThread) return 1;
-  const bool is_known = context.parallel_for != nullptr && context.threads > 0;
-  return static_cast<int>(
-      std::min<std::int64_t>(is_known ? context.threads : num_threads(), cost / kCostPerThread));
+  const std::int64_t deserved = threads_deserved(context, cost);
+  return deserved > 1 && !is_held_back(context, cost) ? static_cast<int>(deserved) : 1;
+}
+
+Context calling_thread_only() {
+  const ParallelFor here = [](std::int64_t begin, std::int64_t end, std::int64_t /*grain*/,
+                              void (*body)(std::int64_t, std::int64_t, void*),
+                              void* state) { body(begin, end, state); };
+  return {.parallel_for = here, .threads = 1};
 }
 
 void share_ranges(const Context& context, std::int64_t items, std::int64_t cost, RangeBody body,
                   const void* state) {
-  const std::int64_t threads = std::min<std::int64_t>(threads_for(context, cost), items);
+  const std::int64_t deserved = threads_deserved(context, cost);
+  if (deserved > 1 && is_held_back(context, cost)) {
+    balance_of(context).record_held_back(time_of(cost));
+    return body(0, items, state);
+  }
+  const std::int64_t threads = std::min(deserved, items);
   if (threads <= 1) return body(0, items, state);
 
   const std::int64_t ranges_per_thread =
       std::min({1 + cost / threads / kCostPerExtraRange, kMostRangesPerThread, items / threads});
   Job job{body, state, items, ranges_per_thread, std::vector<Share>(threads)};
   if (context.parallel_for != nullptr) {
-    // The same thread gets the same share each time, and may find some of it in its cache.
-    const auto work = [](std::int64_t thread, std::int64_t, void* shared) {
-      drain(*static_cast<Job*>(shared), thread);
-    };
-    const core::CallersFloatMode callers;
-    context.parallel_for(0, threads, 1, work, &job);
+    run_on_callers_threads(context, job);
   } else {
     const auto work = [](void* shared) noexcept {
       drain(*static_cast<Job*>(shared), static_cast<Job*>(shared)->arrivals++);

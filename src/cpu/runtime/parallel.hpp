@@ -14,6 +14,9 @@ using RangeBody = void (*)(std::int64_t first, std::int64_t last, const void* st
 /// How many threads a job of `cost` deserves. A unit of cost is one element through a SIMD loop.
 int threads_for(const Context& context, std::int64_t cost);
 
+/// For work inside a job that is shared already.
+Context calling_thread_only();
+
 void share_ranges(const Context& context, std::int64_t items, std::int64_t cost, RangeBody body,
                   const void* state);
 

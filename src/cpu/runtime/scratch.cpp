@@ -13,6 +13,8 @@ std::array<Buffer, Scratch::kUseCount>& thread_buffers() {
   return buffers;
 }
 
+thread_local int leases = 0;
+
 }  // namespace
 
 void Buffer::grow(std::int64_t bytes) {
@@ -25,9 +27,10 @@ void Buffer::grow(std::int64_t bytes) {
   capacity_ = capacity;
 }
 
-Scratch::Scratch() : buffers_(thread_buffers()) {}
+Scratch::Scratch() : buffers_(thread_buffers()) { ++leases; }
 
 Scratch::~Scratch() {
+  if (--leases > 0) return;
   std::int64_t room = kMostKeptScratch;
   for (Buffer& buffer : buffers_) {
     if (buffer.capacity() > std::min(room, kLargestKeptBuffer)) buffer = {};

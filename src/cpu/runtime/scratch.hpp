@@ -43,7 +43,7 @@ class Buffer {
 inline constexpr std::int64_t kLargestKeptBuffer = std::int64_t{2} << 20;
 inline constexpr std::int64_t kMostKeptScratch = std::int64_t{8} << 20;
 
-/// A lease on the thread's buffers. A thread holds one at a time.
+/// A lease on the thread's buffers. Leases may nest, if they are for different uses.
 class Scratch {
  public:
   enum Use {
@@ -64,6 +64,9 @@ class Scratch {
     kRuns,
     kSheets,
     kOrigins,
+    kDenseSource,
+    kDenseResult,
+    kDenseIndices,
     kUseCount,
   };
 

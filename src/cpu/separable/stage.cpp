@@ -32,15 +32,18 @@ LineList list_lines(const StageJob& job, const Block& source, const Block& resul
   const auto skips = [&](int axis, int64_t at) {
     return axis != job.stage.axis && job.used[axis] != nullptr && !job.used[axis][at];
   };
-  // Where a line covers whole rows, the lines of a sheet follow one another in height.
-  const int inner = counts[kX] > 1 ? kX : kY;
+  // Where a line covers whole rows, the lines of a sheet follow one another in height. In 1d,
+  // those of the planes do.
+  const bool is_1d = volume(counts) == counts[kPlane] && job.used[kHeight] == nullptr;
+  const int inner = counts[kX] > 1 ? kX : is_1d ? kPlane : kY;
+  const int64_t planes = inner == kPlane ? 1 : counts[kPlane];
   const int64_t rows = inner == kX ? counts[kY] : 1;
   const bool* used = inner == kY && job.stage.axis != kHeight ? job.used[kHeight] : nullptr;
   const std::array steps{source.values.strides[inner], result.values.strides[inner],
                          result.labels.strides[inner]};
   const int64_t count = counts[inner];
   int64_t listed = 0;
-  for (int64_t plane = 0; plane < counts[kPlane]; ++plane) {
+  for (int64_t plane = 0; plane < planes; ++plane) {
     for (int64_t z = 0; z < counts[kZ]; ++z) {
       for (int64_t y = 0; y < rows && !skips(kDepth, z); ++y) {
         if (inner == kX && skips(kHeight, y)) continue;

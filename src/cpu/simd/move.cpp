@@ -100,12 +100,40 @@ HWY_NOINLINE HWY_FLATTEN void transpose_as(const Transposition& job) {
   job.lookahead = lookahead;
 }
 
+/// The compiler makes shuffles of the loop if the steps are constants.
+template <class T, class SourceStep, class ResultStep>
+HWY_NOINLINE void copy_by_steps(const SteppedCopy job, SourceStep source_step,
+                                ResultStep result_step) {
+  using Element [[gnu::may_alias]] = T;
+  for (int64_t row = 0; row < job.rows; ++row) {
+    const Element* HWY_RESTRICT from =
+        static_cast<const Element*>(job.source) + row * job.source_pitch;
+    Element* HWY_RESTRICT to = static_cast<Element*>(job.result) + row * job.result_pitch;
+#pragma GCC unroll 4
+    for (int64_t at = 0; at < job.run; ++at) to[at * result_step] = from[at * source_step];
+  }
+}
+
+template <class T, int... kSteps>
+void copy_stepped_as(const SteppedCopy& job) {
+  const auto copies_by = [&](auto step) HWY_ATTR {
+    const bool fits = job.source_step == step && job.result_step == 1;
+    if (fits) copy_by_steps<T>(job, step, std::integral_constant<int, 1>());
+    return fits;
+  };
+  if (!(copies_by(std::integral_constant<int, kSteps>()) || ...)) {
+    copy_by_steps<T>(job, job.source_step, job.result_step);
+  }
+}
+
 template <class From, class To>
 HWY_INLINE void convert_run(const From* HWY_RESTRICT from, To* HWY_RESTRICT to, int64_t run) {
   if constexpr (std::is_same_v<From, To>) {
-    // The library can write whole cache lines without reading them first.
+    // The library can write whole cache lines without reading them first. Past the second-level
+    // cache that is no quicker than the loop below, and at times slower.
     constexpr int64_t kLongRun = 16384 / sizeof(To);
-    if (run >= kLongRun) {
+    constexpr int64_t kLongestRun = (1 << 20) / sizeof(To);
+    if (run >= kLongRun && run <= kLongestRun) {
       std::memcpy(to, from, run * sizeof(To));
       return;
     }
@@ -123,6 +151,19 @@ HWY_INLINE void convert_run(const From* HWY_RESTRICT from, To* HWY_RESTRICT to, 
     } else {
       to[at] = element_of<To>(value_of(from[at]));
     }
+  }
+}
+
+/// Runs of `kBytes` to twice that are two moves, which may overlap.
+template <int kBytes>
+HWY_NOINLINE void copy_short_runs(const Conversion job) {
+  const int64_t element = size_of(job.result_dtype);
+  const int64_t second = job.run * element - kBytes;
+  for (int64_t row = 0; row < job.rows; ++row) {
+    const auto* from = static_cast<const std::byte*>(job.source) + row * job.source_pitch * element;
+    auto* to = static_cast<std::byte*>(job.result) + row * job.result_pitch * element;
+    std::memcpy(to, from, kBytes);
+    std::memcpy(to + second, from + second, kBytes);
   }
 }
 
@@ -174,10 +215,20 @@ void transpose(const Transposition& job) {
   });
 }
 
+void copy_stepped(const SteppedCopy& job) {
+  dispatch_size(job.element_bytes,
+                [&]<class T>(T) HWY_ATTR { copy_stepped_as<T, -1, 0, 2, 3, 4>(job); });
+}
+
 void convert(const Conversion& job) {
   const DType from = job.source_dtype;
   const DType to = job.result_dtype;
-  if (from == to) {
+  const auto bytes = static_cast<std::uint64_t>(job.run * size_of(to));
+  if (from == to && bytes < 64) {
+    with_constants<6>([&](auto power) TRANSOM_INLINED {
+      if (std::bit_floor(bytes) == 1U << power) copy_short_runs<1 << power>(job);
+    });
+  } else if (from == to) {
     dispatch_size(size_of(to), [&]<class T>(T) HWY_ATTR { convert_as<T, T>(job); });
   } else if (from == DType::Float32 || to == DType::Float32) {
     dispatch_dtype(from == DType::Float32 ? to : from, [&]<class T>(T) HWY_ATTR {
@@ -212,6 +263,8 @@ HWY_AFTER_NAMESPACE();
 namespace transom::cpu::simd {
 
 void transpose(const Transposition& job) { TRANSOM_DISPATCH(transpose)(job); }
+
+void copy_stepped(const SteppedCopy& job) { TRANSOM_DISPATCH(copy_stepped)(job); }
 
 void normalise(const Normalisation& job) { TRANSOM_DISPATCH(normalise)(job); }
 

@@ -27,6 +27,22 @@ struct Transposition {
 /// Fast from a vector's worth of rows and 16 bytes of columns.
 void transpose(const Transposition& job);
 
+/// `rows` rows of `run` elements, which need not be adjacent. Steps and pitches are in elements.
+struct SteppedCopy {
+  int element_bytes;
+  const void* source;
+  std::int64_t source_step;
+  std::int64_t source_pitch;
+  void* result;
+  std::int64_t result_step;
+  std::int64_t result_pitch;
+  std::int64_t rows;
+  std::int64_t run;
+};
+
+/// Fast into dense rows, from a step of -1 to 4.
+void copy_stepped(const SteppedCopy& job);
+
 /// `rows` runs of `run` elements, a pitch apart.
 struct Conversion {
   const void* source;

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <optional>
 
+#include "core/rewrite.hpp"
 #include "cpu/pool/windows.hpp"
 
 namespace transom::cpu {
@@ -35,12 +36,13 @@ int64_t tap_count(const WindowProblem& problem, int64_t result) {
 /// Repeats each pixel's value for its channels. All alike and `usual` give an empty table.
 template <class T, class Value>
 std::vector<T> column_table(Range pixels, int64_t channels, T usual, const Value& value) {
-  std::vector<T> table;
-  for (int64_t x = pixels.first; x < pixels.last; ++x) {
-    table.insert(table.end(), channels, static_cast<T>(value(x)));
+  int64_t unusual = pixels.first;
+  while (unusual < pixels.last && static_cast<T>(value(unusual)) == usual) ++unusual;
+  if (unusual >= pixels.last) return {};
+  std::vector<T> table((pixels.last - pixels.first) * channels + float_lanes(), usual);
+  for (int64_t x = unusual; x < pixels.last; ++x) {
+    std::fill_n(table.begin() + (x - pixels.first) * channels, channels, static_cast<T>(value(x)));
   }
-  if (std::ranges::count(table, usual) == std::ssize(table)) return {};
-  table.insert(table.end(), float_lanes(), usual);
   return table;
 }
 
@@ -48,11 +50,17 @@ void add_permutations(const WindowProblem& problem, Range results, int64_t origi
                       StripTables& tables) {
   const int64_t lanes = float_lanes();
   std::vector<std::array<int32_t, simd::Permutation::kTableSize>> elements;
+  elements.reserve((results.last - results.first) * problem.inner);
+  const bool is_regular = has_regular_windows(problem);
+  const AxisTable irregular = is_regular ? AxisTable() : AxisTable(problem, kWidth, results);
   for (int64_t x = results.first; x < results.last; ++x) {
-    const int64_t start = (padded_window(problem, x).first - origin) * problem.inner;
-    const auto taps = static_cast<int32_t>(tap_count(problem, x));
+    const AxisWindow window = is_regular
+                                  ? AxisWindow{padded_window(problem, x).first,
+                                               static_cast<int32_t>(problem.axes[kWidth].taps)}
+                                  : irregular.windows[x - results.first];
+    const int64_t start = (window.start - origin) * problem.inner;
     for (int64_t channel = 0; channel < problem.inner; ++channel) {
-      elements.push_back({static_cast<int32_t>(start + channel), taps});
+      elements.push_back({static_cast<int32_t>(start + channel), window.count});
     }
   }
   for (int64_t first = 0, last = 0; first < std::ssize(elements); first = last) {
@@ -77,25 +85,31 @@ void add_permutations(const WindowProblem& problem, Range results, int64_t origi
 
 StripTables tables_of(const WindowProblem& problem, bool permutes, Range results, Range padded,
                       Range sources) {
+  const Axis& axis = problem.axes[kWidth];
   const int64_t channels = problem.inner;
   StripTables tables{.results = (results.last - results.first) * channels,
                      .sources = (sources.last - sources.first) * channels,
                      .before = (sources.first - padded.first) * channels,
                      .after = (padded.last - sources.last) * channels};
   const Range outputs = problem.is_backward() ? sources : results;
-  if (outputs.first < outputs.last) tables.divisor = divisor_of(problem, kWidth, outputs.first);
-  tables.divisors = column_table(outputs, channels, tables.divisor,
-                                 [&](int64_t o) { return divisor_of(problem, kWidth, o); });
-  if (!tables.divisors.empty()) tables.divisor = 1;
+  if (problem.reduction == Reduction::Average && outputs.first < outputs.last) {
+    const AxisTable forward(forward_of(problem), kWidth, outputs);
+    tables.divisor = forward.windows[0].divisor;
+    tables.divisors = column_table(outputs, channels, tables.divisor, [&](int64_t o) {
+      return forward.windows[o - outputs.first].divisor;
+    });
+    if (!tables.divisors.empty()) tables.divisor = 1;
+  }
   if (problem.index_form == Indices::Flat) {
     // Counted from the first output's, since strips share tables.
-    tables.origins = column_table(outputs, channels, INT32_MIN, [&](int64_t o) {
-      return index_origin(problem, kWidth, o) - index_origin(problem, kWidth, outputs.first);
-    });
+    const int64_t first = origin_of(axis, outputs.first);
+    tables.origins = column_table(outputs, channels, INT32_MIN,
+                                  [&](int64_t o) { return origin_of(axis, o) - first; });
   }
   if (reducer_of(problem) == Reducer::ArgMax) {
     tables.skipped = column_table(outputs, channels, 0, [&](int64_t o) {
-      return core::window(problem.axes[kWidth], o).skipped * tap_step(problem, kWidth).label;
+      const bool is_padded = o * axis.stride < axis.pad_before;
+      return is_padded ? core::window(axis, o).skipped * tap_step(problem, kWidth).label : 0;
     });
   }
   if (permutes) add_permutations(problem, results, padded.first, tables);
