@@ -3,8 +3,8 @@
 The rows are some known hard cases, and seeded rows from both of the benchmark's sets. Worker
 processes check every row's values, which also compiles its kernels into the disk cache. This
 process then times each row with `enable()` on and off in turns: warm, and cold, which is with an
-empty plan cache. A time is the least wall time of one call, with its gradient if the row has one,
-until the device has finished. Rows that look slow are timed again for longer.
+empty plan cache. A time is the median wall time of one call, with its gradient if the row has one,
+until the device has finished. Rows that look slow are timed afresh for longer.
 
 Off, PyTorch's operators cost about a microsecond more than if `enable()` had never been called, so
 tiny calls are left to host_time.py.
@@ -45,7 +45,7 @@ MARK = 1.1
 LOOKS_SLOW = 1.05
 CLEAR_WIN = 0.25
 """Once a row takes this share of PyTorch's time, it is not timed further."""
-PASSES = ((2, 0.001), (4, 0.003), (8, 0.005))
+PASSES = ((3, 0.001), (6, 0.002), (15, 0.003))
 """The turns of each side, and the seconds of a turn. Later passes take the rows that look slow."""
 MOST_WORKERS = 16
 CORES = os.cpu_count() or 1
@@ -201,33 +201,18 @@ def one_turn(call: Callable[[], object], side: str, device: str, seconds: float)
 
 
 def time_row(result: Result, device: str, turns: int, seconds: float) -> None:
-    """Lowers the result's times to the least that it sees."""
     row = result.row
     call = functools.partial(whole_call(row), *make_inputs(row, device, row.backward))
-
-    def take_turn(side: str) -> None:
-        setattr(result, side, min(getattr(result, side), *one_turn(call, side, device, seconds)))
-
-    for side in ("torch", "warm"):  # These load kernels and fill the allocator.
-        one_turn(call, side, device, 0)
-    take_turn("torch")
-    # Cold turns come last, since they make transom forget that the problem repeats.
-    for side in ("warm", "cold"):
-        for _ in range(turns):
-            take_turn(side)
-            if getattr(result, side) < CLEAR_WIN * result.torch:
-                break
-            take_turn("torch")
-
-
-def time_busy_row(result: Result, device: str) -> None:
-    """Takes medians, since the least time would be that of a call that happened not to wait."""
-    call = functools.partial(whole_call(result.row), *make_inputs(result.row, device))
     times: dict[str, list[float]] = {"torch": [], "warm": [], "cold": []}
-    with busy_cores():
-        for side in list(times) * 5:
-            times[side] += one_turn(call, side, device, 0.04)
-    result.torch, result.warm, result.cold = map(statistics.median, times.values())
+    for _ in range(turns):
+        for side, known in times.items():
+            # The first calls load kernels, fill the allocator, and show that the problem repeats.
+            if side == "warm" or not known:
+                one_turn(call, side, device, seconds)
+            known += one_turn(call, side, device, seconds)
+        result.torch, result.warm, result.cold = map(statistics.median, times.values())
+        if result.worst_ratio < CLEAR_WIN:
+            return
 
 
 def time_all(results: Sequence[Result], device: str) -> None:
@@ -236,7 +221,8 @@ def time_all(results: Sequence[Result], device: str) -> None:
         for result in waiting:
             try:
                 if result.row.id == BUSY:
-                    time_busy_row(result, device)
+                    with busy_cores():
+                        time_row(result, device, 5, 0.04)
                 else:
                     time_row(result, device, turns, seconds)
                 release_memory(device)

@@ -6,11 +6,13 @@
 // object. It takes only ordinary eager calls, and passes every other on as it came.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "calls.hpp"
+#include "core/arithmetic.hpp"
 #include "core/layout.hpp"
 #include "device_kernels.hpp"
 #include "linear_rules.hpp"
@@ -20,12 +22,15 @@
 namespace transom::python {
 namespace {
 
-/// A node in Python costs more time than it saves on an input of fewer bytes.
+// A node in Python costs more time than it saves on a smaller call. On CUDA that is 60 us of the
+// host's time, which no product wins back, and max pooling only through the size of its indices.
 constexpr std::int64_t kLeastRecordedCpuBytes = 64 << 10;
-constexpr std::int64_t kLeastRecordedCudaBytes = 1 << 20;
-/// With its node, one row of `linear` on the CPU took 1.3 times PyTorch's time at 64 KiB of
-/// weights, and 1.09 times at this many.
-constexpr std::int64_t kLeastRecordedWeightBytes = 4 << 20;
+constexpr std::int64_t kLeastRecordedCpuWeightBytes = 4 << 20;
+constexpr std::int64_t kLeastRecordedCudaBytes = 32 << 20;
+constexpr std::int64_t kLeastRecordedCudaMaxima = 4 << 20;
+
+/// Lets the tests reach the nodes on a GPU with small tensors.
+bool has_cpu_limits_everywhere = false;
 
 /// A `transom._torch.composites.Composite`, with its function's own way in. Kept until exit.
 struct Composite {
@@ -88,10 +93,26 @@ bool holds_ints(nb::handle value, long least, long most) {
   return std::all_of(entries, entries + PySequence_Fast_GET_SIZE(value.ptr()), fits);
 }
 
-bool is_worth_a_node(const NamedOperator& named, const nb::tuple& tensors) {
-  if (named.is_product()) return footprint_of(tensors[1]).bytes >= kLeastRecordedWeightBytes;
-  const auto [bytes, is_on_cpu] = footprint_of(tensors[0]);
-  return bytes >= (is_on_cpu ? kLeastRecordedCpuBytes : kLeastRecordedCudaBytes);
+/// About the inputs for each output of max pooling, whose arguments hold ints.
+double inputs_per_maximum(int rank, nb::handle kernel_size, nb::handle stride) {
+  const nb::handle steps = PyLong_Check(stride.ptr()) || nb::len(stride) > 0 ? stride : kernel_size;
+  if (PyLong_Check(steps.ptr())) return std::pow(nb::cast<double>(steps), rank);
+  double product = 1;
+  for (const nb::handle step : steps) product *= nb::cast<double>(step);
+  return nb::len(steps) == 1 ? std::pow(product, rank) : product;
+}
+
+/// `values` has one for each of the function's parameters.
+bool is_worth_a_node(const NamedOperator& named, const nb::tuple& values) {
+  const auto [elements, bytes, is_on_cpu] = footprint_of(values[named.is_product() ? 1 : 0]);
+  if (is_on_cpu || has_cpu_limits_everywhere) {
+    return bytes >= (named.is_product() ? kLeastRecordedCpuWeightBytes : kLeastRecordedCpuBytes);
+  }
+  if (named.is_product()) return false;
+  if (!named.selects()) return bytes >= kLeastRecordedCudaBytes;
+  return elements >= kLeastRecordedCudaMaxima &&
+         core::real(elements) >=
+             kLeastRecordedCudaMaxima * inputs_per_maximum(named.rank, values[1], values[2]);
 }
 
 /// A call on plain tensors that no mode, transform or tracer is watching.
@@ -112,8 +133,8 @@ class OrdinaryCall {
   [[nodiscard]] bool needs_gradient() const { return route_ == Route::Recorded; }
 
   /// Whether it needs a gradient that only PyTorch should record.
-  [[nodiscard]] bool needs_pytorchs_node() const {
-    return needs_gradient() && !(is_worth_a_node(*composite_.named, tensors_) &&
+  [[nodiscard]] bool is_recorded_by_pytorch(const nb::tuple& values) const {
+    return needs_gradient() && !(is_worth_a_node(*composite_.named, values) &&
                                  call(composite_.may_record, tensors_).is(Py_True));
   }
 
@@ -158,18 +179,18 @@ nb::object try_max_pool(const Composite& composite, const nb::tuple& values) {
   const NamedOperator& named = *composite.named;
   const nb::tuple tensors = nb::make_tuple(values[0]);
   const Route route = route_of(tensors);
-  // Every training step of a small model leaves here, before the input has been viewed.
-  if (route == Route::Recorded && !is_worth_a_node(named, tensors)) return nb::none();
   for (int at = 1; at <= 4; ++at) {
     if (!holds_ints(values[at], 0, INT32_MAX)) return nb::none();
   }
   if (!PyBool_Check(nb::handle(values[5]).ptr())) return nb::none();
+  // Every training step of a small model leaves here, before the input has been viewed.
+  if (route == Route::Recorded && !is_worth_a_node(named, values)) return nb::none();
   const OrdinaryCall call(composite, tensors, route);
   const nb::tuple arguments =
       nb::make_tuple(values[1], values[2], values[3], values[4], values[5], false);
   if (!call || may_be_cast(named, call.spec(), arguments) ||
       !(is_floating(call.spec().dtype) || pytorch_has_dtype(named, call.spec())) ||
-      call.needs_pytorchs_node()) {
+      call.is_recorded_by_pytorch(values)) {
     return nb::none();
   }
   return call.run(arguments);
@@ -184,7 +205,7 @@ nb::object try_global_average(const Composite& composite, const nb::tuple& value
       may_be_cast(*composite.named, call.spec(), arguments)) {
     return nb::none();
   }
-  return call.needs_pytorchs_node() ? hand_off_gradient(composite) : call.run(arguments);
+  return call.is_recorded_by_pytorch(values) ? hand_off_gradient(composite) : call.run(arguments);
 }
 
 nb::object try_linear(const Composite& composite, const nb::tuple& tensors, bool is_cast = false) {
@@ -207,7 +228,8 @@ nb::object try_linear(const Composite& composite, const nb::tuple& tensors, bool
     if (cast.is_none()) return hand_off("linear: autocast keeps a copy of the weight");
     return try_linear(composite, nb::borrow<nb::tuple>(cast), true);
   }
-  return call.needs_pytorchs_node() ? hand_off_gradient(composite) : call.run(nb::tuple());
+  return call.is_recorded_by_pytorch(tensors) ? hand_off_gradient(composite)
+                                              : call.run(nb::tuple());
 }
 
 /// None if the call is PyTorch's.
@@ -277,6 +299,9 @@ void intercept(nb::handle function, nb::handle rules) {
 
 }  // namespace
 
-void define_composites(nb::module_& module) { module.def("intercept", intercept); }
+void define_composites(nb::module_& module) {
+  module.def("intercept", intercept);
+  module.def("use_cpu_limits_everywhere", [](bool value) { has_cpu_limits_everywhere = value; });
+}
 
 }  // namespace transom::python

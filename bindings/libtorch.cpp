@@ -256,7 +256,8 @@ bool is_inference(const at::Tensor& tensor) { return api->is_inference(tensor); 
 
 Footprint footprint_of(const at::Tensor& tensor) {
   const auto element = static_cast<std::int64_t>(api->element_size(api->dtype(&tensor)));
-  return {core::saturating_product(api->elements(&tensor), element),
+  const std::int64_t elements = api->elements(&tensor);
+  return {elements, core::saturating_product(elements, element),
           api->device_type(&tensor) == api->cpu};
 }
 

@@ -73,6 +73,7 @@ bool requires_grad(const at::Tensor& tensor);
 bool is_inference(const at::Tensor& tensor);
 
 struct Footprint {
+  std::int64_t elements;
   std::int64_t bytes;  // Of the elements, whatever the layout.
   bool is_on_cpu;
 };

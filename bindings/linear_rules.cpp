@@ -28,6 +28,8 @@ bool is_slow_weight(const TensorSpec& weight) {
     const bool has_short_rows = features < 1024 / size_of(weight.dtype);
     return has_many_outputs && has_short_rows && weight.dtype != DType::Float16;
   }
+  // cuBLAS multiplies a transposed weight on tensor cores, or splits the sums of a large one.
+  if (!has_dense_rows && (size_of(weight.dtype) == 2 || outputs * features > 1 << 22)) return true;
   // On an H200, 448 features by 104,208 outputs and 10,112 by 312 took 1.1 times PyTorch's time.
   return (features < 128 && has_many_outputs) || (features < 512 && outputs > 65'536) ||
          (features > 8192 && outputs < 512);

@@ -1,5 +1,6 @@
 // The canonical problem of a pooling or resize call.
 #include <algorithm>
+#include <cstdlib>
 #include <variant>
 
 #include "core/call.hpp"
@@ -91,7 +92,16 @@ TensorSpec layout_or(std::string_view name, std::string_view argument, const Ten
 
 bool channels_vary_fastest(const TensorSpec& spec, int rank) {
   const int channel = spec.shape.size() - rank - 1;
-  return spec.shape[channel] > 1 && spec.strides[channel] == 1;
+  if (spec.shape[channel] <= 1 || spec.strides[channel] <= 0) return false;
+  if (spec.strides[channel] == 1) return true;
+  // A view of every few channels of a channels-last tensor.
+  bool has_pixels = false;
+  for (int axis = channel + 1; axis < spec.shape.size(); ++axis) {
+    if (spec.shape[axis] <= 1) continue;
+    if (std::abs(spec.strides[axis]) <= spec.strides[channel]) return false;
+    has_pixels = true;
+  }
+  return has_pixels;
 }
 
 Strides strides_of(const TensorSpec& spec, int rank, bool channels_inner) {

@@ -12,10 +12,11 @@ namespace transom::cuda {
 
 using Planner = core::BasicKernel<std::optional<Schedule>, Hardware>;
 
-/// A variant that every window planner has. It gives the bits of the others and needs the workspace
-/// of the default, but is quick to plan, and its stubs take few values as the sizes change.
+/// A variant that every window planner has. It gives the bits of the others and has at least their
+/// workspace, but is quick to plan, and its stubs take few values as the sizes change.
 inline constexpr int kFlexible = -1;
 
+extern const Planner kDenseInput;
 extern const Planner kColumnLinear;
 extern const Planner kTensorLinear;
 extern const Planner kDotLinear;
@@ -56,7 +57,8 @@ Planner in_slices() {
 
 /// Every kernel, in the order that breaks ties between estimates.
 inline const auto& planners() {
-  static const std::array kPlanners{kColumnLinear,
+  static const std::array kPlanners{kDenseInput,
+                                    kColumnLinear,
                                     kTensorLinear,
                                     kDotLinear,
                                     in_slices<kTranspose>(),

@@ -69,8 +69,7 @@ void ScheduledProgram::load(const Buffers& buffers, const Context& context) cons
 }
 
 Gpu::Function ScheduledProgram::function(std::size_t at, Alignment alignment) const {
-  std::atomic<Gpu::Function>& known =
-      functions_[at][alignment.kind()];
+  std::atomic<Gpu::Function>& known = functions_[at][alignment.kind()];
   Gpu::Function found = known.load(std::memory_order_acquire);
   if (found == nullptr) {
     found = load_kernel(gpu_, schedule_.launches[at].stub, alignment);

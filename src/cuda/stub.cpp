@@ -22,9 +22,9 @@ Stub& Stub::constant(const char* name, const char* type, std::int64_t value) {
 
 Stub& Stub::alias(const char* name, DType dtype) {
   // In DType's order.
-  constexpr std::array kTypes{
-      "Bits<1>", "Bits<1>", "Bits<2>", "Bits<4>",  "Bits<8>", "signed char", "short",
-      "int",     "Long",    "Half",    "BFloat16", "float",   "double"};
+  constexpr std::array kTypes{"Bits<1>",     "Bits<1>", "Bits<2>", "Bits<4>", "Bits<8>",
+                              "signed char", "short",   "int",     "Long",    "Half",
+                              "BFloat16",    "float",   "double"};
   return alias(name, kTypes[static_cast<std::size_t>(dtype)], {});
 }
 

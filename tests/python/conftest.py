@@ -9,6 +9,8 @@ import tempfile
 import pytest
 import torch
 
+from transom import _native
+
 NO_GPU = "no CUDA device"
 
 
@@ -44,6 +46,11 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.write_line(
             f"The CUDA parts were skipped ({len(skipped)} tests): {NO_GPU}."
         )
+
+
+@pytest.fixture(autouse=True)
+def _small_tensors_reach_our_nodes():
+    _native.use_cpu_limits_everywhere(True)
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])

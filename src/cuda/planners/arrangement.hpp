@@ -99,8 +99,8 @@ class Arrangement : public WindowProblem {
   /// Work items that each own `tile` results and `lanes` channels. `along` counts them per axis.
   [[nodiscard]] Items items(const std::array<Size, 3>& along, int lanes) const;
   /// A stub with the constants that every window kernel reads.
-  [[nodiscard]] Stub stub(const char* file, const char* kernel,
-                          const char* arguments, int threads) const;
+  [[nodiscard]] Stub stub(const char* file, const char* kernel, const char* arguments,
+                          int threads) const;
 
  private:
   std::array<Size, 3> flat_step_;

@@ -50,10 +50,8 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
   problem.with_planes_as_rows();
   const bool flexible = variant == kFlexible;
   const Taps taps = compiled_taps(problem, flexible ? most_taps(problem) : exact_taps(problem));
-  const std::vector<Gait> gaits =
-      flexible ? std::vector{flexible_gait(problem, taps)} : gaits_for(problem, taps);
-  const std::vector<March> marches =
-      best_marches(problem, taps, gaits, hardware, std::max(variant, 0) + 1);
+  const std::vector<March> marches = flexible ? std::vector{flexible_march(problem, taps, hardware)}
+                                              : best_marches(problem, taps, hardware, variant + 1);
   if (variant >= std::ssize(marches)) return std::nullopt;
   const March& march = marches.back();
   const auto& [gait, rows, abreast, tile] = march;
@@ -75,11 +73,11 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
       .flag("kLoadsAllTaps", problem.is_fixed_point() && problem.axes[kWidth].in >= taps[kWidth])
       .flag("kSpaced", gait.spaced)
       .flag("kSharesLines", gait.shares_lines);
-  return Schedule{
-      {Launch(std::move(stub), arguments, block_count(problem, tile), stencil_bytes(problem, taps, tile))},
-      concat(rows, "x", gait.run, gait.spaced ? " spaced" : "", " per thread, ", gait.at_once,
-             gait.shares_lines ? " lines" : " rows", " at once, ", tile.label(), " in ",
-             march.turns(), " turns")};
+  return Schedule{{Launch(std::move(stub), arguments, block_count(problem, tile),
+                          stencil_bytes(problem, taps, tile))},
+                  concat(rows, "x", gait.run, gait.spaced ? " spaced" : "", " per thread, ",
+                         gait.at_once, gait.shares_lines ? " lines" : " rows", " at once, ",
+                         tile.label(), " in ", march.turns(), " turns")};
 }
 
 }  // namespace

@@ -89,9 +89,8 @@ std::optional<Schedule> plan_columns(const Product& product, const Hardware& har
   const Size rows = power_of_two_in(product.rows, 1, kRowsPerBlock);
   const bool weights_pack = product.weight.column % each == 0 && product.out_features % each == 0;
   // Elements that load one at a time each take a register.
-  const Size most_turns =
-      (weights_pack && packs(product, product.source) ? 4 : 2) / (rows > 4 ? 2 : 1);
-  const auto turns = pick_variant(most_turns, {1, std::max<Size>(most_turns / 2, 1)}, variant);
+  const bool all_pack = weights_pack && packs(product, product.source);
+  const auto turns = pick_variant<Size>(all_pack || rows <= 4 ? 2 : 1, {1}, variant);
   if (!turns) return std::nullopt;
   return schedule_for(product, {"column_linear.cuh", "ColumnLinear", weights_pack}, kWarps * 32,
                       kWarps, rows, {features, *turns},

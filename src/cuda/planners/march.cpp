@@ -147,13 +147,7 @@ double microseconds(const Arrangement& problem, const Taps& taps, const March& m
   return soft_maximum({memory, issue, l1, l2, starts, latency}) + cost.direct_tail * life;
 }
 
-}  // namespace
-
-Size stencil_bytes(const WindowProblem& problem, const Taps& taps, const TileShape& tile) {
-  return (1 + tile.rows + tile.columns) *
-         round_up(std::ranges::max(taps) * sum_bytes(problem.dtype) + 8, 16);
-}
-
+/// Those that are worth ranking.
 std::vector<Gait> gaits_for(const Arrangement& problem, const Taps& taps) {
   const bool shares = lines_are_shared(problem, taps);
   std::vector<Gait> gaits;
@@ -188,11 +182,17 @@ Gait flexible_gait(const Arrangement& problem, const Taps& taps) {
   return {places * lanes, lanes, lanes == 1, shares, at_once, prefetches(problem, shares)};
 }
 
+}  // namespace
+
+Size stencil_bytes(const WindowProblem& problem, const Taps& taps, const TileShape& tile) {
+  return (1 + tile.rows + tile.columns) *
+         round_up(std::ranges::max(taps) * sum_bytes(problem.dtype) + 8, 16);
+}
+
 std::vector<March> best_marches(const Arrangement& problem, const Taps& taps,
-                                const std::vector<Gait>& gaits, const Hardware& hardware,
-                                std::size_t count) {
+                                const Hardware& hardware, std::size_t count) {
   Cheapest<March> cheapest(count);
-  for (const Gait& gait : gaits) {
+  for (const Gait& gait : gaits_for(problem, taps)) {
     const Size fewest = gait.shares_lines ? 4 : gait.at_once;
     for (Size rows = fewest; rows <= (gait.shares_lines ? 32 : 4 * fewest); rows *= 2) {
       for (const Size runs : {32, kMarchThreads}) {
@@ -207,6 +207,24 @@ std::vector<March> best_marches(const Arrangement& problem, const Taps& taps,
     }
   }
   return cheapest.choices();
+}
+
+March flexible_march(const Arrangement& problem, const Taps& taps, const Hardware& hardware) {
+  const Gait gait = flexible_gait(problem, taps);
+  // A thread takes as many rows as leave enough threads to fill the device.
+  const Size spare = problem.result_elements() / gait.run / (Size{hardware.multiprocessors} * 1024);
+  const Size fewest = gait.shares_lines ? 4 : gait.at_once;
+  const Size share = std::clamp<Size>(power_of_two_above(spare + 1) / 2, fewest, 32);
+  const Size rows = gait.shares_lines ? share : std::min(share, 4 * fewest);
+  const auto march_of = [&](Size runs) {
+    March march = march_for(problem, taps, gait, rows, runs);
+    march.tile.planes *= even_share(ceil_div(problem.all_planes(), march.planes_abreast),
+                                    std::min<Size>(share / march.rows, 8));
+    return march;
+  };
+  return std::ranges::min({march_of(32), march_of(kMarchThreads)}, {}, [&](const March& march) {
+    return microseconds(problem, taps, march, hardware);
+  });
 }
 
 }  // namespace transom::cuda

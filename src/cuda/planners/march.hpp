@@ -37,14 +37,12 @@ struct March {
 Size stencil_bytes(const WindowProblem& problem, const std::array<Size, 3>& taps,
                    const TileShape& tile);
 
-/// Those that are worth ranking.
-std::vector<Gait> gaits_for(const Arrangement& problem, const std::array<Size, 3>& taps);
-/// One that does not depend on the alignment of the rows.
-Gait flexible_gait(const Arrangement& problem, const std::array<Size, 3>& taps);
-
 /// The cheapest `count` marches, in order.
 std::vector<March> best_marches(const Arrangement& problem, const std::array<Size, 3>& taps,
-                                const std::vector<Gait>& gaits, const Hardware& hardware,
-                                std::size_t count);
+                                const Hardware& hardware, std::size_t count);
+
+/// One that is found quickly, and whose gait does not depend on the alignment of the rows.
+March flexible_march(const Arrangement& problem, const std::array<Size, 3>& taps,
+                     const Hardware& hardware);
 
 }  // namespace transom::cuda

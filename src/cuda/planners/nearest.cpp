@@ -111,8 +111,9 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
       .constant("kTurns", turns)
       .flag("kFlat", is_flat(problem))
       .flag("kWraps", flexible ? is_flat(problem) && lanes_of(problem) == 1 : row % pack != 0);
-  return Schedule{{Launch(std::move(stub), arguments, ceil_div<Size>(arguments.packs, kThreads * turns))},
-                  concat(turns, " packs of ", pack, " per thread")};
+  return Schedule{
+      {Launch(std::move(stub), arguments, ceil_div<Size>(arguments.packs, kThreads * turns))},
+      concat(turns, " packs of ", pack, " per thread")};
 }
 
 }  // namespace

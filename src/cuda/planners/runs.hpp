@@ -26,11 +26,13 @@ inline bool fits_in_bytes(Size stride, DType dtype) {
 inline constexpr Size kMostRunAdditions = kMostAdditions / 2 - 8;
 
 /// Gives the stub a type for runs of `length` windows along an axis.
-inline void add_run(Stub& stub, const char* name, const WindowProblem& problem, int a, Size length) {
+inline void add_run(Stub& stub, const char* name, const WindowProblem& problem, int a,
+                    Size length) {
   const Axis& axis = problem.axes[a];
   const bool long_sum = problem.reduction == Reduction::Average && axis.taps > kMostRunAdditions;
   const bool shares = length > 1;
-  stub.alias(name, "Run", {length, shares ? axis.taps : 0, shares ? axis.stride : 0, long_sum ? 1 : 0});
+  stub.alias(name, "Run",
+             {length, shares ? axis.taps : 0, shares ? axis.stride : 0, long_sum ? 1 : 0});
 }
 
 }  // namespace transom::cuda

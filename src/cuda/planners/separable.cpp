@@ -120,9 +120,10 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
       .constant("kInFlight", effort->in_flight)
       .constant("kLinesAtOnce", lines.lines_at_once())
       .flag("kLongSums", is_long_down_and_across(lines.taps));
-  return Schedule{{Launch(std::move(stub), arguments, block_count(problem, tile), lines.bytes(tile))},
-                  concat(tile.label(), ", ", effort->in_flight, " loads at once, ",
-                         effort->loads_across, " across, ", effort->items_per_thread, " each")};
+  return Schedule{
+      {Launch(std::move(stub), arguments, block_count(problem, tile), lines.bytes(tile))},
+      concat(tile.label(), ", ", effort->in_flight, " loads at once, ", effort->loads_across,
+             " across, ", effort->items_per_thread, " each")};
 }
 
 }  // namespace

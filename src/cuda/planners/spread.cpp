@@ -48,8 +48,9 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
       .constant("kStoreColumns", columns)
       .constant("kPacksPerThread", *packs)
       .flag("kWindowsTile", !flexible && std::ranges::all_of(problem.axes, is_tiled));
-  return Schedule{{Launch(std::move(stub), arguments, ceil_div(arguments.items.count, kThreads * *packs))},
-                  concat(*packs, " packs per thread")};
+  return Schedule{
+      {Launch(std::move(stub), arguments, ceil_div(arguments.items.count, kThreads * *packs))},
+      concat(*packs, " packs per thread")};
 }
 
 }  // namespace

@@ -8,6 +8,11 @@ namespace {
 constexpr Size kMostTapsPerAxis = 32;
 constexpr int kMostVariants = 12;
 
+/// Whether the window, and so the kernel, changes with the size of the input.
+bool is_large_and_global(const WindowProblem& problem) {
+  return problem.window_taps() >= 32 && std::ranges::all_of(problem.axes, core::is_global);
+}
+
 Estimate forward_preference(const WindowProblem& problem, const Hardware& hardware) {
   const Arrangement arranged(problem);
   const Size taps = problem.window_taps();
@@ -17,7 +22,7 @@ Estimate forward_preference(const WindowProblem& problem, const Hardware& hardwa
   if (taps >= 32 && (long_rows || (few && (problem.inner == 1 || taps > 320)))) {
     return Estimate::slow("one thread reads such a large window too slowly");
   }
-  if (taps >= 32 && std::ranges::all_of(problem.axes, core::is_global)) {
+  if (problem.reduction == Reduction::Average && is_large_and_global(problem)) {
     return Estimate::slow("each size of the input would compile a kernel");
   }
   // Maxima share work between windows and sums do not, so sums give way earlier. Pairs of channels
@@ -99,17 +104,23 @@ Arrangement at_usual_size(Arrangement problem) {
   }
   problem.batch = 1;
   problem.planes = ceil_div(kUsualOutputs, outputs);
-  if (problem.inner == 1) problem.source.axis[kHeight] = problem.result.axis[kHeight] = 1;
+  const Size lanes = problem.lanes();
+  for (core::Strides* strides : problem.operands()) *strides = {0, 0, {0, lanes, problem.inner}, 1};
   return problem;
 }
 
 std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hardware, int variant) {
+  const bool flexible = variant == kFlexible;
+  if (flexible && original.pass == Pass::Forward && original.reduction == Reduction::Max &&
+      is_large_and_global(original)) {
+    return kTeam.build(original, hardware, kFlexible);  // Maxima are exact in any order.
+  }
   Arrangement problem(original);
   problem.with_planes_as_rows();
-  const bool flexible = variant == kFlexible;
   const Arrangement ranked = flexible ? at_usual_size(problem) : problem;
-  const std::vector<StripTile> tiles =
-      StripTile::cheapest(ranked, hardware, std::max(variant, 0) + 1, flexible);
+  const std::vector<StripTile> tiles = flexible
+                                           ? std::vector{StripTile::remembered(ranked, hardware)}
+                                           : StripTile::cheapest(ranked, hardware, variant + 1);
   if (variant >= std::min<Size>(std::ssize(tiles), kMostVariants)) return std::nullopt;
   const StripTile& tile = tiles.back();
   const int threads = tile.block_threads(hardware);

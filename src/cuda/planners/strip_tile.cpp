@@ -37,10 +37,9 @@ StripTile StripTile::smallest(const Arrangement& problem) {
 }
 
 std::vector<StripTile> StripTile::cheapest(const Arrangement& problem, const Hardware& hardware,
-                                           std::size_t count, bool few) {
+                                           std::size_t count) {
   const auto [depth, height, width] = smallest(problem).sides_;
-  const Size widest = few                    ? 2
-                      : problem.inner == 1   ? 32 / sum_bytes(problem.dtype)
+  const Size widest = problem.inner == 1     ? 32 / sum_bytes(problem.dtype)
                       : problem.lanes() == 1 ? 8
                                              : 4;
   const Size deepest = overlap(problem.axes[kDepth]) > 1 ? 4 : 1;
@@ -61,6 +60,28 @@ std::vector<StripTile> StripTile::cheapest(const Arrangement& problem, const Har
     tiles.offer(in_order, in_order.microseconds(hardware));
   }
   return tiles.choices();
+}
+
+StripTile StripTile::remembered(const Arrangement& problem, const Hardware& hardware) {
+  struct Answer {
+    std::array<std::byte, sizeof(WindowProblem)> problem;
+    int multiprocessors;
+    std::array<Size, 3> sides;
+    int lanes;
+    int turns;
+  };
+  thread_local std::array<Answer, 16> answers{};
+  thread_local std::size_t count = 0;
+  const auto bytes = std::bit_cast<decltype(Answer::problem), WindowProblem>(problem);
+  for (const Answer& each : answers) {
+    if (each.multiprocessors == hardware.multiprocessors && each.problem == bytes) {
+      return {problem, each.sides, each.lanes, each.turns};
+    }
+  }
+  const StripTile tile = cheapest(problem, hardware, 1).front();
+  answers[count++ % answers.size()] = {bytes, hardware.multiprocessors, tile.sides_, tile.lanes_,
+                                       tile.turns_};
+  return tile;
 }
 
 Size StripTile::pitch(int a) const {

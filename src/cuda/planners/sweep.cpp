@@ -168,13 +168,13 @@ std::optional<Schedule> plan_sweep(const WindowProblem& original, const Hardware
   Stub stub = problem.stub("sweep.cuh", "Sweep", "SweepArguments", effort->threads);
   stub.resident_blocks(resident_threads(problem) / effort->threads)
       .constant("kChunk", tile.chunk)
-      .flag("kSkewed", lines.is_skewed())
-;
+      .flag("kSkewed", lines.is_skewed());
   add_run(stub, "Down", problem, kHeight, lines.down);
   add_run(stub, "Across", problem, kWidth, lines.across);
-  return Schedule{{Launch(std::move(stub), arguments, block_count(problem, tile), lines.bytes(tile))},
-                  concat(tile.label(), ", runs of ", lines.down, "x", lines.across, ", ",
-                         effort->threads, " threads")};
+  return Schedule{
+      {Launch(std::move(stub), arguments, block_count(problem, tile), lines.bytes(tile))},
+      concat(tile.label(), ", runs of ", lines.down, "x", lines.across, ", ", effort->threads,
+             " threads")};
 }
 
 constinit const Planner kSweep =

@@ -92,8 +92,8 @@ Batch fitted_batch(const std::array<Size, 3>& turns, Size in_flight) {
 }
 
 Batch flexible_batch(const Arrangement& problem, const std::array<Size, 3>& turns, Size in_flight) {
-  const bool short_rows = problem.axes[kHeight].taps > 1 && turns[kWidth] <= 4;
-  return short_rows ? Batch{4, in_flight / 4, true} : Batch{8, 1, false};
+  if (problem.axes[kHeight].taps == 1 || turns[kWidth] > 4) return {8, 1, false};
+  return turns[kWidth] <= 2 ? Batch{2, 4, true} : Batch{4, in_flight / 4, true};
 }
 
 std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hardware, int variant) {

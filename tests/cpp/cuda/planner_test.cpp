@@ -81,7 +81,7 @@ TEST(Planners, GiveAReasonOrLaunchableVariantsWithDistinctLabels) {
         }
       }
       ASSERT_FALSE(labels.empty());
-      EXPECT_EQ(planner.build(problem, kH100, cuda::kFlexible).value().workspace_bytes,
+      EXPECT_GE(planner.build(problem, kH100, cuda::kFlexible).value().workspace_bytes,
                 planner.build(problem, kH100, 0).value().workspace_bytes);
     }
   }

@@ -177,6 +177,8 @@ const std::vector<Sample>& samples() {
       {"general", max_pool(2, 3, 2, 1, Offsets, 2), planar(DType::Float64, {1, 2, 9, 9}),
        kBackward},
       {"general", resize(Mode::Trilinear, {3, 9, 4}, true), planar(kByte, {1, 2, 7, 6, 9})},
+      {"dense_input", {}, {kBrain, {}, {5, 264}, {1, 5}}, false, 19},
+      {"dense_input", {}, {kFloat, {}, {3, 33}, {70, 2}}, false, 8, kOpposed},
       {"column_linear", {}, planar(kFloat, {3, 2052}), false, 204, kOpposed},
       {"column_linear", {}, planar(kBrain, {19, 1077}), false, 37, kOpposed},
       {"tensor_linear", {}, planar(kBrain, {11, 1096}), false, 37},

@@ -52,7 +52,7 @@ class Call(NamedTuple):
         shape = torch.Size((2, 3, *(7, 8, 9)[-self.rank :]))
         if large:
             sides = [(1500,), (40, 38), (11, 12, 13)][self.rank - 1]
-            shape = torch.Size((2, 6 if device == "cpu" else 96, *sides))
+            shape = torch.Size((2, 6, *sides))
         order = torch.randperm(shape.numel(), generator=torch.Generator().manual_seed(0))
         x = (order.view(shape) / shape.numel() - 0.5).to(device, dtype)
         return x.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else x

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 import transom
+from transom import _native
 
 from .common import (
     CALLS,
@@ -141,6 +142,26 @@ def test_a_gradient_does_not_need_the_inputs_storage(call, device):
         x.untyped_storage().resize_(0)
         output.backward(upstream(output))
     torch.testing.assert_close(leaf.grad, with_gradient(call.stock, leaf)[1])
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("call", "shape", "node"),
+    [
+        (lambda x: F.max_pool2d(x, 3, 2, 1), (16, 64, 128, 128), "MaxPoolWithOffsets"),
+        (lambda x: F.max_pool2d(x, 3, 2, 1), (15, 64, 128, 128), "MaxPool2DWithIndices"),
+        (lambda x: F.max_pool2d(x, (2, 2)), (15, 64, 128, 128), "MaxPool2DWithIndices"),
+        (lambda x: F.max_pool2d(x, 3, [1]), (4, 64, 128, 128), "MaxPoolWithOffsets"),
+        (lambda x: F.adaptive_avg_pool2d(x, 1), (8, 64, 128, 128), "GlobalAverage"),
+        (lambda x: F.adaptive_avg_pool2d(x, 1), (7, 64, 128, 128), "Mean"),
+        (lambda x: F.linear(x[:2], x), (4096, 4096), "Mm"),
+    ],
+)
+def test_on_a_gpu_only_very_large_calls_get_our_nodes(call, shape, node):
+    _native.use_cpu_limits_everywhere(False)
+    with transom.enabled(linear=True):
+        output = call(torch.zeros(shape, device="cuda", requires_grad=True))
+    assert output.grad_fn.name().startswith(node)
 
 
 def test_a_hook_on_our_node_gets_one_gradient():
@@ -277,6 +298,7 @@ def test_pytorch_records_the_gradient_of_a_small_linear(device):
         ((4096, 4), lambda weight: weight, ("cpu", "cuda")),
         ((64, 1024), lambda weight: weight[:, ::2], ("cpu", "cuda")),
         ((64, 192), lambda weight: weight, ("cpu",)),
+        ((2048, 4096), lambda weight: weight.T, ("cuda",)),
         ((312, 10_112), lambda weight: weight, ("cuda",)),
         ((70_000, 256), lambda weight: weight, ("cuda",)),
     ],

@@ -86,6 +86,7 @@ TYPICAL = {
     "linear-odd": linear(16, 33, 517, float16),
     "linear-transposed": linear(3, 200, 1100, float32, "transposed"),
     "linear-transposed-odd": linear(16, 77, 517, bfloat16, "transposed"),
+    "linear-transposed-large": linear(16, 600, 1024, float32, "transposed"),
     "linear-double": linear(3, 9, 300, float64),
 }
 
