@@ -43,7 +43,7 @@ target_link_libraries(transom_tests PRIVATE test_settings GTest::gtest_main)
 target_compile_definitions(transom_tests PRIVATE FUZZ_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/corpus")
 
 if(TRANSOM_SANITIZE OR CMAKE_CROSSCOMPILING)
-  add_test(NAME all COMMAND transom_tests --gtest_filter=-Fork.*)
+  add_test(NAME all COMMAND transom_tests --gtest_filter=-Fork*)
   return()
 endif()
 

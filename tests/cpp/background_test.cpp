@@ -47,7 +47,7 @@ TEST(Background, CancellingWaitsForTheJobInProgress) {
   EXPECT_EQ(progress, Progress::Done);
 }
 
-TEST(Fork, ComesBetweenBackgroundJobsAndGivesTheChildAThreadOfItsOwn) {
+TEST(ForkOrExit, ComesBetweenBackgroundJobsAndGivesTheChildAThreadOfItsOwn) {
   std::atomic progress = Progress::Waiting;
   start_slow_job(progress);
   const pid_t child = fork();
@@ -62,7 +62,7 @@ TEST(Fork, ComesBetweenBackgroundJobsAndGivesTheChildAThreadOfItsOwn) {
   EXPECT_TRUE(ran);
 }
 
-TEST(Fork, ExitWaitsForABackgroundJobBeforeTheHandlersThatItRegistered) {
+TEST(ForkOrExit, ExitWaitsForABackgroundJobBeforeTheHandlersThatItRegistered) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   static std::atomic progress = Progress::Waiting;
   const auto exit_during_a_job = [] {

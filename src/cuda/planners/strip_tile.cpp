@@ -37,9 +37,10 @@ StripTile StripTile::smallest(const Arrangement& problem) {
 }
 
 std::vector<StripTile> StripTile::cheapest(const Arrangement& problem, const Hardware& hardware,
-                                           std::size_t count) {
+                                           std::size_t count, bool narrow) {
   const auto [depth, height, width] = smallest(problem).sides_;
-  const Size widest = problem.inner == 1     ? 32 / sum_bytes(problem.dtype)
+  const Size widest = narrow                 ? 2
+                      : problem.inner == 1   ? 32 / sum_bytes(problem.dtype)
                       : problem.lanes() == 1 ? 8
                                              : 4;
   const Size deepest = overlap(problem.axes[kDepth]) > 1 ? 4 : 1;
@@ -78,7 +79,7 @@ StripTile StripTile::remembered(const Arrangement& problem, const Hardware& hard
       return {problem, each.sides, each.lanes, each.turns};
     }
   }
-  const StripTile tile = cheapest(problem, hardware, 1).front();
+  const StripTile tile = cheapest(problem, hardware, 1, true).front();
   answers[count++ % answers.size()] = {bytes, hardware.multiprocessors, tile.sides_, tile.lanes_,
                                        tile.turns_};
   return tile;

@@ -13,10 +13,11 @@ class StripTile {
 
   /// One output; or for a gradient one stride, since its tiles are whole numbers of them.
   static StripTile smallest(const Arrangement& problem);
-  /// The cheapest `count` tiles that fit, in order.
+  /// The cheapest `count` tiles that fit, in order. With `narrow` it tries at most two columns.
   static std::vector<StripTile> cheapest(const Arrangement& problem, const Hardware& hardware,
-                                         std::size_t count);
-  /// The cheapest of all. Ranking takes microseconds, so a thread keeps its last few answers.
+                                         std::size_t count, bool narrow = false);
+  /// The cheapest narrow one, since a wide tile that may end anywhere runs out of registers.
+  /// Ranking takes microseconds, so a thread keeps its last few answers.
   static StripTile remembered(const Arrangement& problem, const Hardware& hardware);
 
   bool operator==(const StripTile&) const = default;
