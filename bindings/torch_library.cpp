@@ -76,7 +76,7 @@ class TorchLibrary final : public Library {
       core::refuse(
           role.op, role.argument,
           " must be a plain, real, strided tensor of at most 8 axes on the CPU or CUDA, got ",
-          nb::str(tensor.attr("dtype")).c_str(), " on ", nb::str(tensor.attr("device")).c_str());
+          nb::str("{0.dtype} on {0.device}").format(tensor).c_str());
     }
 
     return {nb::borrow(tensor), *view};

@@ -119,7 +119,7 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
   problem.with_planes_as_rows();
   const Arrangement ranked = flexible ? at_usual_size(problem) : problem;
   const std::vector<StripTile> tiles = flexible
-                                           ? std::vector{StripTile::remembered(ranked, hardware)}
+                                           ? std::vector{StripTile::remembered(ranked)}
                                            : StripTile::cheapest(ranked, hardware, variant + 1);
   if (variant >= std::min<Size>(std::ssize(tiles), kMostVariants)) return std::nullopt;
   const StripTile& tile = tiles.back();

@@ -63,10 +63,10 @@ std::vector<StripTile> StripTile::cheapest(const Arrangement& problem, const Har
   return tiles.choices();
 }
 
-StripTile StripTile::remembered(const Arrangement& problem, const Hardware& hardware) {
+StripTile StripTile::remembered(const Arrangement& problem) {
+  constexpr Hardware kUsualGpu{90, 132};
   struct Answer {
     std::array<std::byte, sizeof(WindowProblem)> problem;
-    int multiprocessors;
     std::array<Size, 3> sides;
     int lanes;
     int turns;
@@ -75,13 +75,12 @@ StripTile StripTile::remembered(const Arrangement& problem, const Hardware& hard
   thread_local std::size_t count = 0;
   const auto bytes = std::bit_cast<decltype(Answer::problem), WindowProblem>(problem);
   for (const Answer& each : answers) {
-    if (each.multiprocessors == hardware.multiprocessors && each.problem == bytes) {
+    if (each.problem == bytes) {
       return {problem, each.sides, each.lanes, each.turns};
     }
   }
-  const StripTile tile = cheapest(problem, hardware, 1, true).front();
-  answers[count++ % answers.size()] = {bytes, hardware.multiprocessors, tile.sides_, tile.lanes_,
-                                       tile.turns_};
+  const StripTile tile = cheapest(problem, kUsualGpu, 1, true).front();
+  answers[count++ % answers.size()] = {bytes, tile.sides_, tile.lanes_, tile.turns_};
   return tile;
 }
 

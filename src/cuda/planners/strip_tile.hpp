@@ -18,7 +18,7 @@ class StripTile {
                                          std::size_t count, bool narrow = false);
   /// The cheapest narrow one, since a wide tile that may end anywhere runs out of registers.
   /// Ranking takes microseconds, so a thread keeps its last few answers.
-  static StripTile remembered(const Arrangement& problem, const Hardware& hardware);
+  static StripTile remembered(const Arrangement& problem);
 
   bool operator==(const StripTile&) const = default;
 

@@ -154,7 +154,7 @@ def test_lazy_tensors_are_read_by_value():
     assert negated.is_neg()
     assert_equal(T.max_pool2d(negated, 2), F.max_pool2d(-X, 2))
     assert_equal(T.max_pool2d(torch._efficientzerotensor(1, 4, 4), 2), torch.zeros(1, 2, 2))
-    with pytest.raises(ArgumentError, match="out must be a plain"):
+    with pytest.raises(ArgumentError, match=r"out must be a plain.*got torch.float32 on cpu$"):
         T.max_pool2d(X, 1, out=negated)
 
 

@@ -28,7 +28,7 @@ class Case(NamedTuple):
 
     def input(self, device):
         if self.call.name == "linear" and self.is_large:
-            return upstream(torch.empty(2, 3, LARGE_WEIGHT[1], device=device))
+            return upstream(torch.empty(2, 3, LARGE_WEIGHT[1], device=device)).round()
         return self.call.input(device, channels_last=self.channels_last, large=self.is_large)
 
     def function(self, device):
@@ -37,8 +37,8 @@ class Case(NamedTuple):
             return lambda x: first(self.call.stock(x)).sin()
         shape = LARGE_WEIGHT if self.is_large else (5, 9)
         weight, bias = (upstream(torch.empty(each, device=device)) for each in (shape, shape[0]))
-        if self.is_large:  # The sine of a large sum would magnify its last bits.
-            weight /= shape[1]
+        if self.is_large:  # The sums are exact, since a cast would magnify their last bits.
+            weight, bias = weight.round() / shape[1], bias.round()
         weight.requires_grad_()
         return lambda x: F.linear(x, weight, bias).sin()
 
