@@ -4,7 +4,8 @@ The rows are some known hard cases, and seeded rows from both of the benchmark's
 processes check every row's values, which also compiles its kernels into the disk cache. This
 process then times each row with `enable()` on and off in turns: warm, and cold, which is with an
 empty plan cache. A time is the median wall time of one call, with its gradient if the row has one,
-until the device has finished. Rows that look slow are timed afresh for longer.
+until the device has finished. Rows that look slow are timed afresh for longer. The heap keeps
+what is freed, so on both sides a result of up to 32 MiB is written into memory that is mapped.
 
 Off, PyTorch's operators cost about a microsecond more than if `enable()` had never been called, so
 tiny calls are left to host_time.py.
@@ -12,6 +13,7 @@ tiny calls are left to host_time.py.
 
 import argparse
 import contextlib
+import ctypes
 import dataclasses
 import functools
 import json
@@ -183,6 +185,14 @@ def busy_cores() -> Iterator[None]:
         yield
 
 
+def keep_freed_memory() -> None:
+    """Whether glibc unmaps a result, and the next call faults it in again, is otherwise chance."""
+    trim_threshold, mmap_threshold = -1, -3
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(trim_threshold, 1 << 30)
+        mallopt(mmap_threshold, 32 << 20)
+
+
 def one_turn(call: Callable[[], object], side: str, device: str, seconds: float) -> list[float]:
     """The times of one or more calls, on the side "torch", "warm" or "cold"."""
     wait = getattr(torch, device).synchronize
@@ -284,6 +294,7 @@ def main() -> int:
     if not rows:
         parser.error(f"no row matches {arguments.only!r}")
     torch.set_num_threads(arguments.threads)
+    keep_freed_memory()
 
     start = time.perf_counter()
     results = prepare_all(rows, device)

@@ -22,15 +22,21 @@
 namespace transom::python {
 namespace {
 
-// A node in Python costs more time than it saves on a smaller call. On CUDA that is 60 us of the
-// host's time, which no product wins back, and max pooling only through the size of its indices.
-constexpr std::int64_t kLeastRecordedCpuBytes = 64 << 10;
-constexpr std::int64_t kLeastRecordedCpuWeightBytes = 4 << 20;
-constexpr std::int64_t kLeastRecordedCudaBytes = 32 << 20;
-constexpr std::int64_t kLeastRecordedCudaMaxima = 4 << 20;
+/// A node in Python costs more time than it saves on a call of fewer bytes: 20 us on the CPU, and
+/// 60 on CUDA. There no product wins that back, and max pooling only through the size of its
+/// indices.
+struct LeastRecorded {
+  std::int64_t max_pool_input;
+  std::int64_t average_input;
+  std::int64_t weight;
+  std::int64_t maxima;  // A count of outputs.
+};
 
-/// Lets the tests reach the nodes on a GPU with small tensors.
-bool has_cpu_limits_everywhere = false;
+constexpr LeastRecorded kOnCpu{64 << 10, 8 << 20, 4 << 20, 0};
+constexpr LeastRecorded kOnCuda{4 << 20, 32 << 20, INT64_MAX, 4 << 20};
+constexpr LeastRecorded kInTests{64 << 10, 64 << 10, 4 << 20, 0};
+
+bool uses_test_limits = false;
 
 /// A `transom._torch.composites.Composite`, with its function's own way in. Kept until exit.
 struct Composite {
@@ -105,14 +111,12 @@ double inputs_per_maximum(int rank, nb::handle kernel_size, nb::handle stride) {
 /// `values` has one for each of the function's parameters.
 bool is_worth_a_node(const NamedOperator& named, const nb::tuple& values) {
   const auto [elements, bytes, is_on_cpu] = footprint_of(values[named.is_product() ? 1 : 0]);
-  if (is_on_cpu || has_cpu_limits_everywhere) {
-    return bytes >= (named.is_product() ? kLeastRecordedCpuWeightBytes : kLeastRecordedCpuBytes);
-  }
-  if (named.is_product()) return false;
-  if (!named.selects()) return bytes >= kLeastRecordedCudaBytes;
-  return elements >= kLeastRecordedCudaMaxima &&
+  const LeastRecorded& least = uses_test_limits ? kInTests : is_on_cpu ? kOnCpu : kOnCuda;
+  if (named.is_product()) return bytes >= least.weight;
+  if (!named.selects()) return bytes >= least.average_input;
+  return bytes >= least.max_pool_input &&
          core::real(elements) >=
-             kLeastRecordedCudaMaxima * inputs_per_maximum(named.rank, values[1], values[2]);
+             core::real(least.maxima) * inputs_per_maximum(named.rank, values[1], values[2]);
 }
 
 /// A call on plain tensors that no mode, transform or tracer is watching.
@@ -301,7 +305,7 @@ void intercept(nb::handle function, nb::handle rules) {
 
 void define_composites(nb::module_& module) {
   module.def("intercept", intercept);
-  module.def("use_cpu_limits_everywhere", [](bool value) { has_cpu_limits_everywhere = value; });
+  module.def("use_test_limits", [](bool value) { uses_test_limits = value; });
 }
 
 }  // namespace transom::python

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "aten_calls.hpp"
+#include "core/planned.hpp"
 #include "module.hpp"
 #include "switch.hpp"
 
@@ -70,7 +71,7 @@ struct Unboxed<std::optional<Number>> {
   std::optional<Number> value;
 };
 
-Results run(const aten::Call& call) {
+Results run(const aten::Call& call, const Tensor& source) {
   const PlanOptions options{call.result ? &*call.result : nullptr,
                             call.indices ? &call.indices->spec : nullptr};
   const Plan plan = call.forward_input
@@ -83,7 +84,13 @@ Results run(const aten::Call& call) {
   const auto [context, workspace] = OwningContext<libtorch::NewTensor>(
       libtorch::context_on(device), device, plan.workspace_bytes(), libtorch::allocate);
   void* const indices_data = call.indices ? call.indices->data : indices.view.data;
+  const core::Backend& backend = core::backend_for(device.type);
+  const std::int64_t compiled = backend.compiled_kernels();
   plan.run({call.source.data, result.view.data, indices_data}, context);
+  if (backend.compiled_kernels() != compiled && !call.forward_input &&
+      libtorch::is_grad_enabled() && libtorch::requires_grad(source)) {
+    core::anticipate_gradient(call.op, call.source.spec, plan.result());
+  }
   return {std::move(result.owner), std::move(indices.owner)};
 }
 
@@ -120,7 +127,7 @@ class Kernel {
       if (call.has_empty_items()) return stock();
       device = call.source.spec.device;
       if (!is_left_to_pytorch(device)) {
-        Results results = run(call);
+        Results results = run(call, first);
         if ((dtypes_ & bit_of(call.source.spec.dtype)) == 0) check_dtype(call, results, stock);
         named_.count_call(pass_);
         return results;
@@ -145,6 +152,11 @@ class Kernel {
   /// Keeps PyTorch's error for a dtype that it lacks. Releases differ, so it is asked once.
   void check_dtype(const aten::Call& call, const Results& ours,
                    const std::function<Results()>& stock) {
+    const Dims shape = libtorch::view_of(*ours[0], Access::Read)->spec.shape;
+    // PyTorch may copy, or do nothing, in a dtype that it lacks.
+    const bool copies = named_.resizes() && shape == call.source.spec.shape;
+    std::atomic<std::uint32_t>& known = copies ? copied_dtypes_ : dtypes_;
+    if ((known & bit_of(call.source.spec.dtype)) != 0) return;
     try {
       stock();
     } catch (const std::exception& error) {
@@ -153,16 +165,14 @@ class Kernel {
       }
       return;  // One of PyTorch's defects, which says nothing of the dtype.
     }
-    // It copies, or does nothing, in any dtype.
-    const Dims shape = libtorch::view_of(*ours[0], Access::Read)->spec.shape;
-    const bool copies = named_.resizes() && shape == call.source.spec.shape;
-    if (element_count(shape) > 0 && !copies) dtypes_ |= bit_of(call.source.spec.dtype);
+    if (element_count(shape) > 0) known |= bit_of(call.source.spec.dtype);
   }
 
   NamedOperator& named_;
   Pass pass_;
   DeviceType device_;
   std::atomic<std::uint32_t> dtypes_;
+  std::atomic<std::uint32_t> copied_dtypes_ = 0;
 };
 
 template <class Result, class... Parameters>

@@ -70,8 +70,8 @@ def install_device_kernels(on_cuda: bool, is_taken: Callable[[str], bool], /) ->
 def intercept(function: Callable[..., Any], rules: object, /) -> None:
     """Takes the ordinary calls of a built-in function, given its `composites.Composite`."""
 
-def use_cpu_limits_everywhere(value: bool, /) -> None:
-    """For tests: a CUDA call gets a node of ours from the size at which a CPU call does."""
+def use_test_limits(value: bool, /) -> None:
+    """Lets tests reach the nodes of `enable()` with small tensors."""
 
 def set_handing_off(value: bool, /) -> bool:
     """While true, this thread's calls are PyTorch's. Returns the earlier value."""

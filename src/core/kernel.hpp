@@ -31,6 +31,8 @@ class Program {
   virtual void expect_repeats() const {}
   /// The same, and does that slow work, such as compiling, now.
   virtual void prepare() const {}
+  /// Compiles what its first run needs, and leaves the device alone, so that any thread may.
+  virtual void fetch_first_kernels() const {}
 };
 
 class ReductionSet {

@@ -1,6 +1,7 @@
 // Gives a call its kernel, by name or by estimate, and builds that kernel's variants.
 #include "core/planned.hpp"
 
+#include "core/background.hpp"
 #include "core/check.hpp"
 #include "core/float_mode.hpp"
 
@@ -45,6 +46,14 @@ const Kernel& best_kernel(std::string_view op, const Problem& problem) {
   const Kernel* best = choose(kernels_for(problem), problem);
   if (best == nullptr) refuse(op, "no kernel can run this problem");
   return *best;
+}
+
+void anticipate_gradient(const Operator& op, const TensorSpec& input, const TensorSpec& output) {
+  run_in_background([op, input, output] {
+    const StandardFloatMode standard;
+    const auto plan = Planned::make(window_call(op, Pass::Backward, input, &output, {}), {});
+    if (plan->program) plan->program->fetch_first_kernels();
+  });
 }
 
 std::shared_ptr<const Planned> Planned::make(Call call, std::string_view kernel_name) {

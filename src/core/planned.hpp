@@ -26,6 +26,9 @@ std::vector<Candidate> candidates_for(const Problem& problem);
 /// The kernel that a call of `op` gets unless it names one.
 const Kernel& best_kernel(std::string_view op, const Problem& problem);
 
+/// Has the background thread compile for the gradient of this call, as it usually arrives.
+void anticipate_gradient(const Operator& op, const TensorSpec& input, const TensorSpec& output);
+
 struct Planned {
   Call call;
   const Kernel* kernel = nullptr;

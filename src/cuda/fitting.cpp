@@ -76,6 +76,8 @@ class FittingProgram final : public core::Program {
     expect_repeats();
   }
 
+  void fetch_first_kernels() const override { flexible_.fetch({}, {}); }
+
   [[nodiscard]] std::string describe() const override { return fit_->program().describe(); }
   [[nodiscard]] std::size_t workspace_bytes() const override { return flexible_.workspace_bytes(); }
 

@@ -20,6 +20,7 @@ extern const Planner kDenseInput;
 extern const Planner kColumnLinear;
 extern const Planner kTensorLinear;
 extern const Planner kDotLinear;
+extern const Planner kCopy;
 extern const Planner kTranspose;
 extern const Planner kStrip;
 extern const Planner kTeam;
@@ -61,6 +62,7 @@ inline const auto& planners() {
                                     kColumnLinear,
                                     kTensorLinear,
                                     kDotLinear,
+                                    in_slices<kCopy>(),
                                     in_slices<kTranspose>(),
                                     in_slices<kStrip>(),
                                     in_slices<kTeam>(),

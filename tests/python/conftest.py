@@ -50,7 +50,7 @@ def pytest_terminal_summary(terminalreporter):
 
 @pytest.fixture(autouse=True)
 def _small_tensors_reach_our_nodes():
-    _native.use_cpu_limits_everywhere(True)
+    _native.use_test_limits(True)
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])

@@ -68,7 +68,8 @@ def check_transom(row: Row, result: Any, expected: tuple[Tensor, ...]) -> None:
     for position, (got, want) in enumerate(_pairs(result, expected)):
         bound = 0.0
         if got.is_floating_point() and not (picks and position == 0):
-            bound = (_ELEMENT_TOLERANCE + torch.finfo(got.dtype).eps) * float(want.abs().max())
+            limits, largest = torch.finfo(got.dtype), float(want.abs().max())
+            bound = _ELEMENT_TOLERANCE * largest + limits.eps * max(largest, limits.tiny)
         elif want.is_floating_point() and not picks:
             roundings = 1 if row.mode == "area" else row.rank
             bound = roundings * _BYTE_ROUNDING

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "core/check.hpp"
+#include "core/rewrite.hpp"
 #include "cpu/axes.hpp"
 #include "cpu/costs.hpp"
 #include "cpu/kernels.hpp"
@@ -145,6 +146,12 @@ Estimate estimate(const WindowProblem& problem) {
   if (problem.dtype == DType::UInt8 && order.lanes == DType::Float64) {
     return Estimate::slow("it would copy so many bytes to float64");
   }
+  // The kernels that list a window's taps would take longer to plan this than to run it.
+  const bool sums_one_large_window = is_forward && !is_max && problem.dtype == DType::Float32 &&
+                                     problem.inner > 1 && problem.window_taps() >= 2048 &&
+                                     problem.source_elements() <= 128 * problem.window_taps() &&
+                                     std::ranges::all_of(problem.axes, core::is_global);
+  if (sums_one_large_window) return Estimate::suited();
   return Estimate::timed(nanoseconds(problem, order, scratch_bytes));
 }
 

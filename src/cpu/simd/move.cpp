@@ -109,8 +109,18 @@ HWY_NOINLINE void copy_by_steps(const SteppedCopy job, SourceStep source_step,
     const Element* HWY_RESTRICT from =
         static_cast<const Element*>(job.source) + row * job.source_pitch;
     Element* HWY_RESTRICT to = static_cast<Element*>(job.result) + row * job.result_pitch;
+    constexpr int64_t kBlock = 256 / sizeof(T);
+    int64_t first = 0;
+    // Left to itself, the processor fetches one such stream well below the speed of memory.
+    for (; source_step > 1 && source_step <= 4 && first + kBlock <= job.run; first += kBlock) {
+      const auto ahead = reinterpret_cast<std::uintptr_t>(from + first * source_step) + 4096;
+      for (int64_t line = 0; line < 4 * source_step; ++line) Lookahead::fetch(ahead + 64 * line);
+      for (int64_t at = 0; at < kBlock; ++at) {
+        to[(first + at) * result_step] = from[(first + at) * source_step];
+      }
+    }
 #pragma GCC unroll 4
-    for (int64_t at = 0; at < job.run; ++at) to[at * result_step] = from[at * source_step];
+    for (int64_t at = first; at < job.run; ++at) to[at * result_step] = from[at * source_step];
   }
 }
 

@@ -23,6 +23,7 @@ constexpr double kSlabBytes = 128 << 10;
 constexpr double kMostSlabBytes = 256 << 20;
 // Kernels build the tables of long rows on every run, so a slab should have this many rows.
 constexpr double kTabledRows = 128;
+constexpr int64_t kLongRow = 256;
 // Planes that are adjacent in a tensor are transposed together.
 constexpr int64_t kTransposedPlanes = 32;
 constexpr int64_t kBundledPlanes = 4;
@@ -39,8 +40,9 @@ Slab usual_slab(const DenseForm& form) {
   const double bytes = form.copied_bytes();
   if (bytes == 0) return {form.items(), form.channels()};
   const Sizes& size = form.operands()[DenseForm::kResult].sizes;
-  const double sharing =
-      std::min(kTabledRows / real(size[kZ] * size[kY]), kLargestKeptBuffer / 2 / bytes);
+  const double sharing = size[kX] < kLongRow ? 0
+                                             : std::min(kTabledRows / real(size[kZ] * size[kY]),
+                                                        kLargestKeptBuffer / 2 / bytes);
   const auto planes = static_cast<int64_t>(std::max(kSlabBytes / bytes, sharing));
   if (form.is_channels_last() || planes >= form.channels()) {
     return {core::even_share(form.items(), planes / form.channels()), form.channels()};

@@ -191,6 +191,10 @@ struct AxisPassArguments {
   double divisor;
 };
 
+struct CopyArguments {
+  Long elements;
+};
+
 struct TransposeArguments {
   /// A batch of matrices with dense rows. Strides are in elements.
   struct Side {

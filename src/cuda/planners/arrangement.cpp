@@ -66,6 +66,17 @@ bool is_dilated(const WindowProblem& problem) {
 
 bool has_depth(const WindowProblem& problem) { return !is_unit(problem.axes[kDepth]); }
 
+bool has_flat_result(const WindowProblem& problem) {
+  const core::Strides& strides = problem.result;
+  Size run = problem.inner;
+  for (const int a : {kWidth, kHeight, kDepth}) {
+    if (strides.axis[a] != run && problem.axes[a].out > 1) return false;
+    run *= problem.axes[a].out;
+  }
+  return strides.inner == 1 && (problem.planes == 1 || strides.plane == run) &&
+         (problem.batch == 1 || strides.batch == run * problem.planes);
+}
+
 bool fits_32_bits(const WindowProblem& problem) {
   Size positions = 1;
   for (const Axis& axis : problem.axes) {

@@ -64,6 +64,8 @@ bool is_pooling(const WindowProblem& problem);
 bool is_sliding(const WindowProblem& problem);
 bool is_dilated(const WindowProblem& problem);
 bool has_depth(const WindowProblem& problem);
+/// Whether the whole result is one run of memory.
+bool has_flat_result(const WindowProblem& problem);
 bool fits_32_bits(const WindowProblem& problem);
 /// How many windows hold an input, on average, when they overlap; otherwise 1.
 double overlap(const Axis& axis);

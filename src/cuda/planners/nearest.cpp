@@ -23,18 +23,6 @@ Arrangement as_picks(WindowProblem problem) {
   return Arrangement(problem);
 }
 
-/// Whether the whole result is one run of memory.
-bool is_flat(const WindowProblem& problem) {
-  const core::Strides& strides = problem.result;
-  Size run = problem.inner;
-  for (const int a : {kWidth, kHeight, kDepth}) {
-    if (strides.axis[a] != run && problem.axes[a].out > 1) return false;
-    run *= problem.axes[a].out;
-  }
-  return strides.inner == 1 && (problem.planes == 1 || strides.plane == run) &&
-         (problem.batch == 1 || strides.batch == run * problem.planes);
-}
-
 /// Channels load as a pack if that is at least 8 bytes.
 int lanes_of(const Arrangement& problem) {
   return problem.lanes() * size_of(problem.dtype) >= 8 ? problem.lanes() : 1;
@@ -75,7 +63,7 @@ struct Share {
 std::vector<Share> shares_for(const Arrangement& problem, const Hardware& hardware, bool flexible) {
   if (const int lanes = lanes_of(problem); lanes > 1) return {{lanes, 2}, {lanes, 1}, {lanes, 4}};
   const Axis& width = problem.axes[kWidth];
-  Size widest = is_flat(problem) ? 16 / size_of(problem.dtype) : problem.result_row_pack();
+  Size widest = has_flat_result(problem) ? 16 / size_of(problem.dtype) : problem.result_row_pack();
   while (widest > width.out * problem.inner) widest /= 2;
   const Size narrow = std::min<Size>(widest, 4);
   const bool bytes = size_of(problem.dtype) == 1;
@@ -109,8 +97,9 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
   stub.constant("kPack", pack)
       .constant("kLanes", lanes_of(problem))
       .constant("kTurns", turns)
-      .flag("kFlat", is_flat(problem))
-      .flag("kWraps", flexible ? is_flat(problem) && lanes_of(problem) == 1 : row % pack != 0);
+      .flag("kFlat", has_flat_result(problem))
+      .flag("kWraps",
+            flexible ? has_flat_result(problem) && lanes_of(problem) == 1 : row % pack != 0);
   return Schedule{
       {Launch(std::move(stub), arguments, ceil_div<Size>(arguments.packs, kThreads * turns))},
       concat(turns, " packs of ", pack, " per thread")};

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "core/background.hpp"
+#include "core/planned.hpp"
 #include "emulator/state.hpp"
 #include "transom/transom.hpp"
 
@@ -62,6 +63,20 @@ TEST_F(Fitting, AProblemThatRepeatsGetsItsKernelFromTheBackground) {
   EXPECT_NE(kernel_that_pools(4, 128), flexible);
   EXPECT_EQ(kernel_that_pools(4, 132), flexible);
   EXPECT_EQ(compilations(), 2);
+}
+
+TEST_F(Fitting, AnAnticipatedGradientCompilesNothingWhenItRuns) {
+  const AvgPool op{.rank = 1, .kernel_size = {2}};
+  const TensorSpec input = contiguous(DType::Float32, {1, 200}, {DeviceType::Cuda});
+  const TensorSpec output = Plan::forward(op, input).result();
+  core::anticipate_gradient(op, input, output);
+  core::finish_background_work();
+  EXPECT_EQ(compilations(), 1);
+  const std::vector<float> ones(100, 1);
+  std::vector<float> gradient(200);
+  backward(op, {ones.data(), output}, {gradient.data(), input});
+  EXPECT_EQ(gradient, std::vector<float>(200, 0.5));
+  EXPECT_EQ(compilations(), 1);
 }
 
 TEST_F(Fitting, AGraphCapturesTheFittedKernel) {

@@ -162,6 +162,8 @@ const std::vector<Sample>& samples() {
       {"scatter", AdaptiveMaxPool{3, {3, 9, 4}, Flat}, packed(kFloat, {1, 5, 7, 6, 9}), kBackward},
       {"nearest", resize(Mode::Nearest, {30, 46}), planar(kFloat, {1, 3, 15, 22})},
       {"nearest", resize(Mode::NearestExact, {4, 11, 13}), packed(kByte, {2, 3, 3, 17, 9})},
+      {"copy", resize(Mode::Bicubic, {37, 51}), packed(kByte, {2, 3, 37, 51})},
+      {"copy", resize(Mode::Bilinear, {9, 7}), planar(kFloat, {1, 3, 9, 7}), kBackward},
       {"nearest", resize(Mode::Bicubic, {9, 7}), packed(kBrain, {2, 16, 1, 1})},
       {"direct", resize(Mode::Bilinear, {40, 64}), planar(kBrain, {2, 3, 17, 21})},
       {"direct", resize(Mode::Bicubic, {20, 24}), packed(kByte, {2, 3, 37, 51})},

@@ -158,9 +158,17 @@ def test_a_gradient_does_not_need_the_inputs_storage(call, device):
     ],
 )
 def test_on_a_gpu_only_very_large_calls_get_our_nodes(call, shape, node):
-    _native.use_cpu_limits_everywhere(False)
+    _native.use_test_limits(False)
     with transom.enabled(linear=True):
         output = call(torch.zeros(shape, device="cuda", requires_grad=True))
+    assert output.grad_fn.name().startswith(node)
+
+
+@pytest.mark.parametrize(("items", "node"), [(8, "GlobalAverage"), (7, "Mean")])
+def test_on_the_cpu_only_a_large_global_average_gets_our_node(items, node):
+    _native.use_test_limits(False)
+    with transom.enabled():
+        output = F.adaptive_avg_pool2d(torch.zeros(items, 64, 64, 64, requires_grad=True), 1)
     assert output.grad_fn.name().startswith(node)
 
 
@@ -295,6 +303,7 @@ def test_pytorch_records_the_gradient_of_a_small_linear(device):
         ((512, 64), lambda weight: weight.T, ()),
         ((64, 1024), lambda weight: weight[::2, :512], ()),
         ((16, 4), lambda weight: weight, ()),
+        ((512, 4), lambda weight: weight, ("cuda",)),
         ((4096, 4), lambda weight: weight, ("cpu", "cuda")),
         ((64, 1024), lambda weight: weight[:, ::2], ("cpu", "cuda")),
         ((64, 192), lambda weight: weight, ("cpu",)),

@@ -67,6 +67,7 @@ TYPICAL = {
     "nearest-odd": Problem(
         "interpolate", (1, 3, 5, 9, 11), uint8, resize((7, 13, 23), "nearest-exact")
     ),
+    "same-size": Problem("interpolate", (2, 3, 37, 51), float16, resize((37, 51), "bilinear")),
     "bilinear-up": Problem("interpolate", (1, 3, 15, 20), float32, resize((120, 160), "bilinear")),
     "bilinear-down": Problem("interpolate", (1, 3, 90, 130), uint8, resize((37, 56), "bilinear")),
     "bilinear-from-one": Problem("interpolate", (2, 9, 1, 1), float32, resize(60, "bilinear")),
