@@ -309,7 +309,7 @@ def test_pytorch_records_the_gradient_of_a_small_linear(device):
         ((64, 192), lambda weight: weight, ("cpu",)),
         ((2048, 4096), lambda weight: weight.T, ("cuda",)),
         ((312, 10_112), lambda weight: weight, ("cuda",)),
-        ((70_000, 256), lambda weight: weight, ("cuda",)),
+        ((70_000, 384), lambda weight: weight, ("cuda",)),
     ],
 )
 def test_the_weight_alone_decides_who_runs_a_small_batch(shape, view, pytorchs_on, device):
