@@ -12,12 +12,15 @@ import multiprocessing
 import re
 import statistics
 import sys
+import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 SLOWER = 1.1
 CPU_BUDGET_S = 0.01
+SPIN_S = 0.01
+"""The other build's OpenMP threads keep their cores for about this long after its turn."""
 
 loaded: list[Any] = []
 """In a worker, the call that is being timed and its sets of inputs."""
@@ -54,6 +57,7 @@ def microseconds() -> float:
     call, sets = loaded
     if sets[0][0].is_cuda:
         return timing.time_graph(call, sets)
+    time.sleep(SPIN_S)
     return timing.time_best(functools.partial(call, *sets[0]), CPU_BUDGET_S)
 
 

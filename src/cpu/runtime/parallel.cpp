@@ -15,7 +15,7 @@
 namespace transom::cpu {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using Clock = ThreadBalance::Clock;
 
 constexpr std::int64_t kCostPerNanosecond = 6;
 // About 5 microseconds of work, a few times what it takes to hand it to another thread.
@@ -75,24 +75,13 @@ void drain(Job& job, std::int64_t thread) noexcept {
   }
 }
 
-/// That of the threads which callers passed last. The pool needs none, since it waits only for
-/// threads that have taken work.
-ThreadBalance& balance_of(const Context& context) {
-  static constinit ThreadBalance balance;
-  static constinit std::atomic<ParallelFor> threads = nullptr;
-  if (threads.load(std::memory_order_relaxed) != context.parallel_for) {
-    threads.store(context.parallel_for, std::memory_order_relaxed);
-    balance.reset();
-  }
-  return balance;
-}
-
-ThreadBalance::Duration time_of(std::int64_t cost) {
-  return ThreadBalance::Duration(cost / kCostPerNanosecond);
-}
+/// For the threads that callers pass. The pool needs none, since it waits only for threads that
+/// have taken work.
+constinit ThreadBalance balance;
 
 bool is_held_back(const Context& context, std::int64_t cost) {
-  return context.parallel_for != nullptr && !balance_of(context).allows(time_of(cost));
+  const std::chrono::nanoseconds work(cost / kCostPerNanosecond);
+  return context.parallel_for != nullptr && !balance.allows(work, Clock::now());
 }
 
 std::int64_t threads_deserved(const Context& context, std::int64_t cost) {
@@ -115,14 +104,14 @@ void run_on_callers_threads(const Context& context, Job& job) {
     const core::CallersFloatMode callers;
     context.parallel_for(0, std::ssize(job.shares), 1, work, &job);
   }
-  const Clock::duration elapsed = Clock::now() - start;
+  const Clock::time_point end = Clock::now();
   Clock::duration busy{};
   bool had_help = false;
   for (const Share& share : job.shares) {
     busy += share.busy;
     had_help |= share.owner != std::thread::id() && share.owner != std::this_thread::get_id();
   }
-  if (had_help) balance_of(context).record_shared(busy, elapsed);
+  if (had_help) balance.record(busy, end - start, end);
 }
 
 }  // namespace
@@ -141,12 +130,7 @@ Context calling_thread_only() {
 
 void share_ranges(const Context& context, std::int64_t items, std::int64_t cost, RangeBody body,
                   const void* state) {
-  const std::int64_t deserved = threads_deserved(context, cost);
-  if (deserved > 1 && is_held_back(context, cost)) {
-    balance_of(context).record_held_back(time_of(cost));
-    return body(0, items, state);
-  }
-  const std::int64_t threads = std::min(deserved, items);
+  const std::int64_t threads = std::min<std::int64_t>(threads_for(context, cost), items);
   if (threads <= 1) return body(0, items, state);
 
   const std::int64_t ranges_per_thread =
