@@ -30,6 +30,7 @@ target_link_libraries(transom PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 include(src/cpu/sources.cmake)
 include(src/cuda/sources.cmake)
+include(src/metal/sources.cmake)
 
 include(Install)
 if(SKBUILD)

@@ -1,4 +1,5 @@
-# `make demo` and `make test` do all set-up on Debian. Python packages go into .venv.
+# `make demo` and `make test` do all set-up on Debian, and on macOS with Homebrew.
+# Python packages go into .venv.
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -6,6 +7,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 # Debian 12's default, 14, cannot parse this C++20, and spends most of its time in system headers.
 CLANG_TIDY ?= clang-tidy-22
 
+IS_MAC := $(filter Darwin,$(shell uname -s))
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 PACKAGE_BUILD := build/python
@@ -14,10 +16,10 @@ PYTEST := pytest -q -n $(JOBS) --maxprocesses 16 --dist worksteal
 files = $(shell find $(wildcard $1) -type f $2 -not -path '*/__pycache__/*')
 PACKAGE_SOURCES := pyproject.toml CMakeLists.txt $(call files,bindings cmake include python src)
 CXX_FOLDERS := bindings examples include src tests
-CXX_FILES := $(call files,$(CXX_FOLDERS),\( -name '*.[ch]pp' -o -name '*.cuh' \))
+CXX_FILES := $(call files,$(CXX_FOLDERS),\( -name '*.[ch]pp' -o -name '*.cuh' -o -name '*.metal' \))
 
 .PHONY: help demo test test-python test-install test-compute-sanitizer test-pytorch-releases
-.PHONY: lint lint-python lint-cpp format toolchain
+.PHONY: test-metal cross-macos lint lint-python lint-cpp format toolchain
 .NOTPARALLEL:
 
 help:  ## list the targets
@@ -28,10 +30,28 @@ demo: $(VENV)/.with-cli  ## run the operators on a photograph, beside PyTorch
 
 # The C++ tests compile CUDA kernels with the NVRTC that PyTorch brings, unless there is a toolkit.
 test: export CUDA_HOME ?= $(abspath $(VENV)/cuda)
-test: $(VENV)/cuda test-cpp test-install test-python  ## run the C++ and Python tests
+test: $(VENV)/cuda test-cpp test-install test-metal test-python  ## run the C++, Metal and Python tests
 
 test-python: $(VENV)/.with-test  ## run the Python tests; PYTEST_ADDOPTS passes options
-	$(BIN)/python -m $(PYTEST)
+	$(BIN)/python -m $(PYTEST) --ignore tests/python/metal
+
+test-metal: $(VENV)/.with-test  ## check the Metal back end: on a Mac for real, elsewhere on stand-ins
+ifdef IS_MAC
+	$(BIN)/transom check --device mps
+else
+	@.ci/apt-install clang
+	$(BIN)/python -m $(PYTEST) tests/python/metal
+endif
+
+# The extension is compiled against this machine's Python headers, so it only shows that all links.
+cross-macos: $(VENV)/.created  ## cross-compile the library and the extension for Apple silicon
+	$(PIP) install ziglang
+	cmake -S . -B build/macos -G Ninja --toolchain cmake/aarch64-macos.cmake -DSKBUILD=ON \
+	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS='-O0 -g0' -DZIG_PYTHON=$(abspath $(BIN)/python) \
+	  -DPython_EXECUTABLE=$(abspath $(BIN)/python) \
+	  -DPython_INCLUDE_DIR=$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))') \
+	  -Dnanobind_DIR=$$($(BIN)/python -m nanobind --cmake_dir) --log-level=WARNING
+	cmake --build build/macos --parallel $(JOBS)
 
 test-install: $(VENV)/.with-test  ## install the C++ library, and run the example against it
 	cmake --install $(PACKAGE_BUILD) --component Unspecified --prefix build/installed >/dev/null
@@ -84,7 +104,13 @@ format: $(VENV)/.with-lint  ## format all code in place
 	@clang-format -i $(CXX_FILES)
 
 toolchain:
+ifdef IS_MAC
+	@for each in cmake ninja highway googletest; do \
+	  brew list $$each >/dev/null 2>&1 || brew install $$each; \
+	done
+else
 	@.ci/apt-install g++ cmake ninja-build libhwy-dev libgtest-dev libgmock-dev python3-dev python3-venv
+endif
 
 PRINT_BUILD_REQUIREMENTS := import tomllib; \
   print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"])

@@ -42,6 +42,16 @@ nb::object try_large_batch(NamedOperator& named, const nb::tuple& tensors, const
   return product;
 }
 
+nb::object try_on_metal(NamedOperator& named, const Inputs& inputs, const nb::tuple& arguments) {
+  const Device device = inputs.arrays[0].view.spec.device;
+  try {
+    if (!is_left_to_pytorch(device)) return run_forward(named, inputs, arguments, false);
+  } catch (const DeviceError& error) {
+    leave_to_pytorch(device, error.what());
+  }
+  return nb::none();
+}
+
 int route(const nb::tuple& tensors) {
   Inputs inputs;
   const Route route = route_of(tensors);
@@ -79,6 +89,10 @@ nb::object try_function(NamedOperator& named, const nb::tuple& tensors, const nb
     return nb::none();
   if (named.is_product() && is_large_batch(input)) return try_large_batch(named, tensors, inputs);
   const bool records = route == Route::Recorded;
+  if (input.device.type == DeviceType::Metal) {
+    // Python tries a gradient's kernels first, and hands off what Metal cannot run.
+    return records ? nb::none() : try_on_metal(named, inputs, arguments);
+  }
   const nb::object results = run_forward(named, inputs, arguments, records);
   return records ? record(named, tensors, input, arguments, results) : results;
 }

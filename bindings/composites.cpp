@@ -110,8 +110,8 @@ double inputs_per_maximum(int rank, nb::handle kernel_size, nb::handle stride) {
 
 /// `values` has one for each of the function's parameters.
 bool is_worth_a_node(const NamedOperator& named, const nb::tuple& values) {
-  const auto [elements, bytes, is_on_cpu] = footprint_of(values[named.is_product() ? 1 : 0]);
-  const LeastRecorded& least = uses_test_limits ? kInTests : is_on_cpu ? kOnCpu : kOnCuda;
+  const auto [elements, bytes, is_on_cuda] = footprint_of(values[named.is_product() ? 1 : 0]);
+  const LeastRecorded& least = uses_test_limits ? kInTests : is_on_cuda ? kOnCuda : kOnCpu;
   if (named.is_product()) return bytes >= least.weight;
   if (!named.selects()) return bytes >= least.average_input;
   return bytes >= least.max_pool_input &&

@@ -5,6 +5,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
@@ -16,6 +17,7 @@
 
 #include "aten_calls.hpp"
 #include "core/planned.hpp"
+#include "metal.hpp"
 #include "module.hpp"
 #include "switch.hpp"
 
@@ -81,12 +83,17 @@ Results run(const aten::Call& call, const Tensor& source) {
   libtorch::NewTensor result = libtorch::allocate(plan.result());
   libtorch::NewTensor indices;
   if (plan.indices() && !call.indices) indices = libtorch::allocate(*plan.indices());
-  const auto [context, workspace] = OwningContext<libtorch::NewTensor>(
-      libtorch::context_on(device), device, plan.workspace_bytes(), libtorch::allocate);
-  void* const indices_data = call.indices ? call.indices->data : indices.view.data;
+  const Buffers buffers{call.source.data, result.view.data,
+                        call.indices ? call.indices->data : indices.view.data};
   const core::Backend& backend = core::backend_for(device.type);
   const std::int64_t compiled = backend.compiled_kernels();
-  plan.run({call.source.data, result.view.data, indices_data}, context);
+  if (device.type == DeviceType::Metal) {
+    run_on_metal(plan, buffers);
+  } else {
+    const auto [context, workspace] = OwningContext<libtorch::NewTensor>(
+        libtorch::context_on(device), device, plan.workspace_bytes(), libtorch::allocate);
+    plan.run(buffers, context);
+  }
   if (backend.compiled_kernels() != compiled && !call.forward_input &&
       libtorch::is_grad_enabled() && libtorch::requires_grad(source)) {
     core::anticipate_gradient(call.op, call.source.spec, plan.result());
@@ -103,7 +110,7 @@ class Kernel {
       : named_(named), pass_(pass), device_(device) {
     dtypes_ = bit_of(DType::Float32) | bit_of(DType::Float64);
     // The gradient of pooling has the forward's dtypes, and is not safe to try on our indices.
-    if (device == DeviceType::Cuda || (pass == Pass::Backward && !named.resizes())) {
+    if (device != DeviceType::Cpu || (pass == Pass::Backward && !named.resizes())) {
       dtypes_ |= bit_of(DType::Float16) | bit_of(DType::BFloat16);
     }
   }
@@ -132,11 +139,11 @@ class Kernel {
         named_.count_call(pass_);
         return results;
       }
-      problem = kGpuIsUnavailable;
+      problem = unavailable(device);
     } catch (const ArgumentError&) {
     } catch (const DeviceError& error) {
       leave_to_pytorch(device, error.what());
-      problem = kGpuIsUnavailable;
+      problem = unavailable(device);
     }
     Results results = stock();  // A wrong call gets PyTorch's own error here.
     const std::string reason = core::concat(named_.name, ": ", problem);
@@ -147,7 +154,9 @@ class Kernel {
   }
 
  private:
-  static constexpr std::string_view kGpuIsUnavailable = "CUDA is unavailable";
+  static std::string_view unavailable(Device gpu) {
+    return gpu.type == DeviceType::Cuda ? "CUDA is unavailable" : "Metal is unavailable";
+  }
 
   /// Keeps PyTorch's error for a dtype that it lacks. Releases differ, so it is asked once.
   void check_dtype(const aten::Call& call, const Results& ours,
@@ -219,6 +228,10 @@ constexpr auto entry_points(std::index_sequence<kAt...> /*places*/) {
       [](Boxed* stack, std::uint64_t, std::uint64_t) { kernels[kAt]->call(stack); }...};
 }
 
+// In DeviceType's order: the dispatcher's keys, and the namespaces of PyTorch's own kernels.
+constexpr std::array kKeys{"CPU", "CUDA", "MPS"};
+constexpr std::array kScopes{"cpu", "cuda", "mps"};
+
 class Installer {
  public:
   Installer(DeviceType device, nb::handle is_taken) : device_(device), is_taken_(is_taken) {}
@@ -241,11 +254,12 @@ class Installer {
                 aten::Call (*translate)(const aten::Form&, Parameters...)) {
     static constexpr auto kEntryPoints = entry_points(std::make_index_sequence<kMostKernels>());
     const auto stock = libtorch::find_function<Result, Parameters...>(
-        device_ == DeviceType::Cpu ? "cpu" : "cuda", aten_name);
+        kScopes[static_cast<std::size_t>(device_)], aten_name);
     if (stock == nullptr || is_taken_(aten_name).is(Py_True)) return left_out.push_back(aten_name);
     kernels.at(kernel_count) =
         new TypedKernel<Result, Parameters...>(named, pass, device_, form, translate, stock);
-    libtorch::register_kernel(aten_name.c_str(), device_, kEntryPoints[kernel_count++]);
+    libtorch::register_kernel(aten_name.c_str(), kKeys[static_cast<std::size_t>(device_)],
+                              kEntryPoints[kernel_count++]);
   }
 
   DeviceType device_;
@@ -286,9 +300,10 @@ void add_resizes(Installer& installer, std::initializer_list<Filter> filters) {
 }
 
 /// PyTorch's 1d pooling reaches the 2d operators.
-std::vector<std::string> install(bool on_cuda, nb::handle is_taken) {
+std::vector<std::string> install(std::string_view key, nb::handle is_taken) {
   using Scale = std::optional<double>;
-  Installer installer(on_cuda ? DeviceType::Cuda : DeviceType::Cpu, is_taken);
+  Installer installer(static_cast<DeviceType>(std::ranges::find(kKeys, key) - kKeys.begin()),
+                      is_taken);
   add_pooling(installer, 2);
   add_pooling(installer, 3);
   add_resizes<Scale>(installer, {{"upsample_linear1d", Mode::Linear}});

@@ -13,6 +13,7 @@
 #include "core/arithmetic.hpp"
 #include "core/check.hpp"
 #include "core/layout.hpp"
+#include "switch.hpp"
 
 namespace c10 {
 enum class ScalarType : std::int8_t {};
@@ -137,6 +138,10 @@ struct Api {
   TensorQuery<std::int64_t> storage_bytes{"aoti_torch_get_storage_size"};
   TensorQuery<void*> data_to_read{"torch_get_const_data_ptr"};
   TensorQuery<void*> data_to_write{"torch_get_mutable_data_ptr"};
+  Query<at::Tensor*, std::int64_t, const std::int64_t*, const std::int64_t*, std::int32_t,
+        std::int32_t, std::int32_t>
+      empty_anywhere{"aoti_torch_empty_strided"};
+  std::int32_t mps = constant("aoti_torch_device_type_mps");
   Query<at::Tensor*> new_undefined{"aoti_torch_new_uninitialized_tensor"};
   Stable<at::Tensor*> delete_tensor{"aoti_torch_delete_tensor_object"};
   std::size_t (*element_size)(std::int32_t) =
@@ -195,6 +200,20 @@ const Api* api = nullptr;
 const CudaApi& cuda_api() {
   static const CudaApi instance;
   return instance;
+}
+
+std::string_view metal_stand_in;
+
+std::int32_t metal_code() {
+  return metal_stand_in.empty() ? api->mps : metal_stand_in == "cpu" ? api->cpu : api->cuda;
+}
+
+std::optional<Device> device_of(const at::Tensor& tensor) {
+  const std::int32_t type = api->device_type(&tensor);
+  if (type == metal_code() && !metal_device().empty()) return Device{DeviceType::Metal};
+  if (type == api->cpu) return Device{};
+  if (type == api->cuda) return Device{DeviceType::Cuda, api->device_index(&tensor)};
+  return std::nullopt;
 }
 
 IntList list_of(const Dims& values) {
@@ -258,24 +277,19 @@ Footprint footprint_of(const at::Tensor& tensor) {
   const auto element = static_cast<std::int64_t>(api->element_size(api->dtype(&tensor)));
   const std::int64_t elements = api->elements(&tensor);
   return {elements, core::saturating_product(elements, element),
-          api->device_type(&tensor) == api->cpu};
+          api->device_type(&tensor) == api->cuda};
 }
 
 std::optional<TensorSpec> spec_of(const at::Tensor& tensor) {
   if (!api->is_defined(&tensor)) return std::nullopt;
   const auto* dtype = std::ranges::find(api->dtypes, api->dtype(&tensor));
-  const std::int32_t device = api->device_type(&tensor);
+  const std::optional<Device> device = device_of(tensor);
   const std::int64_t rank = api->rank(&tensor);
-  if (dtype == api->dtypes.end() || (device != api->cpu && device != api->cuda) ||
-      rank > Dims::kCapacity) {
-    return std::nullopt;
-  }
+  if (dtype == api->dtypes.end() || !device || rank > Dims::kCapacity) return std::nullopt;
   const std::int64_t* sizes = api->sizes(&tensor);
   const std::int64_t* strides = api->strides(&tensor);
-  return TensorSpec{
-      static_cast<DType>(dtype - api->dtypes.begin()),
-      device == api->cpu ? Device{} : Device{DeviceType::Cuda, api->device_index(&tensor)},
-      Dims(sizes, sizes + rank), Dims(strides, strides + rank)};
+  return TensorSpec{static_cast<DType>(dtype - api->dtypes.begin()), *device,
+                    Dims(sizes, sizes + rank), Dims(strides, strides + rank)};
 }
 
 std::optional<TensorView> view_of(const at::Tensor& tensor, Access access) {
@@ -289,13 +303,36 @@ std::optional<TensorView> view_of(const at::Tensor& tensor, Access access) {
   // The zero tensors of autograd have elements but no memory.
   const bool has_memory =
       view.data != nullptr && reinterpret_cast<std::intptr_t>(view.data) != offset_bytes;
+  if (view.spec.device.type == DeviceType::Metal) view.data = tensor.body;
   return has_memory ? std::optional(view) : std::nullopt;
+}
+
+std::string_view metal_device() {
+  if (!metal_stand_in.empty()) return metal_stand_in;
+  return is_set("TRANSOM_METAL") ? "mps" : "";
+}
+
+void stand_in_for_metal(std::string_view device) {
+  metal_stand_in = device.empty() ? "" : device == "cpu" ? "cpu" : "cuda";
+}
+
+Place place_of(const at::Tensor& tensor) {
+  const std::uintptr_t offset =
+      api->storage_offset(&tensor) * api->element_size(api->dtype(&tensor));
+  return {static_cast<const char*>(api->data_to_read(&tensor)) - offset, offset};
 }
 
 NewTensor allocate(const TensorSpec& spec) {
   const IntList shape = list_of(spec.shape);
   const IntList strides = list_of(spec.strides);
-  const auto dtype = static_cast<c10::ScalarType>(api->dtypes[static_cast<int>(spec.dtype)]);
+  const std::int32_t code = api->dtypes[static_cast<int>(spec.dtype)];
+  if (spec.device.type == DeviceType::Metal) {
+    OwnedTensor tensor(
+        api->empty_anywhere(spec.shape.size(), shape.data, strides.data, code, metal_code(), 0));
+    void* handle = element_count(spec.shape) > 0 ? tensor->body : nullptr;
+    return {std::move(tensor), {handle, spec}};
+  }
+  const auto dtype = static_cast<c10::ScalarType>(code);
   const c10::Device gpu{static_cast<std::int8_t>(api->cuda),
                         static_cast<std::int8_t>(spec.device.index)};
   OwnedTensor tensor =
@@ -311,6 +348,7 @@ void set_python_error(const std::exception_ptr& exception) { api->set_python_err
 
 Context context_on(Device device) {
   if (device.type == DeviceType::Cuda) return {.stream = cuda_api().stream(device.index)};
+  if (device.type == DeviceType::Metal) return {};
   const auto threads = static_cast<int>(api->threads());
   // PyTorch's OpenMP threads do not survive a fork, and waiting for them would hang.
   if (is_forked && threads > 1) return {};
@@ -327,10 +365,9 @@ bool is_key_included(std::uint16_t key) { return api->is_key_included(key); }
 
 bool is_key_excluded(std::uint16_t key) { return api->is_key_excluded(key); }
 
-void register_kernel(const char* aten_name, DeviceType device, BoxedKernel kernel) {
+void register_kernel(const char* aten_name, const char* dispatch_key, BoxedKernel kernel) {
   // Never deleted, which would take the kernel out while another thread may be running it.
-  void* registrations =
-      api->new_library("aten", device == DeviceType::Cpu ? "CPU" : "CUDA", "transom", 0);
+  void* registrations = api->new_library("aten", dispatch_key, "transom", 0);
   api->add_kernel(registrations, aten_name, kernel, kRelease2_10);
 }
 

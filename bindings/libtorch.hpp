@@ -75,7 +75,7 @@ bool is_inference(const at::Tensor& tensor);
 struct Footprint {
   std::int64_t elements;
   std::int64_t bytes;  // Of the elements, whatever the layout.
-  bool is_on_cpu;
+  bool is_on_cuda;
 };
 
 Footprint footprint_of(const at::Tensor& tensor);
@@ -87,6 +87,23 @@ std::optional<TensorSpec> spec_of(const at::Tensor& tensor);
 /// Only writing ends the sharing of a copy-on-write tensor.
 /// Throws ArgumentError if the tensor reaches past its storage, as it can after a resize of that.
 std::optional<TensorView> view_of(const at::Tensor& tensor, Access access);
+
+/// PyTorch's name for the device whose tensors are viewed as Metal's, or empty if there is none.
+std::string_view metal_device();
+/// For tests, makes that "cpu" or "cuda". An empty name restores the default.
+void stand_in_for_metal(std::string_view device);
+
+/// The tensor behind the `data` of a view on Metal. It borrows.
+inline at::Tensor tensor_of(const void* handle) {
+  return {static_cast<c10::TensorImpl*>(const_cast<void*>(handle))};
+}
+
+struct Place {
+  const void* storage;    // It only tells one storage from another.
+  std::uintptr_t offset;  // In bytes.
+};
+
+Place place_of(const at::Tensor& tensor);
 
 struct NewTensor {
   OwnedTensor owner;
@@ -119,7 +136,7 @@ using Boxed = std::uint64_t;
 using BoxedKernel = void (*)(Boxed* stack, std::uint64_t arguments, std::uint64_t results);
 
 /// Puts `kernel` in the place of PyTorch's own, for good.
-void register_kernel(const char* aten_name, DeviceType device, BoxedKernel kernel);
+void register_kernel(const char* aten_name, const char* dispatch_key, BoxedKernel kernel);
 
 /// These free the value that they read.
 std::vector<std::int64_t> unbox_list(Boxed list);

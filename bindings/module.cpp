@@ -103,6 +103,7 @@ NB_MODULE(_native, module) {
   define_device_kernels(module);
   define_layouts(module);
   define_library(module);
+  define_metal(module);
   define_nn_modules(module);
   define_operators(module);
   define_plan(module);

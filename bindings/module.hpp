@@ -18,6 +18,7 @@ void define_costs(nanobind::module_& module);
 void define_device_kernels(nanobind::module_& module);
 void define_layouts(nanobind::module_& module);
 void define_library(nanobind::module_& module);
+void define_metal(nanobind::module_& module);
 void define_nn_modules(nanobind::module_& module);
 void define_operators(nanobind::module_& module);
 void define_plan(nanobind::module_& module);

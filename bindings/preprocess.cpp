@@ -17,6 +17,12 @@ struct Images {
   std::vector<ConstTensorView> views;
 };
 
+void refuse_metal(Device device) {
+  if (device.type == DeviceType::Metal) {
+    core::refuse(kName, "images must be on the CPU or CUDA, got ", device);
+  }
+}
+
 Images read_list(const nb::tuple& list) {
   if (list.empty()) core::refuse(kName, "images must hold at least one image, got none");
   Images images{&library_of({kName, "image 0"}, list[0]), {}, {}};
@@ -25,6 +31,7 @@ Images read_list(const nb::tuple& list) {
   for (const nb::handle object : list) {
     const std::string name = "image " + std::to_string(images.views.size());
     Array image = images.library->view({kName, name}, object, Access::Read);
+    refuse_metal(image.view.spec.device);
     images.views.emplace_back(image.view);
     images.owners.push_back(std::move(image.owner));
   }
@@ -36,6 +43,7 @@ Images read_batch(nb::handle object) {
   const Library& library = library_of(role, object);
   const auto [owner, batch] = library.view(role, object, Access::Read);
   const auto& [dtype, device, shape, strides] = batch.spec;
+  refuse_metal(device);
   if (shape.size() != 4) {
     core::refuse(kName, "images must be an (N, C, H, W) batch or a list of (C, H, W) images, got ",
                  "an array of shape ", shape);

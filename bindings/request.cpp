@@ -2,6 +2,7 @@
 #include "request.hpp"
 
 #include "core/layout.hpp"
+#include "metal.hpp"
 
 namespace transom::python {
 namespace {
@@ -89,17 +90,20 @@ Buffers Run::buffers() const {
   return buffers;
 }
 
+void Run::run_on(Device device) const {
+  const auto [context, workspace] = context_in(*inputs_.library, device, plan_.workspace_bytes());
+  // Even a tiny CUDA call may compile its kernel, or wait for room in the launch queue.
+  if (device.type == DeviceType::Cpu && std::max(plan_.bytes(), plan_.flops()) < kTinyWork) {
+    return plan_.run(buffers(), context);
+  }
+  const ReleasedGil released;
+  plan_.run(buffers(), context);
+}
+
 nb::object Run::operator()() {
   const Library& library = *inputs_.library;
   const Device device = result_.view.spec.device;
-  const auto [context, workspace] = context_in(library, device, plan_.workspace_bytes());
-  // Even a tiny CUDA call may compile its kernel, or wait for room in the launch queue.
-  if (device.type == DeviceType::Cpu && std::max(plan_.bytes(), plan_.flops()) < kTinyWork) {
-    plan_.run(buffers(), context);
-  } else {
-    const ReleasedGil released;
-    plan_.run(buffers(), context);
-  }
+  device.type == DeviceType::Metal ? run_on_metal(plan_, buffers()) : run_on(device);
   if (has_out_) library.mark_written(result_);
   if (has_out_ && indices_) library.mark_written(indices_);
   library.finish(device);
@@ -126,9 +130,13 @@ nb::object Run::results() const {
 }
 
 void Run::check_overlap() const {
+  MetalAddresses on_metal;
+  const auto address_of = [&](const TensorView& view) {
+    return view.spec.device.type == DeviceType::Metal ? on_metal.of(view.data) : view.data;
+  };
   const auto check = [&](const Array& a, const Array& b) {
     if (a && b &&
-        core::overlap(a.view.data, core::extent_of(a.view.spec), b.view.data,
+        core::overlap(address_of(a.view), core::extent_of(a.view.spec), address_of(b.view),
                       core::extent_of(b.view.spec))) {
       core::refuse(request_.named->name, "out must not overlap another array of the call");
     }

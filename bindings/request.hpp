@@ -61,6 +61,7 @@ class Run {
 
  private:
   void adopt(nb::handle out);
+  void run_on(Device device) const;
   [[nodiscard]] Buffers buffers() const;
 
   const Request& request_;

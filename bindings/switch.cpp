@@ -16,6 +16,7 @@
 #include "core/check.hpp"
 #include "core/fork_safe_mutex.hpp"
 #include "interpreter.hpp"
+#include "libtorch.hpp"
 #include "module.hpp"
 
 namespace transom::python {
@@ -25,8 +26,20 @@ std::atomic<bool> windows_are_on = false;
 std::atomic<bool> linear_is_on = false;
 thread_local bool is_handing_off = false;
 
-/// PyTorch numbers its GPUs in one byte.
-std::array<std::atomic<bool>, 128> gpus_left{};
+std::atomic<bool>& is_left(Device gpu) {
+  // PyTorch numbers its GPUs in one byte. Metal's comes last.
+  static constinit std::array<std::atomic<bool>, 129> flags{};
+  return gpu.type == DeviceType::Metal ? flags.back() : flags.at(gpu.index);
+}
+
+/// Python names a GPU by a tensor on it, which may be fake.
+Device gpu_of(nb::handle tensor) {
+  const nb::object device = tensor.attr("device");
+  if (nb::cast<std::string>(device.attr("type")) == libtorch::metal_device()) {
+    return {DeviceType::Metal};
+  }
+  return {DeviceType::Cuda, nb::cast<int>(device.attr("index"))};
+}
 
 using Counts = std::map<std::string, std::int64_t, std::less<>>;
 
@@ -55,23 +68,27 @@ void count_hand_off(std::string_view reason) {
   ++(found != hand_offs().end() ? found->second : hand_offs()[std::string(reason)]);
 }
 
+bool is_set(const char* variable) {
+  const char* setting = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe)
+  return setting != nullptr && *setting != '\0' && setting != std::string_view("0");
+}
+
 std::optional<std::string> strict_refusal(std::string_view reason) {
-  const char* setting = std::getenv("TRANSOM_STRICT");  // NOLINT(concurrency-mt-unsafe)
-  if (setting == nullptr || *setting == '\0' || setting == std::string_view("0")) return {};
+  if (!is_set("TRANSOM_STRICT")) return {};
   return core::concat(reason, ", and TRANSOM_STRICT forbids handing the call to PyTorch");
 }
 
 void leave_to_pytorch(Device gpu, std::string_view why) {
-  if (gpus_left.at(gpu.index).exchange(true)) return;
+  if (is_left(gpu).exchange(true)) return;
   const std::string message = core::concat("transom leaves ", gpu, " to PyTorch. ", why);
   const nb::gil_scoped_acquire gil;
   // Even where warnings are errors, PyTorch can run the call.
   if (PyErr_WarnEx(PyExc_RuntimeWarning, message.c_str(), 1) != 0) PyErr_WriteUnraisable(nullptr);
 }
 
-bool is_left_to_pytorch(Device device) {
-  return device.type == DeviceType::Cuda && gpus_left.at(device.index);
-}
+bool is_left_to_pytorch(Device device) { return device.type != DeviceType::Cpu && is_left(device); }
+
+void take_back_from_pytorch(Device gpu) { is_left(gpu) = false; }
 
 void define_switch(nb::module_& module) {
   module.def("set_enabled", [](bool windows, bool linear) {
@@ -83,12 +100,11 @@ void define_switch(nb::module_& module) {
   module.def("count_hand_off", count_hand_off);
   module.def("strict_refusal", strict_refusal);
   module.def("hand_off_counts", hand_off_counts);
-  module.def("leave_to_pytorch", [](int gpu, std::string_view why) {
-    leave_to_pytorch({DeviceType::Cuda, gpu}, why);
+  module.def("leave_to_pytorch", [](nb::handle tensor, std::string_view why) {
+    leave_to_pytorch(gpu_of(tensor), why);
   });
-  module.def("is_left_to_pytorch", [](int gpu) {
-    return is_left_to_pytorch({DeviceType::Cuda, gpu});
-  });
+  module.def("is_left_to_pytorch",
+             [](nb::handle tensor) { return is_left_to_pytorch(gpu_of(tensor)); });
 }
 
 }  // namespace transom::python

@@ -75,7 +75,7 @@ class TorchLibrary final : public Library {
     if (!view) {
       core::refuse(
           role.op, role.argument,
-          " must be a plain, real, strided tensor of at most 8 axes on the CPU or CUDA, got ",
+          " must be a plain, real, strided tensor of at most 8 axes on a device of transom's, got ",
           nb::str("{0.dtype} on {0.device}").format(tensor).c_str());
     }
 

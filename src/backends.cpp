@@ -4,12 +4,14 @@
 #include "core/backend.hpp"
 #include "cpu/backend.hpp"
 #include "cuda/backend.hpp"
+#include "metal/backend.hpp"
 
 namespace transom::core {
 
 std::span<const Backend* const> all_backends() {
   // In DeviceType's order.
-  static const std::array<const Backend*, 2> backends{&cpu::backend(), &cuda::backend()};
+  static const std::array<const Backend*, 3> backends{&cpu::backend(), &cuda::backend(),
+                                                      &metal::backend()};
   return backends;
 }
 

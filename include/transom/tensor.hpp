@@ -38,7 +38,8 @@ constexpr bool is_floating(DType dtype) { return dtype >= DType::Float16; }
 /// NumPy's spelling, such as "float32".
 std::string_view name_of(DType dtype);
 
-enum class DeviceType : std::int32_t { Cpu, Cuda };
+/// Metal's plans run only from Python, on PyTorch's `mps` tensors.
+enum class DeviceType : std::int32_t { Cpu, Cuda, Metal };
 
 struct Device {
   DeviceType type = DeviceType::Cpu;

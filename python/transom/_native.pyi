@@ -7,6 +7,7 @@ from ._types import Arguments, Inputs, Layout
 
 MAX_LINEAR_ROWS: int
 LARGE_BATCH: str
+METAL_GROUP_SIZE: int
 DIRECT: int
 RECORDED: int
 DISPATCHED: int
@@ -64,7 +65,7 @@ def backward(
 ) -> Any: ...
 def set_enabled(windows: bool, linear: bool, /) -> None: ...
 def is_enabled() -> bool: ...
-def install_device_kernels(on_cuda: bool, is_taken: Callable[[str], bool], /) -> list[str]:
+def install_device_kernels(key: str, is_taken: Callable[[str], bool], /) -> list[str]:
     """Returns the operators that this release of PyTorch lacks, or that another library took."""
 
 def intercept(function: Callable[..., Any], rules: object, /) -> None:
@@ -81,10 +82,10 @@ def hand_off_counts() -> dict[str, int]: ...
 def strict_refusal(reason: str, /) -> str | None:
     """The error's message, if TRANSOM_STRICT forbids handing off a call for this reason."""
 
-def leave_to_pytorch(gpu: int, why: str, /) -> None:
-    """Stops `enable()` from using a GPU, and warns once."""
+def leave_to_pytorch(tensor: Any, why: str, /) -> None:
+    """Stops `enable()` from using the GPU that a tensor is on, and warns once."""
 
-def is_left_to_pytorch(gpu: int, /) -> bool: ...
+def is_left_to_pytorch(tensor: Any, /) -> bool: ...
 def preprocess(images: Any, /, *arguments: Any) -> Any: ...
 def output_shape(name: str, shapes: Inputs, arguments: Arguments, /) -> tuple[int, ...]: ...
 def forward_layouts(
@@ -97,6 +98,24 @@ def describe_dlpack(capsule: object, /) -> tuple[int, tuple[int, ...]]:
     """The address and strides of the array in a DLPack capsule, which stays unconsumed."""
 
 def wait_for_default_stream(gpu: int, /) -> None: ...
+def metal_device() -> str:
+    """PyTorch's name for the device whose tensors run on Metal, or "" if none do."""
+
+def stand_in_for_metal(device: str, /) -> None:
+    """For tests, makes that "cpu" or "cuda". An empty name restores the default."""
+
+class MetalJob:
+    """It is valid only during the call that it is passed to."""
+
+    @property
+    def id(self) -> int: ...
+    @property
+    def kernel(self) -> str: ...
+    def schedule(self) -> tuple[list[Any], bytes, int]:
+        """Each launch's (source, buffers, numbers, threads), the table and the workspace's size."""
+
+    def trial(self) -> tuple[tuple[list[Any], bytes, int], list[tuple[str, bytes, bool]]]:
+        """A small schedule of the same shaders, and each operand's (dtype, values, is written)."""
 
 class ArrayLayout:
     """Stands in for an array that has gone, in the making of a plan."""

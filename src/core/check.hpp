@@ -21,7 +21,8 @@ inline std::ostream& operator<<(std::ostream& out, Mode mode) {
 }
 
 inline std::ostream& operator<<(std::ostream& out, Device device) {
-  return device.type == DeviceType::Cpu ? out << "cpu" : out << "cuda:" << device.index;
+  if (device.type == DeviceType::Cpu) return out << "cpu";
+  return out << (device.type == DeviceType::Cuda ? "cuda:" : "mps:") << device.index;
 }
 
 template <class T>

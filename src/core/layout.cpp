@@ -112,7 +112,7 @@ void check_tensor(std::string_view op, std::string_view argument, const TensorSp
   if (spec.dtype < DType::Bool || spec.dtype > DType::Float64) {
     refuse(op, argument, " has an unknown dtype");
   }
-  if (spec.device.type < DeviceType::Cpu || spec.device.type > DeviceType::Cuda ||
+  if (spec.device.type < DeviceType::Cpu || spec.device.type > DeviceType::Metal ||
       spec.device.index < 0) {
     refuse(op, argument, " is on an unknown device");
   }

@@ -44,7 +44,9 @@ const Kernel& best_kernel(std::string_view op, const Problem& problem) {
   if (has_empty_result(problem)) return *candidates_for(problem).back().kernel;
   const StandardFloatMode standard;
   const Kernel* best = choose(kernels_for(problem), problem);
-  if (best == nullptr) refuse(op, "no kernel can run this problem");
+  if (best == nullptr) {
+    refuse(op, "no kernel can run this problem: ", candidates_for(problem).back().estimate.reason);
+  }
   return *best;
 }
 

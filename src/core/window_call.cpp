@@ -58,7 +58,7 @@ bool keeps_channels_last(const Record& record, const Geometry& geometry, const T
 
   // 1d pooling is 2d pooling of one row, except on the path for the CPU's plain max_pool1d.
   const bool plain_cpu_max = selects_by_sliding(record) && record.indices == Indices::None &&
-                             spec.device.type == DeviceType::Cpu;
+                             spec.device.type != DeviceType::Cuda;
   if (resizes || plain_cpu_max || spec.strides[2] < 0) return false;
   const auto& [dtype, device, shape, strides] = spec;
   return looks_channels_last(
@@ -184,7 +184,7 @@ Call window_call(const Operator& op, Pass pass, const TensorSpec& input,
     }
     const bool is_unbatched = input.shape.size() == geometry.rank + 1;
     const bool follows_gradient = problem.reduction == Reduction::Resize ||
-                                  (is_unbatched && input.device.type == DeviceType::Cpu);
+                                  (is_unbatched && input.device.type != DeviceType::Cuda);
     const TensorSpec& model = follows_gradient ? *grad_output : input;
     call.tensors[kSource] = *grad_output;
     call.tensors[kResult] = layout_or(name, "grad_input", options.result,

@@ -70,4 +70,6 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
     "${CMAKE_CXX_COMPILER}" "${highway_only}" "${CMAKE_CURRENT_BINARY_DIR}/portability")
 endif()
 
-include(cuda/tests.cmake OPTIONAL)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  include(cuda/tests.cmake)
+endif()

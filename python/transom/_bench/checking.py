@@ -30,7 +30,7 @@ def expected_result(row: Row, inputs: Inputs, gradient: bool) -> tuple[Tensor, .
     call = with_gradient(call) if gradient else call
     device, dtype = inputs[0].device, inputs[0].dtype
     wide = torch.promote_types(dtype, torch.float32) if row.is_floating else dtype
-    where = device if _cuda_is_sound(row, gradient) else torch.device("cpu")
+    where = device if device.type == "cuda" and _cuda_is_sound(row, gradient) else "cpu"
     inputs = tuple(tensor.to(where, wide).contiguous() for tensor in inputs)
     if not row.is_floating and refuses(call, inputs):
         inputs = (inputs[0].float(),)

@@ -33,8 +33,7 @@ def _tiny_calls(library: ModuleType, device: str) -> dict[str, Callable[[], obje
 
 def time_round(call: Callable[[], object], device: str, calls: int = _CALLS) -> float:
     """The host's mean time for a call, in microseconds."""
-    if device == "cuda":
-        torch.cuda.synchronize()
+    getattr(torch, device).synchronize()
     start = time.perf_counter()
     for _ in range(calls):
         call()

@@ -19,8 +19,8 @@ FAMILIES = {
     "linear": 8,
 }
 # The range of a row's size, and the most window elements that a peer must get through.
-_BYTES = {"cuda": (4e6, 2e8), "cpu": (5e5, 2e7)}
-_MOST_TAPS = {"cuda": 5e10, "cpu": 1e9}
+_BYTES = {"cuda": (4e6, 2e8), "mps": (2e6, 5e7), "cpu": (5e5, 2e7)}
+_MOST_TAPS = {"cuda": 5e10, "mps": 5e9, "cpu": 1e9}
 _FLOATS = ("float32", "float32", "float16", "bfloat16")
 _SIDES = {1: (200, 30_000), 2: (14, 600), 3: (8, 64)}
 _HUGE_SIDES = {1: (1_000_000, 4_000_000), 2: (1000, 3000), 3: (100, 200)}

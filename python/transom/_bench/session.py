@@ -17,13 +17,17 @@ from transom._bench.rows import Row
 from transom._bench.timing import release_memory, time_floor
 from transom._bench.trial import Outcome, Trial, one_line
 
-PEERS = {"cpu": ("torch", "opencv", "compile"), "cuda": ("torch", "compile", "cudnn")}
+PEERS = {
+    "cpu": ("torch", "opencv", "compile"),
+    "cuda": ("torch", "compile", "cudnn"),
+    "mps": ("torch",),
+}
 
 _FORWARD_ONLY_PEERS = {"opencv": opencv_call, "cudnn": cudnn_call}
 
 
 def default_peers(device: str) -> tuple[str, ...]:
-    if device == "cuda":
+    if device != "cpu":
         return PEERS[device]
     return ("torch", "opencv") if importlib.util.find_spec("cv2") else ("torch",)
 

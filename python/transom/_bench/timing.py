@@ -14,6 +14,7 @@ from transom._bench.calls import Call, Inputs
 
 _ROTATION_BYTES = 200_000_000  # Four times an H100's L2.
 _MOST_CALLS = 40
+_FEWEST_QUEUED = 8
 _GRAPH_BUDGET_US = 20_000
 _REPLAY_BUDGET_US = 2_000
 _RESERVED_BYTES = 2 << 30
@@ -22,13 +23,28 @@ _CPU_BUDGET_S = 0.1
 
 def rotation(moved_bytes: int, device: str) -> int:
     """How many sets of inputs a call that moves this many bytes is timed on."""
-    return min(math.ceil(_ROTATION_BYTES / moved_bytes), _MOST_CALLS) if device == "cuda" else 1
+    return min(math.ceil(_ROTATION_BYTES / moved_bytes), _MOST_CALLS) if device != "cpu" else 1
 
 
 def time_call(call: Call, sets: Sequence[Inputs]) -> float:
     if sets[0][0].is_cuda:
         return time_graph(call, sets)
+    if sets[0][0].is_mps:
+        return time_queue(call, sets, torch.mps.synchronize)
     return time_best(functools.partial(call, *sets[0]))
+
+
+def time_queue(call: Call, sets: Sequence[Inputs], wait: Callable[[], object]) -> float:
+    """Wall time, from a queue of calls that rotate over `sets`. A short call's is the host's."""
+    calls = max(len(sets), _FEWEST_QUEUED)
+
+    def queue() -> None:
+        for index in range(calls):
+            call(*sets[index % len(sets)])
+        wait()
+
+    queue()
+    return time_best(queue) / calls
 
 
 def time_best(call: Callable[[], object], budget_s: float = _CPU_BUDGET_S) -> float:
@@ -91,7 +107,7 @@ def release_memory(device: str) -> None:
 def time_floor(moved_bytes: int, device: str) -> float:
     """The time of the faster of two plain copies that read and write this many bytes in all."""
     words = max(moved_bytes // 8, 1)
-    if device == "cuda":
+    if device != "cpu":
         noise = torch.Generator(device)
         sources = [
             torch.rand(words, device=device, generator=noise)

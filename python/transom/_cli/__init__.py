@@ -11,6 +11,7 @@ from types import ModuleType
 from transom._cli.errors import CommandError
 
 _EXTRAS = ("torch", "rich", "matplotlib", "PIL")
+_DEVICES = ("cpu", "cuda", "mps")
 _INTERRUPTED = 130
 
 
@@ -76,6 +77,9 @@ def _parser() -> argparse.ArgumentParser:
 
     command("info", "show the version, the SIMD target, the GPU and the cache folder")
 
+    check = command("check", "check every operator and gradient against the float64 result")
+    check.add_argument("--device", choices=_DEVICES, help="default: cuda if there is such a GPU")
+
     bench = command("bench", "time workload rows beside the peers and a plain copy")
     bench.add_argument(
         "files",
@@ -83,7 +87,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="a workload's path or shipped name (default: all shipped, or none with seeded rows)",
     )
-    bench.add_argument("--device", choices=("cpu", "cuda"), help="default: cuda if there is a GPU")
+    bench.add_argument("--device", choices=_DEVICES, help="default: cuda if there is such a GPU")
     bench.add_argument("--random", type=_count, default=0, metavar="N", help="add N seeded rows")
     bench.add_argument(
         "--views",

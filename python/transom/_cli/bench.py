@@ -23,14 +23,13 @@ from transom._bench.session import PEERS, Session, default_peers
 from transom._bench.trial import one_line
 from transom._bench.view_rows import view_rows
 from transom._cli.console import make_console
+from transom._cli.devices import choose_device
 from transom._cli.errors import CommandError
 from transom._cli.outputs import WriteFailures, check_distinct
 
 
 def run(options: argparse.Namespace) -> int:
-    device = options.device or ("cuda" if torch.cuda.is_available() else "cpu")
-    if device == "cuda" and not torch.cuda.is_available():
-        raise CommandError("PyTorch finds no CUDA device; `transom info` says more")
+    device = choose_device(options.device)
     peers = _choose_peers(options.peers, device)
     workloads = _choose_workloads(options)
     check_distinct({"--json": options.json, "--plot": options.plot}, workloads)

@@ -3,6 +3,7 @@
 import torch
 
 from .. import _native
+from .._operators import OPERATORS
 from .._types import Arguments, Inputs
 from . import internals
 
@@ -18,6 +19,8 @@ def dtype_for(name: str, input: torch.Tensor, arguments: Arguments) -> torch.dty
     """None if the call keeps its dtypes."""
     device = input.device.type
     if device == "meta" or not torch.is_autocast_enabled(device):
+        return None
+    if device == "mps" and not OPERATORS[name].is_product:
         return None
     # Sizes have no say, and may be symbolic.
     options = tuple([each if isinstance(each, (bool, str)) else None for each in arguments])

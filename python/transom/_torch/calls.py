@@ -10,7 +10,7 @@ from .. import _native
 from .._errors import ArgumentError
 from .._operators import OPERATORS, is_large_batch
 from .._types import Arguments, Inputs, Kernel
-from . import autocast, fake, hand_off, internals, schema
+from . import autocast, fake, hand_off, internals, schema, trial
 
 Runner: TypeAlias = Callable[[str, Inputs, Arguments, bool, Any], Any]
 """`_native.forward`, or a plan's stand-in for it."""
@@ -50,7 +50,16 @@ def call(
             if out is not None:
                 checks.results(inputs, out)
         return _deliver(name, hand_off.run_large_batch(*inputs), out)
+    if _fails_on_metal(route, name, inputs, arguments):
+        reason = f"{name}: Metal is unavailable"
+        return _deliver(name, hand_off.run_unsupported(name, inputs, arguments, reason), out)
     return execute(route, name, inputs, arguments, out, run)
+
+
+def _fails_on_metal(route: int, name: str, inputs: Inputs, arguments: Arguments) -> bool:
+    if route == _native.DISPATCHED or inputs[0].device.type != _native.metal_device():
+        return False
+    return not trial.can_run(name, inputs, arguments, route == _native.RECORDED)
 
 
 def call_plan(plan: Plan, inputs: Inputs, out: Any) -> Any:

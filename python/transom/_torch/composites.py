@@ -30,7 +30,7 @@ def _try_gradient(site: Site, arrays: Inputs) -> torch.Tensor | None:
     try:
         gradient: torch.Tensor = _native.backward(site.name, arrays, *site[1:])
     except DeviceError as error:
-        _native.leave_to_pytorch(arrays[0].get_device(), str(error))
+        _native.leave_to_pytorch(arrays[0], str(error))
         return None
     return gradient
 

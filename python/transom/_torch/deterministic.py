@@ -43,7 +43,7 @@ def _try_resize(mode: str, input: Any, size: Any, align_corners: bool, scale_fac
         route == _native.DISPATCHED
         or (route == _native.RECORDED and internals.has_saved_tensor_hooks())
         or not input.is_floating_point()
-        or _native.is_left_to_pytorch(input.get_device())
+        or _native.is_left_to_pytorch(input)
     ):
         return None
     name = {("linear", 4): "bilinear", ("linear", 5): "trilinear"}.get((mode, input.dim()), mode)
@@ -54,7 +54,7 @@ def _try_resize(mode: str, input: Any, size: Any, align_corners: bool, scale_fac
     except (ArgumentError, TypeError):
         return None
     except DeviceError as error:
-        _native.leave_to_pytorch(input.get_device(), str(error))
+        _native.leave_to_pytorch(input, str(error))
         return None
     is_contiguous = mode == "linear" and input.shape[1] < _LEAST_CHANNELS_LAST
     return result.contiguous() if is_contiguous else result

@@ -35,7 +35,7 @@ class _Op:
         name = self.name + self.suffix
         _library.define(name + self.signature(), tags=[torch.Tag.pt2_compliant_tag])
         self.op = getattr(torch.ops.transom, name).default
-        for key in ("CPU", "CUDA"):
+        for key in ("CPU", "CUDA", "MPS"):
             _library.impl(name, self.kernel, key)
         _library.impl(name, self.autograd_kernel, "Autograd", with_keyset=True)
         torch.library.register_fake(self.op, self.traced, lib=_library)

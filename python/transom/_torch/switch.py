@@ -96,14 +96,19 @@ def _install_windows() -> None:
     _spend_override_warning()
     left_out: set[str] = set()
     for key in ("CPU", "CUDA") if torch.version.cuda else ("CPU",):
-        is_taken = functools.partial(internals.is_overridden, key=key)
-        left_out.update(_native.install_device_kernels(key == "CUDA", is_taken))
+        left_out.update(_install_kernels(key))
+    if _native.metal_device() == "mps":
+        _install_kernels("MPS")  # Each release lacks some of the operators there.
     composites.intercept_pooling(left_out)
     deterministic.install()
     # Lanczos is the one mode that some releases and devices lack.
     if names := sorted(left_out - {"_upsample_lanczos2d_aa", "_upsample_lanczos2d_aa_backward"}):
         message = f"transom leaves alone what PyTorch or another library has changed: {names}"
         warnings.warn(message, RuntimeWarning, stacklevel=1)
+
+
+def _install_kernels(key: str) -> list[str]:
+    return _native.install_device_kernels(key, functools.partial(internals.is_overridden, key=key))
 
 
 def _spend_override_warning() -> None:

@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "core/reciprocal.hpp"
+
 namespace transom::cuda {
 namespace {
 
@@ -46,10 +48,8 @@ DType element_of(const WindowProblem& problem) {
 }  // namespace
 
 Divisor divisor_by(Size value) {
-  const auto divisor = static_cast<std::uint64_t>(value);
-  const auto shift = static_cast<unsigned>(std::bit_width(divisor - 1));
-  const std::uint64_t magic = (((std::uint64_t{1} << shift) - divisor) << 32U) / divisor + 1;
-  return {static_cast<unsigned>(divisor), static_cast<unsigned>(magic), shift};
+  const auto [magic, shift] = core::reciprocal_of(value);
+  return {static_cast<unsigned>(value), magic, shift};
 }
 
 bool is_pooling(const WindowProblem& problem) { return problem.reduction != Reduction::Resize; }

@@ -1,0 +1,16 @@
+# Writes files under src/ as a list of `SourceFile{name, text}`, for the library to include.
+include_guard(GLOBAL)
+
+function(transom_embed list_name)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  set(embedded "")
+  foreach(path IN LISTS ARGN)
+    file(RELATIVE_PATH name "${PROJECT_SOURCE_DIR}/src" "${path}")
+    file(READ "${path}" text)
+    string(APPEND embedded "SourceFile{\"${name}\", R\"transom(${text})transom\"},\n")
+  endforeach()
+  set(generated "${PROJECT_BINARY_DIR}/generated")
+  file(WRITE "${generated}/${list_name}.draft" "${embedded}")
+  file(COPY_FILE "${generated}/${list_name}.draft" "${generated}/${list_name}" ONLY_IF_DIFFERENT)
+  target_include_directories(transom PRIVATE "${generated}")
+endfunction()
