@@ -15,6 +15,10 @@ target_link_libraries(_native PRIVATE transom::transom Threads::Threads ${CMAKE_
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # Hides the library's symbols, which also makes the calls between them direct.
   target_link_options(_native PRIVATE "LINKER:--exclude-libs,ALL")
+elseif(APPLE AND CMAKE_CROSSCOMPILING)
+  # zig's linker makes no bundles, and cannot read nanobind's list of Python's symbols.
+  set(CMAKE_SHARED_MODULE_CREATE_CXX_FLAGS -shared)
+  set_target_properties(_native PROPERTIES LINK_OPTIONS "LINKER:-undefined,dynamic_lookup")
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION transom COMPONENT python)

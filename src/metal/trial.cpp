@@ -18,7 +18,7 @@ using core::Product;
 using core::Sampling;
 
 /// For axes that do not slide. The last has few enough taps for any kernel.
-constexpr std::array<std::pair<Size, Size>, 3> kLengths{{{37, 3}, {11, 7}, {3, 2}}};
+constexpr std::array<std::pair<Size, Size>, 4> kLengths{{{37, 3}, {11, 7}, {7, 11}, {3, 2}}};
 
 Axis shrunk(Axis axis, DType dtype, Size in, Size out) {
   if (axis.copies()) {

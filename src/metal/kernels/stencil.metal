@@ -58,12 +58,12 @@ TRANSOM_KERNEL {
     }
   }
 
+  site.at[kHeight] = top;
+  device Result* results = result + offset_of(numbers.result, site);
 #pragma unroll
   for (int row = 0; row < kRows; ++row) {
-    site.at[kHeight] = top + row;
+    if (top + row >= height.out) break;
     const Sum sum = kHasDepth ? rounded(sums[row], numbers.axes[kDepth].shift) : sums[row];
-    if (top + row < height.out) {
-      result[offset_of(numbers.result, site)] = kIsFloat ? narrow(float(sum)) : Bits(sum);
-    }
+    results[row * numbers.result.axis[kHeight]] = kIsFloat ? narrow(float(sum)) : Bits(sum);
   }
 }

@@ -8,7 +8,7 @@ constant constexpr int kLines = (kRows - 1) * kHop + kRowTaps;
 struct Fold {
   float sum;
   Key key;
-  int label;  // Of the winner among the taps, in row-major order.
+  int label;  // The winner's index, so far as it is known.
 };
 
 inline Fold fold_of(Bits bits, int label) { return {widen(bits), key_of(bits), label}; }
@@ -117,9 +117,11 @@ TRANSOM_KERNEL {
         const int x = tap * kColumnDilation;
         const Bits bits =
             is_inside(width, left + x) ? source[start + x * column_stride] : padding();
-        const int label = line * kColumnTaps + tap;
+        const int label = kFlatIndices ? x : tap;
         lines[line] = tap == 0 ? fold_of(bits, label) : joined(lines[line], fold_of(bits, label));
       }
+      lines[line].label += kFlatIndices ? z * depth.radix + y * height.radix + left
+                                        : (slice * kRowTaps + line) * kColumnTaps;
       if (!exists) lines[line] = fold_of(padding(), lines[line].label);
     }
 #pragma unroll
@@ -127,22 +129,24 @@ TRANSOM_KERNEL {
       Fold fold = lines[row * kHop];
 #pragma unroll
       for (int tap = 1; tap < kRowTaps; ++tap) fold = joined(fold, lines[row * kHop + tap]);
-      fold.label += (slice * kRowTaps - row * kHop) * kColumnTaps;
+      if (!kFlatIndices) fold.label -= row * kHop * kColumnTaps;
       if (kHasDepth) fold = joined(folds[row], fold);
       folds[row] = fold;
     }
   }
 
+  site.at[kHeight] = top;
+  device Result* results = result + offset_of(numbers.result, site);
+  device Second* indices = second + offset_of(numbers.second, site);
   uint doubts = 0;
 #pragma unroll
   for (int row = 0; row < kRows; ++row) {
     site.at[kHeight] = top + row * kPitch;
-    if (site.at[kHeight] >= height.out) continue;
-    result[offset_of(numbers.result, site)] =
+    if (site.at[kHeight] >= height.out) break;
+    results[row * kPitch * numbers.result.axis[kHeight]] =
         kSelects ? bits_of(folds[row].key) : narrow(folds[row].sum / divisor_of(numbers, site));
-    if (kHasIndices) {
-      second[offset_of(numbers.second, site)] = index_of(numbers, site, folds[row].label);
-    }
+    if (kHasIndices)
+      indices[row * kPitch * numbers.second.axis[kHeight]] = Second(folds[row].label);
     if (kSelects && is_in_doubt(folds[row].key)) doubts |= 1u << row;
   }
   for (site.at[kHeight] = top; doubts != 0; doubts >>= 1, site.at[kHeight] += kPitch) {

@@ -48,7 +48,10 @@ Estimate estimate_stencil(const WindowProblem& problem) {
 
 Schedule plan_stencil(const WindowProblem& problem, int /*variant*/) {
   const bool has_two_taps = !problem.is_backward() && problem.sampling() == core::Sampling::Linear;
-  Launch launch = launch_of(problem, "stencil", strip_rows(problem));
+  const Axis& height = problem.axes[kHeight];
+  // An enlargement moves so few bytes for each output that finding a strip would cost as much.
+  const Size rows = has_two_taps && height.out > height.in ? 8 : strip_rows(problem);
+  Launch launch = launch_of(problem, "stencil", rows);
   launch.shader.alias("Sum", is_floating(problem.dtype) ? "float" : "int")
       .constant("kTaps", has_two_taps ? 2 : kMostStencilTaps)
       .flag("kHasDepth", !is_unit(problem.axes[kDepth]))
