@@ -75,7 +75,7 @@ def main() -> None:
     count = parser.parse_args().processes
     if not torch.cuda.is_available():
         parser.error("there is no CUDA device")
-    rows = [row for name in shipped_names() for row in load_rows(name, "cuda")]
+    rows = [row for name in shipped_names() for row in load_rows(name, "cuda") if not row.is_fused]
     shares = [rows[at::count] for at in range(count)]
     with tempfile.TemporaryDirectory() as folder:
         cold, warm = (in_new_processes(shares, Path(folder)) for _ in range(2))

@@ -1,4 +1,6 @@
 // Shapes and strides by themselves, for callers that have no arrays to run on.
+#include "layouts.hpp"
+
 #include <nanobind/stl/string_view.h>
 
 #include "core/call.hpp"
@@ -13,20 +15,6 @@ Dims read_shape(std::string_view op, std::string_view name, nb::handle shape) {
   const Argument argument(op, name, shape);
   if (!argument.is_sequence()) argument.wrong_type("a sequence of ints");
   return argument.integers();
-}
-
-/// From (dtype, shape, strides, is on a GPU). The device can decide a result's memory format.
-TensorSpec read_layout(std::string_view op, std::string_view name, nb::handle layout) {
-  const Argument dtype_name(op, name, layout[0]);
-  const auto dtype = dtype_named(dtype_name.text());
-  if (!dtype) dtype_name.refuse("must have a bool, integer or real floating dtype");
-  const Device device{layout[3].is(Py_True) ? DeviceType::Cuda : DeviceType::Cpu};
-  return {*dtype, device, read_shape(op, name, layout[1]), read_shape(op, name, layout[2])};
-}
-
-nb::tuple write_layout(const TensorSpec& spec) {
-  return nb::make_tuple(name_of(spec.dtype), to_tuple(spec.shape), to_tuple(spec.strides),
-                        spec.device.type == DeviceType::Cuda);
 }
 
 nb::tuple shape_of(nb::handle name, const nb::tuple& shapes, const nb::tuple& arguments) {
@@ -100,6 +88,19 @@ nb::object sliding_outputs(nb::handle functions, const nb::tuple& axis, bool cei
 }
 
 }  // namespace
+
+TensorSpec read_layout(std::string_view op, std::string_view name, nb::handle layout) {
+  const Argument dtype_name(op, name, layout[0]);
+  const auto dtype = dtype_named(dtype_name.text());
+  if (!dtype) dtype_name.refuse("must have a bool, integer or real floating dtype");
+  const Device device{layout[3].is(Py_True) ? DeviceType::Cuda : DeviceType::Cpu};
+  return {*dtype, device, read_shape(op, name, layout[1]), read_shape(op, name, layout[2])};
+}
+
+nb::tuple write_layout(const TensorSpec& spec) {
+  return nb::make_tuple(name_of(spec.dtype), to_tuple(spec.shape), to_tuple(spec.strides),
+                        spec.device.type == DeviceType::Cuda);
+}
 
 void define_layouts(nb::module_& module) {
   module.def("output_shape", shape_of);

@@ -20,7 +20,7 @@ namespace {
 
 constexpr Device kMetal{DeviceType::Metal};
 
-using Addresses = std::array<const void*, core::kOperandCount>;
+using Addresses = std::array<const void*, metal::kOperandCount>;
 
 Addresses listed(const Buffers& buffers) {
   return {buffers.source, buffers.result, buffers.indices, buffers.weight, buffers.bias};

@@ -10,6 +10,7 @@
 #include "core/disk_cache.hpp"
 #include "libtorch.hpp"
 #include "operators.hpp"
+#include "segmentation.hpp"
 #include "torch_library.hpp"
 
 namespace transom::python {
@@ -49,7 +50,7 @@ nb::tuple disk_cache() {
 }
 
 auto call_counts() {
-  std::vector<std::pair<std::string, std::int64_t>> counts;
+  auto counts = segmentation_call_counts();
   for (const NamedOperator& named : named_operators()) {
     counts.emplace_back(named.name, named.forward_calls);
     counts.emplace_back(core::concat(named.name, "_backward"), named.backward_calls);
@@ -108,5 +109,6 @@ NB_MODULE(_native, module) {
   define_operators(module);
   define_plan(module);
   define_preprocess(module);
+  define_segmentation(module);
   define_switch(module);
 }

@@ -23,6 +23,7 @@ void define_nn_modules(nanobind::module_& module);
 void define_operators(nanobind::module_& module);
 void define_plan(nanobind::module_& module);
 void define_preprocess(nanobind::module_& module);
+void define_segmentation(nanobind::module_& module);
 void define_switch(nanobind::module_& module);
 
 }  // namespace transom::python

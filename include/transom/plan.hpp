@@ -11,6 +11,7 @@
 
 #include "transom/operators.hpp"
 #include "transom/runtime.hpp"
+#include "transom/segmentation.hpp"
 #include "transom/tensor.hpp"
 
 namespace transom {
@@ -34,6 +35,9 @@ struct Buffers {
   void* indices = nullptr;       ///< Written by a forward plan, and only read by the others.
   const void* weight = nullptr;
   const void* bias = nullptr;
+  const void* target = nullptr;
+  void* statistics = nullptr;         ///< Written by a loss, and only read by its gradient.
+  const void* grad_output = nullptr;  ///< For a loss's gradient, whose `source` is still the input.
 };
 
 class Plan {
@@ -55,6 +59,20 @@ class Plan {
   static Plan linear(const TensorSpec& input, const TensorSpec& weight, const TensorSpec* bias,
                      const PlanOptions& options = {});
 
+  /// `weight` has an entry for each class, or is null.
+  static Plan cross_entropy(const InterpolateCrossEntropy& op, const TensorSpec& input,
+                            const TensorSpec& target, const TensorSpec* weight,
+                            const PlanOptions& options = {});
+
+  /// The input's gradient. It reads the statistics that the forward wrote for the same tensors.
+  static Plan cross_entropy_backward(const InterpolateCrossEntropy& op, const TensorSpec& input,
+                                     const TensorSpec& target, const TensorSpec* weight,
+                                     const TensorSpec& grad_output,
+                                     const PlanOptions& options = {});
+
+  static Plan argmax(const InterpolateArgmax& op, const TensorSpec& input,
+                     const PlanOptions& options = {});
+
   /// Throws ArgumentError, with nothing written, if a buffer is null, is not aligned to its
   /// elements, or is written and overlaps another.
   void run(const Buffers& buffers, const Context& context = {}) const;
@@ -66,6 +84,7 @@ class Plan {
   [[nodiscard]] const TensorSpec& source() const;
   [[nodiscard]] const TensorSpec& result() const;
   [[nodiscard]] const std::optional<TensorSpec>& indices() const;
+  [[nodiscard]] const std::optional<TensorSpec>& statistics() const;
   [[nodiscard]] std::size_t workspace_bytes() const;
 
   [[nodiscard]] std::string_view kernel() const;

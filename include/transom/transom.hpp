@@ -7,4 +7,5 @@
 #include "transom/plan.hpp"
 #include "transom/preprocess.hpp"
 #include "transom/runtime.hpp"
+#include "transom/segmentation.hpp"
 #include "transom/tensor.hpp"

@@ -63,6 +63,17 @@ def backward(
     input_strides: Sequence[int],
     /,
 ) -> Any: ...
+def cross_entropy(inputs: Inputs, options: Arguments, keeps_statistics: bool, /) -> Any:
+    """`inputs` is (input, target, weight). With `keeps_statistics` it returns them too."""
+
+def cross_entropy_backward(arrays: Inputs, options: Arguments, /) -> Any:
+    """`arrays` is (input, target, weight, statistics, the loss's gradient)."""
+
+def cross_entropy_layout(layouts: tuple[Layout | None, ...], options: Arguments, /) -> Layout:
+    """The loss's or, if its gradient's layout follows those of the inputs, the input gradient's."""
+
+def argmax(input: Any, options: Arguments, out: Any, /) -> Any: ...
+def argmax_layout(input: Layout, options: Arguments, /) -> Layout: ...
 def set_enabled(windows: bool, linear: bool, /) -> None: ...
 def is_enabled() -> bool: ...
 def install_device_kernels(key: str, is_taken: Callable[[str], bool], /) -> list[str]:

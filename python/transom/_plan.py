@@ -13,7 +13,7 @@ from ._errors import ArgumentError
 from ._operators import OPERATORS
 from ._types import Arguments, Inputs, Kernel
 
-_SIGNATURES = {name: inspect.signature(getattr(functional, name)) for name in functional.__all__}
+_SIGNATURES = {name: inspect.signature(getattr(functional, name)) for name in OPERATORS}
 
 
 class Plan:

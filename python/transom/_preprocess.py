@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import _native
-from ._types import Size
+from ._types import Size, dtype_name
 
 
 def preprocess(
@@ -40,17 +40,10 @@ def preprocess(
         crop,
         _listed(mean),
         _listed(std),
-        _named(dtype),
+        dtype_name(dtype),
         channels_last,
     )
 
 
 def _listed(statistic: Any) -> Any:
     return statistic.tolist() if hasattr(statistic, "tolist") else statistic
-
-
-def _named(dtype: Any) -> Any:
-    """Spells a dtype of NumPy, JAX or PyTorch as a string, and leaves anything else alone."""
-    if type(dtype).__module__ == "torch":
-        return str(dtype).removeprefix("torch.")
-    return getattr(dtype, "name", None) or getattr(dtype, "__name__", dtype)

@@ -1,4 +1,4 @@
-"""Type aliases that several modules share."""
+"""The types that several modules share."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -19,3 +19,12 @@ Arguments: TypeAlias = tuple[Any, ...]
 
 Layout: TypeAlias = tuple[str, Sequence[int], Sequence[int], bool]
 """(dtype, shape, strides, is on a GPU)"""
+
+
+def dtype_name(dtype: Any) -> Any:
+    """Spells a dtype of NumPy, JAX or PyTorch as a string, and leaves anything else alone."""
+    if isinstance(dtype, str):
+        return dtype
+    if type(dtype).__module__ == "torch":
+        return str(dtype).removeprefix("torch.")
+    return getattr(dtype, "name", None) or getattr(dtype, "__name__", dtype)

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from functools import partial as _partial
 from typing import Any
 
+from . import _segmentation
 from ._dispatch import apply as _apply
 from ._errors import refuse_torchscript as _refuse_torchscript
 from ._types import Array, OutputSize, Padding, Size
@@ -29,6 +30,8 @@ __all__ = [
     "avg_pool2d",
     "avg_pool3d",
     "interpolate",
+    "interpolate_argmax",
+    "interpolate_cross_entropy",
     "linear",
     "max_pool1d",
     "max_pool2d",
@@ -216,6 +219,39 @@ def interpolate(
         (size, scale_factor, mode, align_corners, recompute_scale_factor, antialias),
         out,
     )
+
+
+def interpolate_cross_entropy(
+    input: Array,
+    target: Array,
+    *,
+    mode: str = "bilinear",
+    align_corners: bool | None = None,
+    weight: Array | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Array:
+    """`cross_entropy` of (N, C, ...) logits that are resized to the size of `target`'s classes.
+
+    The resized logits are never stored. The loss is float32, or float64 if the input is.
+    """
+    options = (mode, align_corners, ignore_index, reduction, label_smoothing)
+    return _segmentation.cross_entropy(input, target, weight, options)
+
+
+def interpolate_argmax(
+    input: Array,
+    size: Size | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "bilinear",
+    align_corners: bool | None = None,
+    *,
+    dtype: Any = "int64",
+    out: Array | None = None,
+) -> Array:
+    """`interpolate(input.float(), ...).argmax(1)`, without storing the resized logits."""
+    return _segmentation.argmax(input, (size, scale_factor, mode, align_corners), dtype, out)
 
 
 def linear(

@@ -1,7 +1,7 @@
 """Modules that subclass their `torch.nn` twins, and run transom's kernels.
 
-Each checks its arguments when it is made, takes `kernel` and `tune` as `transom.plan` does, and has
-`last_plan`, which is None before the first eager call.
+Each checks its arguments when it is made. But for the loss, each takes `kernel` and `tune` as
+`transom.plan` does, and has `last_plan`, which is None before the first eager call.
 """
 
 from typing import Any
@@ -10,6 +10,7 @@ import torch
 from torch.compiler import is_dynamo_compiling as _is_dynamo_compiling
 
 from . import _native
+from . import functional as _functional
 from ._errors import ArgumentError
 from ._torch import modules as _modules
 from ._types import Arguments, Kernel, Size
@@ -27,6 +28,7 @@ __all__ = [
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
+    "InterpolateCrossEntropyLoss",
     "Linear",
     "MaxPool1d",
     "MaxPool2d",
@@ -135,3 +137,42 @@ class Linear(_modules.Planned, torch.nn.Linear):
         if not _is_dynamo_compiling() and (result := _native.try_module(self, inputs)) is not None:
             return result
         return self._call(inputs, ())
+
+
+class InterpolateCrossEntropyLoss(torch.nn.CrossEntropyLoss):
+    """Resizes the logits to the size of the target, as `interpolate_cross_entropy` does."""
+
+    def __init__(
+        self,
+        weight: torch.Tensor | None = None,
+        *,
+        mode: str = "bilinear",
+        align_corners: bool | None = None,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+    ) -> None:
+        ones = (1,) * {"linear": 2, "trilinear": 4}.get(str(mode), 3)
+        layouts = ("float32", (*ones, 1), (*ones, 1), False), ("int64", ones, ones, False)
+        options = (mode, align_corners, ignore_index, reduction, label_smoothing)
+        _native.cross_entropy_layout(layouts, options)
+        super().__init__(
+            weight, ignore_index=ignore_index, reduction=reduction, label_smoothing=label_smoothing
+        )
+        self.mode = mode
+        self.align_corners = align_corners
+
+    def forward(self, input: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+        return _functional.interpolate_cross_entropy(
+            input,
+            target,
+            mode=self.mode,
+            align_corners=self.align_corners,
+            weight=self.weight,
+            ignore_index=self.ignore_index,
+            reduction=self.reduction,
+            label_smoothing=self.label_smoothing,
+        )
+
+    def extra_repr(self) -> str:
+        return f"mode={self.mode!r}"

@@ -14,7 +14,17 @@
 namespace transom::core {
 
 /// In the order of Buffers' members.
-enum Operand { kSource, kResult, kIndices, kWeight, kBias, kOperandCount };
+enum Operand {
+  kSource,
+  kResult,
+  kIndices,
+  kWeight,
+  kBias,
+  kTarget,
+  kStatistics,
+  kGradOutput,
+  kOperandCount
+};
 
 /// Element offsets of one run of the problem.
 struct Repeat {
@@ -43,5 +53,12 @@ Call window_call(const Operator& op, Pass pass, const TensorSpec& input,
 
 Call linear_call(const TensorSpec& input, const TensorSpec& weight, const TensorSpec* bias,
                  const PlanOptions& options);
+
+/// `grad_output` is given for the gradient only.
+Call cross_entropy_call(const InterpolateCrossEntropy& op, const TensorSpec& input,
+                        const TensorSpec& target, const TensorSpec* weight,
+                        const TensorSpec* grad_output, const PlanOptions& options);
+
+Call argmax_call(const InterpolateArgmax& op, const TensorSpec& input, const PlanOptions& options);
 
 }  // namespace transom::core

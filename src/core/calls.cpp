@@ -62,4 +62,21 @@ void linear(const ConstTensorView& input, const ConstTensorView& weight,
       {input.data, output.data, nullptr, weight.data, biased ? bias->data : nullptr}, context);
 }
 
+void interpolate_cross_entropy(const InterpolateCrossEntropy& op, const ConstTensorView& input,
+                               const ConstTensorView& target, const ConstTensorView* weight,
+                               const TensorView& loss, const Context& context) {
+  const bool weighted = weight != nullptr;
+  Plan::cross_entropy(op, input.spec, target.spec, weighted ? &weight->spec : nullptr, {&loss.spec})
+      .run({.source = input.data,
+            .result = loss.data,
+            .weight = weighted ? weight->data : nullptr,
+            .target = target.data},
+           context);
+}
+
+void interpolate_argmax(const InterpolateArgmax& op, const ConstTensorView& input,
+                        const TensorView& output, const Context& context) {
+  Plan::argmax(op, input.spec, {&output.spec}).run({input.data, output.data}, context);
+}
+
 }  // namespace transom

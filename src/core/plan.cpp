@@ -36,24 +36,50 @@ Plan window_plan(const Operator& op, Pass pass, const TensorSpec& input,
                 [&] { return core::window_call(op, pass, input, grad_output, options); });
 }
 
+/// The first word of a key that is not a window's, whose first word is its Pass.
+enum KeyKind : std::int64_t { kProductKey = -1, kLossKey = -2, kArgmaxKey = -3 };
+
+Plan loss_plan(const InterpolateCrossEntropy& op, const TensorSpec& input, const TensorSpec& target,
+               const TensorSpec* weight, const TensorSpec* grad_output,
+               const PlanOptions& options) {
+  core::PlanKey key;
+  key.add(kLossKey);
+  key.add(op);
+  for (const TensorSpec* spec : {&input, &target, weight, grad_output}) key.add(spec);
+  return cached(key, options, [&] {
+    return core::cross_entropy_call(op, input, target, weight, grad_output, options);
+  });
+}
+
+bool is_gradient(const Call& call) {
+  return pass_of(call.problem) == Pass::Backward || call.tensors[core::kGradOutput];
+}
+
 std::string_view operand_name(const Call& call, std::size_t operand) {
-  constexpr std::array<std::string_view, 5> kNames{"input", "out", "indices", "weight", "bias"};
-  if (pass_of(call.problem) != Pass::Backward || operand > core::kResult) return kNames[operand];
-  return operand == core::kSource ? "grad_output" : "grad_input";
+  constexpr std::array<std::string_view, core::kOperandCount> kNames{
+      "input", "out", "indices", "weight", "bias", "target", "statistics", "grad_output"};
+  if (operand == core::kSource && pass_of(call.problem) == Pass::Backward) return "grad_output";
+  return operand == core::kResult && is_gradient(call) ? "grad_input" : kNames[operand];
+}
+
+bool is_written(const Call& call, std::size_t operand) {
+  if (operand == core::kIndices) return pass_of(call.problem) == Pass::Forward;
+  return operand == core::kResult || (operand == core::kStatistics && !is_gradient(call));
 }
 
 void check_buffers(const Planned& plan, const Buffers& buffers) {
   const Call& call = plan.call;
   const std::array<const void*, core::kOperandCount> addresses{
-      buffers.source, buffers.result, buffers.indices, buffers.weight, buffers.bias};
+      buffers.source, buffers.result, buffers.indices,    buffers.weight,
+      buffers.bias,   buffers.target, buffers.statistics, buffers.grad_output};
   for (std::size_t a = 0; a < addresses.size(); ++a) {
     if (!call.tensors[a]) continue;
     core::check_address(call.name, operand_name(call, a), addresses[a], call.tensors[a]->dtype,
                         plan.extents[a]);
-    const bool written =
-        a == core::kResult || (a == core::kIndices && pass_of(call.problem) == Pass::Forward);
-    for (std::size_t b = 0; written && b < addresses.size(); ++b) {
-      if (a != b && core::overlap(addresses[a], plan.extents[a], addresses[b], plan.extents[b])) {
+    if (!is_written(call, a)) continue;
+    for (std::size_t b = 0; b < addresses.size(); ++b) {
+      if (a == b || !call.tensors[b]) continue;
+      if (core::overlap(addresses[a], plan.extents[a], addresses[b], plan.extents[b])) {
         core::refuse(call.name, operand_name(call, a), " must not overlap ", operand_name(call, b));
       }
     }
@@ -90,13 +116,33 @@ Plan Plan::select(const Operator& op, const TensorSpec& input, const PlanOptions
 
 Plan Plan::linear(const TensorSpec& input, const TensorSpec& weight, const TensorSpec* bias,
                   const PlanOptions& options) {
-  constexpr std::int64_t kNoPass = -1;
   core::PlanKey key;
-  key.add(kNoPass);
+  key.add(kProductKey);
   key.add(&input);
   key.add(&weight);
   key.add(bias);
   return cached(key, options, [&] { return core::linear_call(input, weight, bias, options); });
+}
+
+Plan Plan::cross_entropy(const InterpolateCrossEntropy& op, const TensorSpec& input,
+                         const TensorSpec& target, const TensorSpec* weight,
+                         const PlanOptions& options) {
+  return loss_plan(op, input, target, weight, nullptr, options);
+}
+
+Plan Plan::cross_entropy_backward(const InterpolateCrossEntropy& op, const TensorSpec& input,
+                                  const TensorSpec& target, const TensorSpec* weight,
+                                  const TensorSpec& grad_output, const PlanOptions& options) {
+  return loss_plan(op, input, target, weight, &grad_output, options);
+}
+
+Plan Plan::argmax(const InterpolateArgmax& op, const TensorSpec& input,
+                  const PlanOptions& options) {
+  core::PlanKey key;
+  key.add(kArgmaxKey);
+  key.add(op);
+  key.add(&input);
+  return cached(key, options, [&] { return core::argmax_call(op, input, options); });
 }
 
 void Plan::run(const Buffers& buffers, const Context& context) const {
@@ -116,6 +162,10 @@ const std::optional<TensorSpec>& Plan::indices() const {
   return state_->call.tensors[core::kIndices];
 }
 
+const std::optional<TensorSpec>& Plan::statistics() const {
+  return state_->call.tensors[core::kStatistics];
+}
+
 std::size_t Plan::workspace_bytes() const {
   return state_->program ? state_->program->workspace_bytes() : 0;
 }
@@ -133,9 +183,9 @@ std::vector<std::string_view> Plan::candidates() const {
 std::string Plan::explain() const {
   const Planned& plan = *state_;
   const std::string tiles = plan.program ? plan.program->describe() : "";
-  std::string text = core::concat(
-      plan.call.name, pass_of(plan.call.problem) == Pass::Backward ? " gradient" : "", " of ",
-      source().dtype, " ", source().shape, " on ", source().device, ": ", kernel());
+  std::string text =
+      core::concat(plan.call.name, is_gradient(plan.call) ? " gradient" : "", " of ",
+                   source().dtype, " ", source().shape, " on ", source().device, ": ", kernel());
   if (!tiles.empty()) text += " (" + tiles + ")";
   for (const auto& [other, estimate] : candidates_for(plan.call.problem)) {
     if (other == plan.kernel) continue;

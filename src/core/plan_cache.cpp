@@ -94,6 +94,16 @@ void PlanKey::add(const Operator& op) {
   std::visit([this](const auto& arguments) { add_operator(*this, arguments); }, op);
 }
 
+void PlanKey::add(const InterpolateCrossEntropy& op) {
+  const auto& [mode, align_corners, ignore_index, reduction, smoothing, keeps_statistics] = op;
+  add_fields(*this, mode, align_corners, ignore_index, reduction, smoothing, keeps_statistics);
+}
+
+void PlanKey::add(const InterpolateArgmax& op) {
+  const auto& [size, scale_factor, mode, align_corners, dtype] = op;
+  add_fields(*this, size, scale_factor, mode, align_corners, dtype);
+}
+
 void PlanKey::add(const TensorSpec* spec) {
   add_field(*this, spec != nullptr);
   if (spec == nullptr) return;

@@ -19,6 +19,8 @@ class PlanKey {
 
   void add(std::int64_t word) { words_.at(size_++) = word; }
   void add(const Operator& op);
+  void add(const InterpolateCrossEntropy& op);
+  void add(const InterpolateArgmax& op);
   void add(const TensorSpec* spec);
   void add(const PlanOptions& options);
 
@@ -26,8 +28,8 @@ class PlanKey {
   [[nodiscard]] std::uint64_t hash() const;
 
  private:
-  // The longest key has five tensors, or four and an operator, with full lists.
-  std::array<std::int64_t, 144> words_;
+  // The longest key has six tensors and an operator, with full lists.
+  std::array<std::int64_t, 160> words_;
   std::size_t size_ = 0;
 };
 

@@ -6,12 +6,13 @@
 
 #include "core/image_batch.hpp"
 #include "core/product.hpp"
+#include "core/resized_logits.hpp"
 #include "core/window_problem.hpp"
 
 namespace transom::core {
 
-/// Every kind has a `device`, the `dtype` of its result, and `result_elements()`.
-using Problem = std::variant<WindowProblem, Product, ImageBatch>;
+/// Every kind has a `device`, a `dtype`, and `result_elements()`.
+using Problem = std::variant<WindowProblem, Product, ImageBatch, ResizedLogits>;
 
 inline Device device_of(const Problem& problem) {
   return std::visit([](const auto& kind) { return kind.device; }, problem);

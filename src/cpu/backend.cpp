@@ -23,7 +23,7 @@ class CpuBackend final : public core::Backend {
         max_gather_kernel(), windowwise_kernel(),      signal_pool_kernel(), lookup_kernel(),
         rowwise_kernel(),    signal_kernel(),          resample_kernel(),    separable_kernel(),
         nearest_kernel(),    scatter_kernel(),         columnwise_kernel(),  linear_kernel(),
-        general_kernel(),    general_product_kernel(), preprocess_kernel()};
+        general_kernel(),    general_product_kernel(), preprocess_kernel(),  logit_tiles_kernel()};
     return kKernels;
   }
 

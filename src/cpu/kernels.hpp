@@ -35,6 +35,9 @@ core::Kernel preprocess_kernel();
 core::Kernel columnwise_kernel();
 core::Kernel linear_kernel();
 
+// In logits/.
+core::Kernel logit_tiles_kernel();
+
 core::Kernel separable_kernel();
 core::Kernel general_kernel();
 core::Kernel general_product_kernel();

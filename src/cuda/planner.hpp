@@ -36,6 +36,7 @@ extern const Planner kSeparable;
 extern const Planner kPixels;
 extern const Planner kGeneral;
 extern const Planner kPreprocess;
+extern const Planner kLogitColumns;
 
 /// These give a window planner's estimate and schedule, in slices of the batch if there are too
 /// many results to number in 32 bits.
@@ -77,7 +78,8 @@ inline const auto& planners() {
                                     in_slices<kSeparable>(),
                                     in_slices<kPixels>(),
                                     kGeneral,
-                                    kPreprocess};
+                                    kPreprocess,
+                                    kLogitColumns};
   return kPlanners;
 }
 

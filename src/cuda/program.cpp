@@ -15,7 +15,10 @@ Pointers pointers_of(const Launch& launch, const Buffers& buffers, const Context
                     static_cast<char*>(buffers.indices) + launch.indices_offset,
                     buffers.weight,
                     buffers.bias,
-                    context.workspace};
+                    context.workspace,
+                    buffers.target,
+                    buffers.statistics,
+                    buffers.grad_output};
   auto* const workspace = static_cast<char*>(context.workspace);
   if (launch.source_in_workspace) pointers.source = workspace + *launch.source_in_workspace;
   if (launch.result_in_workspace) pointers.result = workspace + *launch.result_in_workspace;

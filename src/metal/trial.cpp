@@ -102,7 +102,7 @@ Trial::Operand written_operand(DType dtype, Size count) {
   return {dtype, std::vector<std::byte>(count * size_of(dtype)), true};
 }
 
-using Operands = std::array<Trial::Operand, core::kOperandCount>;
+using Operands = std::array<Trial::Operand, kOperandCount>;
 
 template <class Kind>
 Operands answered(Kind problem, Operands operands) {

@@ -11,6 +11,9 @@
 
 namespace transom::metal {
 
+/// The operands of windows and products, which are all that Metal runs.
+inline constexpr int kOperandCount = core::kBias + 1;
+
 struct Trial {
   struct Operand {
     DType dtype = DType::UInt8;
@@ -19,7 +22,7 @@ struct Trial {
   };
 
   Schedule schedule;
-  std::array<Operand, core::kOperandCount> operands;
+  std::array<Operand, kOperandCount> operands;
 };
 
 /// Throws DeviceError if it finds none.

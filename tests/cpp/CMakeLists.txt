@@ -34,12 +34,16 @@ if(TRANSOM_SANITIZE MATCHES "fuzzer")
   return()
 endif()
 
-file(GLOB test_sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp fuzz/*.cpp)
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support_sources})
+target_link_libraries(test_support PUBLIC test_settings GTest::gtest_main)
+
+file(GLOB test_sources CONFIGURE_DEPENDS *_test.cpp fuzz/*.cpp)
 if(TRANSOM_SANITIZE STREQUAL "thread")
-  list(FILTER test_sources INCLUDE REGEX "/support/|/threads_test")
+  list(FILTER test_sources INCLUDE REGEX "/threads_test")
 endif()
 add_executable(transom_tests ${test_sources})
-target_link_libraries(transom_tests PRIVATE test_settings GTest::gtest_main)
+target_link_libraries(transom_tests PRIVATE test_support)
 target_compile_definitions(transom_tests PRIVATE FUZZ_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/corpus")
 
 if(TRANSOM_SANITIZE OR CMAKE_CROSSCOMPILING)
@@ -49,7 +53,7 @@ endif()
 
 # The kernels' tests run once per SIMD target, and skip themselves where it cannot run.
 set(kernel_tests
-  "RandomWindows.*:Resample.*:Nearest.*:Linear.*:Preprocessing.*:Extremes.*:LongSums.*:Views.*:Signals.*")
+  "RandomWindows.*:Resample.*:Nearest.*:Linear.*:Preprocessing.*:Extremes.*:LongSums.*:Views.*:Signals.*:Logits.*")
 add_test(NAME core COMMAND transom_tests --gtest_filter=-${kernel_tests})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(simd_targets avx512 avx2 sse4 portable)

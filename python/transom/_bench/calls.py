@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 import transom
-from transom._bench.rows import Row
+from transom._bench.fused import two_steps
+from transom._bench.rows import LOSS, Row
 
 # Takes a row's inputs, and gives a tensor or array, or a tuple of them.
 Call = Callable[..., Any]
@@ -64,6 +65,11 @@ def make_inputs(row: Row, device: str, gradient: bool = False) -> Inputs:
     A tensor cannot be a flipped view, so `operator_call` does the flipping.
     """
     inputs = [_first_input(row, device)]
+    if row.op == LOSS:
+        noise, real = _generator(device), torch.promote_types(inputs[0].dtype, torch.float32)
+        target = torch.randint(row.shape[1], row.input_shapes[1], generator=noise, device=device)
+        incoming = torch.ones(row.output_shape, dtype=real, device=device)
+        return (inputs[0], target, incoming) if gradient else (inputs[0], target)
     for shape in row.input_shapes[1:]:
         is_transposed = len(shape) == 2 and row.kwargs.get("transposed_weight")
         inputs.append(_random(row, shape, device, (1, 0) if is_transposed else ()))
@@ -83,6 +89,8 @@ def transom_inputs(row: Row, inputs: Inputs) -> tuple[Any, ...]:
 
 def operator_call(library: ModuleType, row: Row) -> Call:
     """The row's operator from a module with the interface of torch.nn.functional."""
+    if not hasattr(library, row.op):
+        return two_steps(library.interpolate, row)
     call = functools.partial(getattr(library, row.op), **row.arguments)
     if not row.flipped_axes:
         return call

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from transom._bench.calls import Inputs, as_tensors, operator_call, refuses, with_gradient
+from transom._bench.fused import is_right_argmax
 from transom._bench.rows import Row
 
 # Shares of the largest value and of the norm. The operator tests hold the tight bounds.
@@ -25,13 +26,19 @@ class WrongResultError(Exception):
 def expected_result(row: Row, inputs: Inputs, gradient: bool) -> tuple[Tensor, ...]:
     """PyTorch's result by its sound paths: planar, and floats or refused integers widened."""
     call = operator_call(F, row)
-    if row.mode == "linear" and row.is_floating and row.shape[-1] > _LONG_SIGNAL:
+    if (
+        row.op == "interpolate"
+        and row.mode == "linear"
+        and row.is_floating
+        and row.shape[-1] > _LONG_SIGNAL
+    ):
         call = functools.partial(_resize_long_signal, row)
     call = with_gradient(call) if gradient else call
     device, dtype = inputs[0].device, inputs[0].dtype
     wide = torch.promote_types(dtype, torch.float32) if row.is_floating else dtype
     where = device if device.type == "cuda" and _cuda_is_sound(row, gradient) else "cpu"
-    inputs = tuple(tensor.to(where, wide).contiguous() for tensor in inputs)
+    dtypes = [wide if each.is_floating_point() == row.is_floating else None for each in inputs]
+    inputs = tuple(each.to(where, to).contiguous() for each, to in zip(inputs, dtypes, strict=True))
     if not row.is_floating and refuses(call, inputs):
         inputs = (inputs[0].float(),)
     return tuple(tensor.to(device) for tensor in as_tensors(call(*inputs)))
@@ -58,13 +65,14 @@ def _resize_long_signal(row: Row, signal: Tensor) -> Tensor:
 def _cuda_is_sound(row: Row, gradient: bool) -> bool:
     """It has few integer kernels, and nearest's gradient is the transpose only at whole ratios."""
     if gradient and row.mode.startswith("nearest"):
-        return all(out % size == 0 for out, size in zip(row.output_shape, row.shape, strict=True))
+        resized = row.resized_shape if row.is_fused else row.output_shape
+        return all(out % size == 0 for out, size in zip(resized, row.shape, strict=True))
     return row.is_floating
 
 
 def check_transom(row: Row, result: Any, expected: tuple[Tensor, ...]) -> None:
     """Every element must be right: exactly, unless it is a sum that PyTorch gave as a float."""
-    picks = row.operator.has_indices or row.mode.startswith("nearest")
+    picks = row.operator.has_indices or (row.mode.startswith("nearest") and not row.is_fused)
     for position, (got, want) in enumerate(_pairs(result, expected)):
         bound = 0.0
         if got.is_floating_point() and not (picks and position == 0):
@@ -74,7 +82,7 @@ def check_transom(row: Row, result: Any, expected: tuple[Tensor, ...]) -> None:
             roundings = 1 if row.mode == "area" else row.rank
             bound = roundings * _BYTE_ROUNDING
         right = (got - want).abs_() <= bound if bound else got == want
-        if not right.all():
+        if not (right.all() or is_right_argmax(row, got, want)):
             first = right.flatten().byte().argmin().cpu()
             at = tuple(map(int, torch.unravel_index(first, right.shape)))
             raise WrongResultError(

@@ -17,6 +17,9 @@ SHIPPED = Path(__file__).parent / "workloads"
 RANDOM = "random"
 RANDOM_VIEWS = "random_views"
 
+LOSS = "interpolate_cross_entropy"
+ARGMAX = "interpolate_argmax"
+
 _OPERATORS = transom.functional.__all__
 _DTYPES = ("float16", "bfloat16", "float32", "float64", "uint8", "int8", "int16", "int32", "int64")
 _LAYOUTS = ("contiguous", "channels_last")
@@ -56,8 +59,13 @@ class Row:
     workload: str = ""
 
     @property
+    def is_fused(self) -> bool:
+        return self.op in (LOSS, ARGMAX)
+
+    @property
     def operator(self) -> Operator:
-        return OPERATORS[self.op]
+        """That of a fused row is its resize."""
+        return OPERATORS["interpolate" if self.is_fused else self.op]
 
     @property
     def is_floating(self) -> bool:
@@ -74,15 +82,20 @@ class Row:
 
     @property
     def mode(self) -> str:
-        return str(self.kwargs.get("mode", "nearest")) if self.op == "interpolate" else ""
+        default = "bilinear" if self.is_fused else "nearest"
+        return str(self.kwargs.get("mode", default)) if self.operator.sizing == "resize" else ""
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """The operator's keywords. Those of a `linear` row describe its other inputs instead."""
+        """The operator's keywords. Those of `linear`, and a loss's size, describe other inputs."""
+        if self.op == LOSS:
+            return {name: value for name, value in self.kwargs.items() if name != "size"}
         return {} if self.op == "linear" else self.kwargs
 
     @property
     def input_shapes(self) -> list[tuple[int, ...]]:
+        if self.op == LOSS:
+            return [self.shape, (self.shape[0], *self.resized_shape[2:])]
         if self.op != "linear":
             return [self.shape]
         features = self.kwargs["out_features"]
@@ -90,7 +103,16 @@ class Row:
         return [self.shape, (features, self.shape[-1]), *bias]
 
     @property
+    def resized_shape(self) -> tuple[int, ...]:
+        """Of a fused row's logits."""
+        sizes = {name: self.kwargs.get(name) for name in ("size", "scale_factor")}
+        return transom.output_shape("interpolate", self.shape, **sizes, mode=self.mode)
+
+    @property
     def output_shape(self) -> tuple[int, ...]:
+        if self.is_fused:
+            is_per_pixel = self.op == ARGMAX or self.kwargs.get("reduction") == "none"
+            return (self.shape[0], *self.resized_shape[2:]) if is_per_pixel else ()
         if self.op == "linear":
             return (*self.shape[:-1], self.kwargs["out_features"])
         return transom.output_shape(self.op, self.shape, **self.kwargs)
@@ -148,7 +170,7 @@ def load_rows(source: str | Path, device: str) -> list[Row]:
                 raise WorkloadError(f"{path}, line {number}: {error}") from error
     if not rows:
         raise WorkloadError(f"{path}: the file has no rows")
-    if device == "cpu" and workload == "models":
+    if device == "cpu" and workload in ("models", "segmentation") and path.parent == SHIPPED:
         return [_at_cpu_batch(row) for row in rows]
     return rows
 
@@ -209,12 +231,14 @@ def _check(row: Row) -> None:
         raise ValueError("offset and margin must not be negative")
     if row.backward and not row.is_floating:
         raise ValueError(f"backward needs a floating dtype, got {row.dtype}")
+    if row.is_fused:
+        _check_fused(row)
     if row.op == "linear":
         _check_linear(row)
     if not row.is_floating:  # The library knows which operators take integers.
         arrays = (np.broadcast_to(np.zeros((), row.dtype), shape) for shape in row.input_shapes)
         transom.plan(row.op, *arrays, **row.arguments)
-    if row.op == "linear":
+    if row.op == "linear" or row.is_fused:
         return
     if 0 in row.output_shape:
         raise ValueError(f"the output is empty: {row.output_shape}")
@@ -241,6 +265,20 @@ def _check_view(row: Row, device: str) -> None:
         raise ValueError(f"order must name each axis once, got {list(row.order)}")
     if row.flipped_axes and not can_flip(row, device):
         raise ValueError("a negative step needs NumPy: the CPU, no gradient and no bfloat16")
+
+
+def _check_fused(row: Row) -> None:
+    if not row.is_floating or row.flipped_axes or (row.backward and row.op == ARGMAX):
+        raise ValueError(
+            f"{row.op} needs a floating dtype and no flip, and only a loss has a gradient"
+        )
+    if row.op == LOSS and ("size" not in row.kwargs or "weight" in row.kwargs):
+        raise ValueError(f"{LOSS} needs the target's size in kwargs, and takes no weight")
+    # An empty batch has all the errors of a full one.
+    input, *target = (np.zeros((0, *shape[1:]), "float32") for shape in row.input_shapes)
+    getattr(transom.functional, row.op)(
+        input, *(each.astype("int64") for each in target), **row.arguments
+    )
 
 
 def _check_linear(row: Row) -> None:

@@ -34,6 +34,8 @@ def default_peers(device: str) -> tuple[str, ...]:
 
 def make_plans(row: Row, inputs: Inputs, gradient: bool) -> list[Any]:
     """The plans that transom runs for these inputs of make_inputs: forward, and its gradient's."""
+    if row.is_fused:  # Each device has one kernel, and Python has no plan for it.
+        return []
     forward: Any = transom.plan(row.op, *transom_inputs(row, inputs), **row.arguments)
     if not gradient or row.op == "linear":
         return [forward]
@@ -94,7 +96,7 @@ class Session:
             if outcome.note is not None:
                 result.notes[name] = outcome.note
         plans = make_plans(row, trial.sets[0], result.gradient)
-        result.kernel = " + ".join(plan.kernel for plan in plans)
+        result.kernel = " + ".join(plan.kernel for plan in plans) or "fused"
         result.transom = trial.time_transom(operator_call(transom.functional, row))
 
     def _time_peer(self, name: str, trial: Trial) -> Outcome:
@@ -104,7 +106,7 @@ class Session:
             return trial.time_peer(call, even_if_wrong=True)
         if name == "compile" and self._compiled:
             return self._compiled.time(trial.row, trial.gradient)
-        if trial.gradient:
+        if trial.gradient or trial.row.is_fused:
             return Outcome()
         forward = _FORWARD_ONLY_PEERS[name](trial.row, trial.forward_inputs)
         return trial.time_peer(forward) if forward else Outcome()

@@ -16,6 +16,9 @@ def moved_bytes(row: Row, gradient: bool = False) -> int:
     item: int = getattr(torch, row.dtype).itemsize
     first, *others = map(math.prod, row.input_shapes)
     outputs = math.prod(row.output_shape)
+    if row.is_fused:
+        labels = math.prod(row.resized_shape) // row.shape[1] * _INDEX_BYTES
+        return (first * item + labels) * (2 if gradient else 1) + (first * item if gradient else 0)
 
     sizes = list(row.shape)
     for axis in range(row.rank - 1):

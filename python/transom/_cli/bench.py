@@ -110,6 +110,8 @@ def _choose_rows(workloads: Sequence[Path], options: argparse.Namespace, device:
         raise CommandError(error) from error
     except re.error as error:
         raise CommandError(f"--only is not a regular expression: {error}") from error
+    if device == "mps":  # Where the fused operators are PyTorch's two steps.
+        rows = [row for row in rows if not row.is_fused]
     rows += random_rows(options.random, device, options.seed)
     rows += view_rows(options.views, device, options.seed)
     rows = [row for row in rows if pattern.search(row.id) or pattern.search(row.op)]

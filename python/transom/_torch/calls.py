@@ -41,7 +41,7 @@ def call(
     else:
         reason = hand_off.missing_dtype(name, inputs[0].dtype)
     if reason is not None:
-        return _deliver(name, hand_off.run_unsupported(name, inputs, arguments, reason), out)
+        return deliver(name, hand_off.run_unsupported(name, inputs, arguments, reason), out)
     if internals.is_autocast_enabled():
         inputs = autocast.cast(name, inputs, arguments)
     if OPERATORS[name].is_product and is_large_batch(inputs[0].shape):
@@ -49,10 +49,10 @@ def call(
             checks = _native.Plan.forward(name, inputs, arguments, "")
             if out is not None:
                 checks.results(inputs, out)
-        return _deliver(name, hand_off.run_large_batch(*inputs), out)
+        return deliver(name, hand_off.run_large_batch(*inputs), out)
     if _fails_on_metal(route, name, inputs, arguments):
         reason = f"{name}: Metal is unavailable"
-        return _deliver(name, hand_off.run_unsupported(name, inputs, arguments, reason), out)
+        return deliver(name, hand_off.run_unsupported(name, inputs, arguments, reason), out)
     return execute(route, name, inputs, arguments, out, run)
 
 
@@ -88,7 +88,7 @@ def execute(
         if not is_dynamo_compiling():
             shapes = tuple(each if each is None else each.shape for each in inputs)
             _native.output_shape(name, fake.concrete(shapes), fake.concrete(arguments))
-        return _deliver(name, schema.dispatch_forward(name, inputs, arguments), out)
+        return deliver(name, schema.dispatch_forward(name, inputs, arguments), out)
     run = run or _native.forward
     if route == _native.DIRECT:
         return run(name, inputs, arguments, False, out)
@@ -103,13 +103,13 @@ def refuse_if_traced(name: str, inputs: Inputs) -> None:
 def _route(name: str, inputs: Inputs) -> int:
     route = _native.DISPATCHED if is_dynamo_compiling() else _native.route(inputs)
     if route == _native.DISPATCHED and OPERATORS[name].is_product:
-        _check_tensor(name, "weight", inputs[1])
+        check_tensor(name, "weight", inputs[1])
         if inputs[2] is not None:
-            _check_tensor(name, "bias", inputs[2])
+            check_tensor(name, "bias", inputs[2])
     return route
 
 
-def _check_tensor(name: str, argument: str, value: object) -> None:
+def check_tensor(name: str, argument: str, value: object) -> None:
     if not isinstance(value, torch.Tensor):
         raise TypeError(
             f"{name}: {argument} must be a PyTorch tensor, as the input is, "
@@ -123,13 +123,13 @@ def _tensors_in(results: Any) -> Inputs:
 
 def _check_out(name: str, inputs: Inputs, out: Any) -> None:
     for tensor in _tensors_in(out):
-        _check_tensor(name, "out", tensor)
+        check_tensor(name, "out", tensor)
     tensors = [each for each in inputs + _tensors_in(out) if each is not None]
     if torch.is_grad_enabled() and any(each.requires_grad for each in tensors):
         raise ArgumentError(f"{name}: out must be None when a gradient is needed")
 
 
-def _deliver(name: str, results: Any, out: Any) -> Any:
+def deliver(name: str, results: Any, out: Any) -> Any:
     """Copies to `out` the results that could not be written there directly."""
     if out is None:
         return results

@@ -32,8 +32,7 @@ def concrete(value: Any) -> Any:
 
 
 def forward_layouts(name: str, inputs: Inputs, arguments: Arguments, offsets: bool) -> list[Layout]:
-    layouts = tuple(each if each is None else _layout(each) for each in inputs)
-    return _native.forward_layouts(name, layouts, concrete(arguments), offsets)
+    return _native.forward_layouts(name, layouts(inputs), concrete(arguments), offsets)
 
 
 def forward(name: str, inputs: Inputs, arguments: Arguments, offsets: bool) -> Any:
@@ -44,8 +43,8 @@ def forward(name: str, inputs: Inputs, arguments: Arguments, offsets: bool) -> A
                 f"{name}: every array must be on {input.device}, got {other.device}"
             )
     results = forward_layouts(name, inputs, arguments, offsets)
-    shape = _output_shape(name, inputs, arguments)
-    tensors = tuple(_empty(input, shape, layout) for layout in results)
+    shape = output_shape(name, inputs, arguments)
+    tensors = tuple(empty(input, shape, each) for each in results)
     return tensors if len(tensors) > 1 else tensors[0]
 
 
@@ -54,20 +53,24 @@ def select(name: str, arrays: Inputs, arguments: Arguments) -> Any:
 
 
 def backward(site: Site, arrays: Inputs) -> torch.Tensor:
-    gradient = _layout(arrays[0])
+    gradient = layout(arrays[0])
     input = (gradient[0], concrete(site.input_shape), concrete(site.input_strides), gradient[3])
-    layout = _native.backward_layout(site.name, input, gradient, concrete(site.arguments))
-    return _empty(arrays[0], site.input_shape, layout)
+    result = _native.backward_layout(site.name, input, gradient, concrete(site.arguments))
+    return empty(arrays[0], site.input_shape, result)
 
 
-def _layout(tensor: torch.Tensor) -> Layout:
+def layout(tensor: torch.Tensor) -> Layout:
     dtype = str(tensor.dtype).removeprefix("torch.")
     return dtype, concrete(tensor.shape), concrete(tensor.stride()), tensor.is_cuda
 
 
-def _empty(like: torch.Tensor, shape: Sequence[Any], layout: Layout) -> torch.Tensor:
-    """A dense tensor whose axes are in the order of `layout`'s."""
-    dtype, sizes, steps, _ = layout
+def layouts(tensors: Inputs) -> tuple[Layout | None, ...]:
+    return tuple(each if each is None else layout(each) for each in tensors)
+
+
+def empty(like: torch.Tensor, shape: Sequence[Any], model: Layout) -> torch.Tensor:
+    """A dense tensor whose axes are in the order of `model`'s."""
+    dtype, sizes, steps, _ = model
     strides = [0] * len(shape)
     step = 1
     for axis in sorted(range(len(shape)), key=lambda axis: (steps[axis], sizes[axis])):
@@ -76,7 +79,7 @@ def _empty(like: torch.Tensor, shape: Sequence[Any], layout: Layout) -> torch.Te
     return like.new_empty_strided(shape, strides, dtype=getattr(torch, dtype))
 
 
-def _output_shape(name: str, inputs: Inputs, arguments: Arguments) -> list[Any]:
+def output_shape(name: str, inputs: Inputs, arguments: Arguments) -> list[Any]:
     operator, shape = OPERATORS[name], inputs[0].shape
     if operator.is_product:
         return [*shape[:-1], *inputs[1].shape[:-1]]

@@ -38,12 +38,12 @@ def missing_dtype(name: str, dtype: torch.dtype) -> str | None:
 
 
 @run_when_traced
-def _metal_device() -> str:
+def metal_device() -> str:
     return _native.metal_device()
 
 
 def _unknown_kind(tensor: torch.Tensor) -> str | None:
-    if tensor.device.type not in ("cpu", "cuda", "meta", _metal_device()):
+    if tensor.device.type not in ("cpu", "cuda", "meta", metal_device()):
         return f"device {tensor.device.type}"
     if tensor.is_cuda and torch.version.hip:
         return "ROCm"

@@ -6,7 +6,6 @@ Inductor does more than one pass of work: windows that overlap, and gradients th
 
 import inspect
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -17,8 +16,9 @@ from .. import _native, functional
 from .._errors import ArgumentError
 from .._operators import OPERATORS, per_axis
 from .._types import Arguments
-from . import fake, internals, ops, schema, trial  # noqa: F401  (Cached graphs name ops.)
+from . import fake, fusion, internals, ops, schema, trial  # noqa: F401  (Cached graphs name ops.)
 from .build_id import build_id
+from .graphs import example, has_kernels, unpacked
 from .internals import FakeTensor
 
 _config, _CustomGraphPass = internals.inductor()
@@ -47,6 +47,8 @@ class Rewrite(_CustomGraphPass):  # type: ignore[valid-type, misc]
     def __call__(self, graph: Graph) -> None:
         for earlier in self._passes:
             earlier(graph)
+        if _native.is_enabled():
+            fusion.fuse(graph)
         for node in list(graph.nodes):
             if _native.is_enabled() and node.op == "call_function" and node.target in _NAMES:
                 _rewrite(graph, node, _NAMES[node.target])
@@ -67,41 +69,30 @@ def remove_pass() -> None:
         _config.pre_grad_custom_pass = rewrite.earlier
 
 
-def _example(value: Any) -> Any:
-    return torch.fx.node.map_arg(value, lambda node: node.meta.get("example_value"))
-
-
 def _rewrite(graph: Graph, node: Node, name: str) -> None:
     bound = inspect.signature(getattr(functional, name)).bind(*node.args, **node.kwargs)
     bound.apply_defaults()
     source, arguments = bound.args[0], bound.args[1:]
-    input, output = _example(source), _example(node)
+    input, output = example(source), example(node)
     if type(input) is not FakeTensor or type(output) is not FakeTensor:
         return  # A subclass, or a pair with indices.
     if not _can_run(name, input, arguments):
         return
-    if not _wins(name, input, output, fake.concrete(_example(arguments))):
+    if not _wins(name, input, output, fake.concrete(example(arguments))):
         return
-    if input.is_cuda and not trial.compiles(name, input, _example(arguments), output.requires_grad):
+    if not trial.compiles(name, input, example(arguments), output.requires_grad):
         return
     with graph.inserting_before(node):
         if input.dtype != output.dtype:  # Autocast's doing.
             source = graph.call_method("to", (source, output.dtype))
-        unpacked = tuple(_unpacked(graph, each) for each in arguments)
-    node.target, values = schema.forward_op(name, unpacked, input.shape)
+        entries = tuple(unpacked(graph, each) for each in arguments)
+    node.target, values = schema.forward_op(name, entries, input.shape)
     node.args = (source, *values)
     node.kwargs = {}
 
 
-def _unpacked(graph: Graph, argument: Any) -> Any:
-    """Turns the node of a whole `torch.Size` into a node for each entry."""
-    if not isinstance(argument, Node) or not isinstance(sizes := _example(argument), tuple):
-        return argument
-    return [graph.call_function(operator.getitem, (argument, at)) for at in range(len(sizes))]
-
-
 def _can_run(name: str, input: torch.Tensor, arguments: Arguments) -> bool:
-    if not (input.is_cpu or (input.is_cuda and torch.version.cuda)):
+    if not has_kernels(input):
         return False
     # Only the first argument, a size, may be computed by the graph.
     computed: list[Node] = []
@@ -109,7 +100,7 @@ def _can_run(name: str, input: torch.Tensor, arguments: Arguments) -> bool:
     if computed or None in per_axis(OPERATORS[name].named(arguments).get("output_size", 1), 1):
         return False
     try:
-        fake.forward_layouts(name, (input,), _example(arguments), False)
+        fake.forward_layouts(name, (input,), example(arguments), False)
     except (ArgumentError, TypeError):
         return False
     return input.is_floating_point()

@@ -18,6 +18,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 extension_path = torch._C.__file__
 is_autocast_enabled = torch._C._is_any_autocast_enabled
 is_torchscript_tracing: Callable[[], bool] = vars(torch.jit)["is_tracing"]
+is_transforming = torch._C._are_functorch_transforms_active
 has_function_mode = torch._C._is_torch_function_mode_enabled
 
 autograd_key = vars(torch.DispatchKey)["AutogradFunctionality"].value

@@ -13,7 +13,7 @@ import torch
 from .. import _native
 from .._operators import OPERATORS, is_large_batch
 from .._types import Arguments, Inputs
-from . import autograd, fake, hand_off, internals, schema
+from . import autograd, fake, hand_off, internals, schema, segmentation_ops  # noqa: F401
 from .build_id import build_id
 from .internals import untraced
 from .schema import Site

@@ -21,6 +21,9 @@ struct Pointers {
   const void* weight;
   const void* bias;
   void* workspace;
+  const void* target;
+  void* statistics;
+  const void* grad_output;
 };
 
 /// Divides numbers below 2^31 by a multiplication and a shift.
@@ -269,6 +272,41 @@ struct LinearArguments {
   Matrix result;
   Divisor row_groups;
   int has_bias;
+};
+
+/// The columns of resized logits that a warp takes.
+inline constexpr int kWarpColumns = 32;
+
+struct LogitArguments {
+  BasicAxis<int> axes[3];
+  BasicView<Long> logits;  // The classes are the planes.
+  BasicView<Long> gradient;
+  BasicView<Long> labels;
+  BasicView<Long> losses;
+  BasicView<Long> dense;  // Of each list of the statistics.
+  Long pixels;
+  Long ignore_index;
+  double kept;    // The share of the loss that a label keeps after smoothing.
+  double spread;  // The share that each class gets.
+  int classes;
+  int has_weight;
+  int keeps_statistics;
+  int is_per_pixel;
+  int is_mean;
+
+  // Warps are numbered by these, the first fastest, and then by item.
+  int warps;
+  Divisor strips;
+  Divisor pieces;  // Of a cell's rows.
+  Divisor row_cells;
+  Divisor slices;
+
+  // A gradient's partial sums, and the threads that add them.
+  int slots_per_line;
+  int padded_classes;
+  int groups_in_all;
+  Divisor groups;  // Of classes.
+  Divisor inputs[3];
 };
 
 // NOLINTEND(*-avoid-c-arrays, google-runtime-int)

@@ -118,6 +118,16 @@ TRANSOM_INLINE float rough_reciprocal(float x) {
   return result;
 }
 
+/// Within 2 + |x| units in the last place, and zero where it would be subnormal.
+TRANSOM_INLINE float natural_exp(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x * 1.442695041F));
+  return result;
+}
+TRANSOM_INLINE double natural_exp(double x) { return exp(x); }
+TRANSOM_INLINE float natural_log(float x) { return logf(x); }
+TRANSOM_INLINE double natural_log(double x) { return log(x); }
+
 /// NaN if either is; +0 beats -0.
 TRANSOM_INLINE float max_or_nan(float a, float b) {
 #if __CUDA_ARCH__ >= 800

@@ -1,7 +1,8 @@
 // Plans another kernel to run in one layout, and kernels/transpose.cuh to move the output, or its
 // gradient, through the workspace.
+#include "cuda/planners/transpose.hpp"
+
 #include "core/opposed.hpp"
-#include "cuda/planners/arrangement.hpp"
 
 namespace transom::cuda {
 namespace {
@@ -18,30 +19,12 @@ TransposeArguments::Side matrices_of(const TensorLayouts& layouts, const core::S
   return {item, layouts.channel_stride(output), static_cast<int>(layouts.output_positions())};
 }
 
-Launch transposition(const WindowProblem& problem) {
+Launch transposition_of_output(const WindowProblem& problem) {
   const TensorLayouts layouts(problem);
   auto from = matrices_of(layouts, layouts.transposed_output());
   auto to = matrices_of(layouts, problem.output());
   if (problem.is_backward()) std::swap(from, to);
-
-  // A tile is square, unless the matrix is narrow.
-  const int word_bytes = sum_bytes(problem.dtype);
-  const Size tile = 16384 / word_bytes;
-  const Size shorter = power_of_two_above(std::min({from.columns, to.columns, 64}));
-  const Size columns = from.columns <= to.columns ? shorter : tile / shorter;
-  const Size rows = tile / columns;
-  // A warp that reads down the columns then uses every bank.
-  const Size pitch = columns + ceil_div<Size>(32, rows);
-
-  const Size across = ceil_div<Size>(from.columns, columns);
-  const Size down = ceil_div<Size>(to.columns, rows);
-  Stub stub("transpose.cuh", "Transpose", "TransposeArguments", kThreads);
-  stub.alias("Element", "Bits", {size_of(problem.dtype)})
-      .constant("kRows", rows)
-      .constant("kColumns", columns)
-      .constant("kPitch", pitch);
-  return {stub, TransposeArguments{{from, to}, divisor_by(across), divisor_by(down)},
-          layouts.items() * across * down, rows * pitch * word_bytes};
+  return transposition(problem.dtype, layouts.items(), from, to);
 }
 
 Estimate estimate(const WindowProblem& problem, const Hardware& /*hardware*/) {
@@ -73,7 +56,7 @@ std::optional<Schedule> plan(const WindowProblem& problem, const Hardware& hardw
     auto& output = backward ? launch.source_in_workspace : launch.result_in_workspace;
     output = output.value_or(kept);
   }
-  Launch move = transposition(problem);
+  Launch move = transposition_of_output(problem);
   (backward ? move.result_in_workspace : move.source_in_workspace) = kept;
   schedule->launches.insert(backward ? schedule->launches.begin() : schedule->launches.end(), move);
   schedule->workspace_bytes = kept + layouts.output_elements() * size_of(problem.dtype);
@@ -81,6 +64,28 @@ std::optional<Schedule> plan(const WindowProblem& problem, const Hardware& hardw
 }
 
 }  // namespace
+
+Launch transposition(DType dtype, Size items, TransposeArguments::Side from,
+                     TransposeArguments::Side to) {
+  // A tile is square, unless the matrix is narrow.
+  const int word_bytes = sum_bytes(dtype);
+  const Size tile = 16384 / word_bytes;
+  const Size shorter = power_of_two_above(std::min({from.columns, to.columns, 64}));
+  const Size columns = from.columns <= to.columns ? shorter : tile / shorter;
+  const Size rows = tile / columns;
+  // A warp that reads down the columns then uses every bank.
+  const Size pitch = columns + ceil_div<Size>(32, rows);
+
+  const Size across = ceil_div<Size>(from.columns, columns);
+  const Size down = ceil_div<Size>(to.columns, rows);
+  Stub stub("transpose.cuh", "Transpose", "TransposeArguments", kThreads);
+  stub.alias("Element", "Bits", {size_of(dtype)})
+      .constant("kRows", rows)
+      .constant("kColumns", columns)
+      .constant("kPitch", pitch);
+  return {stub, TransposeArguments{{from, to}, divisor_by(across), divisor_by(down)},
+          items * across * down, rows * pitch * word_bytes};
+}
 
 constinit const Planner kTranspose = Planner::for_windows<estimate, plan>(
     "transpose", {Reduction::Max, Reduction::Average, Reduction::Resize});

@@ -60,6 +60,35 @@ TEST(Compiler, CompilesTheIntrinsicsForEveryArchitectureThatItKnows) {
   }
 }
 
+void expect_no_spills(const cuda::Schedule& schedule, int architecture) {
+  for (const cuda::Launch& launch : schedule.launches) {
+    std::string log;
+    EXPECT_FALSE(installed_compiler()->compile(launch.stub.source(), architecture, &log).empty());
+    // The assembler spills a word or two by choice, to fit more threads; an array would be more.
+    std::smatch frame;
+    ASSERT_TRUE(std::regex_search(log, frame, std::regex("([0-9]+) bytes stack frame"))) << log;
+    EXPECT_LE(std::stoi(frame[1]), 16) << log;
+    EXPECT_EQ(log.find("warning"), std::string::npos) << log;
+  }
+}
+
+TEST(Compiler, CompilesTheFusedOperatorsWithoutSpills) {
+  if (!installed_compiler()) GTEST_SKIP() << "NVRTC is not installed";
+  constexpr Device kGpu{DeviceType::Cuda};
+  const TensorSpec incoming = contiguous(DType::Float32, {}, kGpu);
+  for (const Mode mode : {Mode::Bilinear, Mode::Bicubic}) {
+    const TensorSpec input = contiguous(DType::BFloat16, {1, 19, 8, 8}, kGpu);
+    const TensorSpec target = contiguous(DType::Int64, {1, 64, 64}, kGpu);
+    const InterpolateCrossEntropy op{.mode = mode, .label_smoothing = 0.1};
+    for (const core::Call& call :
+         {core::argmax_call({.size = {64}, .mode = mode}, input, {}),
+          core::cross_entropy_call(op, input, target, nullptr, nullptr, {}),
+          core::cross_entropy_call(op, input, target, nullptr, &incoming, {})}) {
+      expect_no_spills(cuda::kLogitColumns.build(call.problem, {90, 132}, 0).value(), 90);
+    }
+  }
+}
+
 class Compile : public testing::TestWithParam<Sample> {};
 
 TEST_P(Compile, ForAmpereAndHopperWithoutSpills) {
@@ -75,15 +104,7 @@ TEST_P(Compile, ForAmpereAndHopperWithoutSpills) {
     // With one multiprocessor, a small sample gets the large tiles that are the hardest to compile.
     const auto schedule =
         planner.build(sample.call({DeviceType::Cuda}).problem, {architecture, 1}, variant);
-    for (const cuda::Launch& launch : schedule.value().launches) {
-      std::string log;
-      EXPECT_FALSE(compiler->compile(launch.stub.source(), architecture, &log).empty());
-      // The assembler spills a word or two by choice, to fit more threads; an array would be more.
-      std::smatch frame;
-      ASSERT_TRUE(std::regex_search(log, frame, std::regex("([0-9]+) bytes stack frame"))) << log;
-      EXPECT_LE(std::stoi(frame[1]), 16) << log;
-      EXPECT_EQ(log.find("warning"), std::string::npos) << log;
-    }
+    expect_no_spills(schedule.value(), architecture);
   }
 }
 

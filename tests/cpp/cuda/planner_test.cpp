@@ -56,7 +56,8 @@ TEST(Planners, EverySampleNamesAKernelAndEveryKernelHasOne) {
   std::set<std::string_view> registered;
   for (const Sample& sample : samples()) sampled.insert(sample.kernel);
   for (const cuda::Planner& planner : cuda::planners()) {
-    if (!planner.is_for(core::ImageBatch{})) registered.insert(planner.name);
+    if (planner.is_for(core::WindowProblem{}) || planner.is_for(core::Product{}))
+      registered.insert(planner.name);
   }
   EXPECT_EQ(sampled, registered);
 }

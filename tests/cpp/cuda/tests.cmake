@@ -24,9 +24,9 @@ set_target_properties(emulated_driver emulated_nvrtc PROPERTIES
 
 add_executable(cuda_kernel_tests
   "${here}/driver_test.cpp" "${here}/fitting_test.cpp" "${here}/kernel_test.cpp"
-  "${here}/long_sums_test.cpp")
+  "${here}/logits_test.cpp" "${here}/long_sums_test.cpp")
 target_link_libraries(cuda_kernel_tests PRIVATE
-  cuda_samples -Wl,--no-as-needed emulated_driver emulated_nvrtc)
+  cuda_samples test_support -Wl,--no-as-needed emulated_driver emulated_nvrtc)
 foreach(shard 0 1)
   add_test(NAME cuda_kernels_${shard} COMMAND cuda_kernel_tests)
   set_tests_properties(cuda_kernels_${shard} PROPERTIES ENVIRONMENT

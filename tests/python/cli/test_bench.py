@@ -70,6 +70,20 @@ def test_every_row_is_timed_beside_its_peers(bench, device):
         assert len(plot.getcolors(1 << 24)) > 2
 
 
+def test_fused_rows_are_timed_beside_the_two_steps(bench, device):
+    loss = {"op": "interpolate_cross_entropy", **IMAGE, "backward": True}
+    rows = [
+        loss | {"kwargs": {"size": [40, 50], "label_smoothing": 0.1}},
+        loss
+        | {"kwargs": {"size": 48, "mode": "nearest", "reduction": "none"}, "dtype": "bfloat16"},
+        {"op": "interpolate_argmax", **IMAGE, "kwargs": {"scale_factor": 2, "dtype": "uint8"}},
+    ]
+    status, output, record = bench("--device", device, "--peers", "torch", rows=rows)
+    assert status == 0, output
+    assert len(record["rows"]) == 5
+    assert all(row["transom"] and row["peers"] and not row["notes"] for row in record["rows"])
+
+
 def test_views_are_checked_and_timed(bench, device):
     rows = [ROWS[0] | {"order": [0, 1, 3, 2]}, ROWS[0] | {"steps": [0, 1, 1, 2]}]
     if device == "cpu":

@@ -99,7 +99,13 @@ def test_another_encoding_is_refused_with_its_line(tmp_path):
 
 def test_the_shipped_rows():
     counts = {name: len(load_rows(name, "cuda")) for name in shipped_names()}
-    assert counts == {"bilinear_sweep": 64, "max_pool_sweep": 196, "models": 55, "tileops_pool": 48}
+    assert counts == {
+        "bilinear_sweep": 64,
+        "max_pool_sweep": 196,
+        "models": 55,
+        "segmentation": 11,
+        "tileops_pool": 48,
+    }
 
 
 def test_on_the_cpu_models_run_at_batch_two_except_linear():

@@ -38,6 +38,10 @@ def test_decode_step(run):
     assert "same bits alone and in a batch: True" in run("examples/decode_step.py")
 
 
+def test_segmentation(run):
+    assert int(run("examples/segmentation.py").split("%")[0]) > 90
+
+
 def test_jpeg_batch(run, tmp_path):
     image = pytest.importorskip("PIL.Image")
     pixels = np.random.default_rng(0).integers(256, size=(300, 420, 3), dtype=np.uint8)

@@ -30,6 +30,12 @@ FUNCTIONAL = {
     "interpolate": f"{RESIZE}, antialias=False",
     "linear": "weight, bias=None",
 }
+FUSED = {
+    "interpolate_cross_entropy": "input, target, *, mode='bilinear', align_corners=None, "
+    "weight=None, ignore_index=-100, reduction='mean', label_smoothing=0.0",
+    "interpolate_argmax": "input, size=None, scale_factor=None, mode='bilinear', "
+    "align_corners=None, *, dtype='int64', out=None",
+}
 MODULES = {
     **ranks("MaxPool", f"{WINDOW}, dilation=1, return_indices=False, ceil_mode=False"),
     **ranks("AvgPool", AVERAGE, "1"),
@@ -67,11 +73,16 @@ def public(thing):
 def test_functional():
     actual = {name: parameters(getattr(transom.functional, name)) for name in FUNCTIONAL}
     assert actual == {name: f"input, {rest}, *, out=None" for name, rest in FUNCTIONAL.items()}
-    assert set(transom.functional.__all__) == set(FUNCTIONAL)
+    assert {name: parameters(getattr(transom.functional, name)) for name in FUSED} == FUSED
+    assert set(transom.functional.__all__) == {*FUNCTIONAL, *FUSED}
 
 
 def test_modules():
-    assert set(transom.nn.__all__) == set(MODULES)
+    assert set(transom.nn.__all__) == {*MODULES, "InterpolateCrossEntropyLoss"}
+    assert parameters(transom.nn.InterpolateCrossEntropyLoss) == (
+        "weight=None, *, mode='bilinear', align_corners=None, "
+        "ignore_index=-100, reduction='mean', label_smoothing=0.0"
+    )
     for name, own in MODULES.items():
         assert parameters(getattr(transom.nn, name)) == f"{own}, *, kernel=None, tune=False"
         assert parameters(getattr(torch.nn, name)) == own

@@ -56,7 +56,9 @@ def test_this_pytorch_has_every_private_name():
 
 
 def test_each_function_has_the_parameters_of_its_record():
-    assert sorted(OPERATORS) == sorted(transom.functional.__all__)
+    assert {*OPERATORS, "interpolate_argmax", "interpolate_cross_entropy"} == {
+        *transom.functional.__all__
+    }
     for name, operator in OPERATORS.items():
         parameters = list(inspect.signature(getattr(transom.functional, name)).parameters)
         recorded = [each.name for each in operator.parameters if each.is_given]

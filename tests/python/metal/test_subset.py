@@ -18,7 +18,7 @@ kernel void run(device const float* in [[buffer(0)]], device float* out [[buffer
 def test_a_right_shader_passes():
     outside = """constant constexpr int kTwo = 2;
 struct Pair { float a; float b; };
-inline float sum(Pair pair, thread int& count, constant int& size) { return pair.a + count + size; }"""
+inline float sum(Pair pair, thread int& n, constant int& size) { return pair.a + n + size; }"""
     inside = "int count = kTwo; shared[0] = sum({in[at], 1.0f}, count, size); out[at] = shared[0];"
     assert subset.fault(SHADER.format(outside=outside, inside=inside)) is None
 

@@ -17,6 +17,10 @@ inline void wait_for_earlier_kernels() {}
 inline void prefetch(const void* /*address*/, unsigned /*bytes*/) {}
 inline void prefetch_line(const void* /*address*/) {}
 inline float rough_reciprocal(float x) { return 1 / x; }
+inline float natural_exp(float x) { return __builtin_exp2f(x * 1.442695041F); }
+inline double natural_exp(double x) { return __builtin_exp(x); }
+inline float natural_log(float x) { return __builtin_logf(x); }
+inline double natural_log(double x) { return __builtin_log(x); }
 
 template <class T>
 T* advanced(T* address, int stride, int steps = 1) {
@@ -56,7 +60,7 @@ inline unsigned shuffle_across(unsigned word, int distance) {
 }
 
 inline float max_or_nan(float a, float b) {
-  if (a != a || b != b) return a + b;
+  if (a != a || b != b) return __builtin_bit_cast(float, 0x7fffffff);
   return a > b || (a == b && __builtin_signbit(b)) ? a : b;
 }
 

@@ -1,0 +1,23 @@
+"""What the rewrites of Dynamo's graphs share."""
+
+import operator
+from typing import Any
+
+import torch
+from torch.fx import Graph, Node
+
+
+def example(value: Any) -> Any:
+    """Replaces nodes by the fake values that they had while they were traced."""
+    return torch.fx.node.map_arg(value, lambda node: node.meta.get("example_value"))
+
+
+def has_kernels(tensor: torch.Tensor) -> bool:
+    return tensor.is_cpu or (tensor.is_cuda and torch.version.cuda is not None)
+
+
+def unpacked(graph: Graph, argument: Any) -> Any:
+    """Turns the node of a whole `torch.Size` into a node for each entry."""
+    if not isinstance(argument, Node) or not isinstance(sizes := example(argument), tuple):
+        return argument
+    return [graph.call_function(operator.getitem, (argument, at)) for at in range(len(sizes))]
