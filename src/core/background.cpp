@@ -93,7 +93,7 @@ struct CancelAtThreadExit {
   ~CancelAtThreadExit() { cancel_background_work(); }
 };
 
-[[maybe_unused]] const bool kLoaderCancels = [] {
+[[maybe_unused]] const bool kLoaderCancels = []() noexcept {
   thread_local const CancelAtThreadExit canceller;
   return true;
 }();

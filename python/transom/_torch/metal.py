@@ -43,7 +43,9 @@ class _Schedule:
     """A schedule whose shaders are compiled, and whose table is on the device."""
 
     def __init__(self, launches: Sequence[Any], table: bytes, workspace_bytes: int) -> None:
-        self.launches = [(_compiled(source), *rest) for source, *rest in launches]
+        self.launches: list[tuple[Any, ...]] = [
+            (_compiled(source), *rest) for source, *rest in launches
+        ]
         self.table_bytes = len(table)
         self.workspace_bytes = workspace_bytes
         self._table = _tensor_of(table, torch.int32).to(_native.metal_device()) if table else None

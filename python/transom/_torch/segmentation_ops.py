@@ -38,7 +38,7 @@ def _fake_loss(*values: Any) -> Tensor:
 
 def _fake_loss_and_statistics(*values: Any) -> tuple[Tensor, Tensor]:
     loss, target, reduction = _fake_loss(*values), values[1], values[6]
-    return loss, loss.new_empty(2 * target.numel() + (reduction == "mean"))
+    return loss, loss.new_empty(2 * target.numel() + int(reduction == "mean"))
 
 
 def _fake_gradient(*values: Any) -> Tensor:

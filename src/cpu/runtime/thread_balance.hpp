@@ -14,6 +14,8 @@ namespace transom::cpu {
 /// Concurrent callers may lose an update, which does no harm.
 class ThreadBalance {
  public:
+  constexpr ThreadBalance() noexcept = default;
+
   using Clock = std::chrono::steady_clock;
   using Duration = Clock::duration;
 

@@ -42,7 +42,7 @@ Slab usual_slab(const DenseForm& form) {
   const Sizes& size = form.operands()[DenseForm::kResult].sizes;
   const double sharing = size[kX] < kLongRow ? 0
                                              : std::min(kTabledRows / real(size[kZ] * size[kY]),
-                                                        kLargestKeptBuffer / 2 / bytes);
+                                                        real(kLargestKeptBuffer) / 2 / bytes);
   const auto planes = static_cast<int64_t>(std::max(kSlabBytes / bytes, sharing));
   if (form.is_channels_last() || planes >= form.channels()) {
     return {core::even_share(form.items(), planes / form.channels()), form.channels()};

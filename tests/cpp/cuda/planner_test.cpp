@@ -123,7 +123,8 @@ TEST(Planners, BoundTheTapsOfEveryResizeClosely) {
     if (engine() % 2 == 0) {
       op.scale_factor = {1.0, factor};
     } else {
-      op.size = {1, static_cast<std::int64_t>(core::real(in) * factor + engine() % 4 / 2)};
+      op.size = {1,
+                 static_cast<std::int64_t>(core::real(in) * factor + (engine() % 4 >= 2 ? 1 : 0))};
     }
     if (op.mode == Mode::Bilinear || op.mode == Mode::Bicubic) op.align_corners = engine() % 3 == 0;
     op.antialias = op.mode == Mode::Lanczos || (op.align_corners.has_value() && engine() % 2 == 0);

@@ -2,7 +2,7 @@
 // of the CUDA tests' emulator.
 #include <csetjmp>
 
-#include "block.hpp"
+#include "../../../../cpp/cuda/emulator/block.hpp"
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
