@@ -13,7 +13,6 @@ tiny calls are left to host_time.py.
 
 import argparse
 import contextlib
-import ctypes
 import dataclasses
 import functools
 import json
@@ -39,7 +38,7 @@ from transom._bench.machine import describe_machine
 from transom._bench.random_rows import random_rows
 from transom._bench.rows import Row
 from transom._bench.session import make_plans
-from transom._bench.timing import release_memory
+from transom._bench.timing import keep_freed_memory, release_memory
 from transom._bench.trial import one_line
 from transom._bench.view_rows import view_rows
 
@@ -186,14 +185,6 @@ def busy_cores() -> Iterator[None]:
             assert spinner.stdout is not None
             spinner.stdout.readline()
         yield
-
-
-def keep_freed_memory() -> None:
-    """Whether glibc unmaps a result, and the next call faults it in again, is otherwise chance."""
-    trim_threshold, mmap_threshold = -1, -3
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(trim_threshold, 1 << 30)
-        mallopt(mmap_threshold, 32 << 20)
 
 
 def one_turn(call: Callable[[], object], side: str, device: str, seconds: float) -> list[float]:

@@ -15,6 +15,8 @@ _PEER_STYLES = {
     "torch": ("PyTorch", "#d55e00", "x"),
     "compile": ("torch.compile", "#e69f00", "+"),
     "cudnn": ("cuDNN", "#009e73", "2"),
+    "onnxruntime": ("ONNX Runtime", "#cc79a7", "1"),
+    "openvino": ("OpenVINO", "#56b4e9", "3"),
     "opencv": ("OpenCV", "#009e73", "2"),
 }
 

@@ -14,22 +14,36 @@ from transom._bench.eager import torch_call
 from transom._bench.opencv import opencv_call
 from transom._bench.results import Result
 from transom._bench.rows import Row
+from transom._bench.runtimes import onnxruntime_call, openvino_call
 from transom._bench.timing import release_memory, time_floor
 from transom._bench.trial import Outcome, Trial, one_line
 
 PEERS = {
-    "cpu": ("torch", "opencv", "compile"),
+    "cpu": ("torch", "opencv", "onnxruntime", "openvino", "compile"),
     "cuda": ("torch", "compile", "cudnn"),
     "mps": ("torch",),
 }
 
-_FORWARD_ONLY_PEERS = {"opencv": opencv_call, "cudnn": cudnn_call}
+_FORWARD_ONLY_PEERS = {
+    "opencv": opencv_call,
+    "onnxruntime": onnxruntime_call,
+    "openvino": openvino_call,
+    "cudnn": cudnn_call,
+}
+_MODULES = {
+    "opencv": ["cv2"],
+    "onnxruntime": ["onnx", "onnxruntime"],
+    "openvino": ["onnx", "openvino"],
+}
+
+
+def is_installed(peer: str) -> bool:
+    return all(map(importlib.util.find_spec, _MODULES.get(peer, [])))
 
 
 def default_peers(device: str) -> tuple[str, ...]:
-    if device != "cpu":
-        return PEERS[device]
-    return ("torch", "opencv") if importlib.util.find_spec("cv2") else ("torch",)
+    installed = filter(is_installed, PEERS[device])
+    return tuple(peer for peer in installed if (peer, device) != ("compile", "cpu"))
 
 
 def make_plans(row: Row, inputs: Inputs, gradient: bool) -> list[Any]:

@@ -1,7 +1,9 @@
 """The clocks, and the floor. All times are in microseconds per call."""
 
+import ctypes
 import functools
 import math
+import platform
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -19,6 +21,19 @@ _GRAPH_BUDGET_US = 20_000
 _REPLAY_BUDGET_US = 2_000
 _RESERVED_BYTES = 2 << 30
 _CPU_BUDGET_S = 0.1
+SPIN_S = 0.02
+"""The idle threads of the contender before keep their cores for up to this long."""
+
+
+def keep_freed_memory() -> None:
+    """Whether glibc unmaps a result, and the next call faults it in again, is otherwise chance.
+
+    ONNX Runtime and OpenVINO keep their results' memory, so this puts every contender on par.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
 def rotation(moved_bytes: int, device: str) -> int:
@@ -31,6 +46,8 @@ def time_call(call: Call, sets: Sequence[Inputs]) -> float:
         return time_graph(call, sets)
     if sets[0][0].is_mps:
         return time_queue(call, sets, torch.mps.synchronize)
+    if torch.get_num_threads() > 1:
+        time.sleep(SPIN_S)
     return time_best(functools.partial(call, *sets[0]))
 
 

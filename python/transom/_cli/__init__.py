@@ -101,7 +101,9 @@ def _parser() -> argparse.ArgumentParser:
         "--only", metavar="PATTERN", help="keep rows whose id or operator matches this regex"
     )
     bench.add_argument(
-        "--peers", metavar="LIST", help="some of torch,compile,cudnn,opencv; or none"
+        "--peers",
+        metavar="LIST",
+        help="some of torch,compile,cudnn,opencv,onnxruntime,openvino; or none",
     )
     bench.add_argument("--json", type=_output, metavar="OUT", help="write every figure")
     bench.add_argument("--plot", type=_picture, metavar="OUT", help="draw the scores")

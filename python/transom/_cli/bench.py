@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import importlib.util
 import json
 import re
 from collections.abc import Sequence
@@ -19,7 +18,8 @@ from transom._bench.plot import save_plot
 from transom._bench.random_rows import random_rows
 from transom._bench.results import Result
 from transom._bench.rows import Row, WorkloadError, find_workload, load_rows, shipped_paths
-from transom._bench.session import PEERS, Session, default_peers
+from transom._bench.session import PEERS, Session, default_peers, is_installed
+from transom._bench.timing import keep_freed_memory
 from transom._bench.trial import one_line
 from transom._bench.view_rows import view_rows
 from transom._cli.console import make_console
@@ -35,6 +35,7 @@ def run(options: argparse.Namespace) -> int:
     check_distinct({"--json": options.json, "--plot": options.plot}, workloads)
     rows = _choose_rows(workloads, options, device)
 
+    keep_freed_memory()
     console = make_console()
     machine = describe_machine(device)
     title = machine.get("gpu") or f"{machine['processor']}, {machine['torch threads']} threads"
@@ -88,8 +89,8 @@ def _choose_peers(listed: str | None, device: str) -> Sequence[str]:
     for peer in peers:
         if peer not in PEERS[device]:
             raise CommandError(f"the peers on {device} are {','.join(PEERS[device])}; got {peer!r}")
-    if "opencv" in peers and not importlib.util.find_spec("cv2"):
-        raise CommandError("the opencv peer needs: pip install opencv-python-headless")
+        if not is_installed(peer):
+            raise CommandError(f"the {peer} peer needs the extra: pip install '.[peers]'")
     return peers
 
 

@@ -7,6 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/fixed_point-inl.hpp"
+#include "cpu/simd/stream-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace transom::cpu::simd::HWY_NAMESPACE {
@@ -26,11 +27,13 @@ class Group {
   Group(const FilterAcross& job, int64_t first)
       : source_origin_(job.source_origin),
         result_origin_(job.result_origin),
-        length_(job.result_length) {
+        length_(job.result_length),
+        streams_(job.streams) {
     unrolled<kRows>([&](int row) {
       const AxisWindow& window = job.windows[first + row];
       sources_[row] = job.source.at<const From>(window.start);
       results_[row] = job.result.at<To>(job.first_row + first + row);
+      streams_ &= is_streamable(results_[row], job.pixels.channels);
       if constexpr (kSumsPairs) {
         const float* weights = static_cast<const float*>(job.weights) + window.weights;
         partners_[row] = job.source.at<const From>(window.start + window.count - 1);
@@ -52,7 +55,7 @@ class Group {
     return source;
   }
   HWY_INLINE void write(int row, int64_t at, Vector<To> value) const {
-    store_sum(value, results_[row] + (at - result_origin_));
+    store_sum(value, results_[row] + (at - result_origin_), streams_);
   }
   HWY_INLINE void write_unit(int row, int64_t unit, Vector<To> value) const {
     write(row, std::min(unit * kLanes<To>, length_ - kLanes<To>), value);
@@ -66,6 +69,7 @@ class Group {
   int64_t source_origin_;
   int64_t result_origin_;
   int64_t length_;
+  bool streams_;
 };
 
 template <class From, class To, bool kSumsPairs = false, class Filter>

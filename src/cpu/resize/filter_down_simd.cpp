@@ -7,6 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/fixed_point-inl.hpp"
+#include "cpu/simd/stream-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace transom::cpu::simd::HWY_NAMESPACE {
@@ -74,20 +75,21 @@ HWY_INLINE void sum_few_rows(const FilterDown& job, const AxisWindow& window, To
     rows[at] = reinterpret_cast<const From*>(row + at / kTerms * job.sheet_pitch);
     weights[at] = hn::Set(Tag<float>(), job.sheet_weights[at / kTerms] * given[at % kTerms]);
   });
+  const bool streams = job.streams && is_streamable(result, job.length);
   const auto sum_at = [&](int64_t at) HWY_ATTR {
     auto sum = hn::Zero(Tag<float>());
     unrolled<kCount>([&](int t)
                          HWY_ATTR { sum = hn::MulAdd(load(rows[t] + at), weights[t], sum); });
-    store_sum(sum, result + at);
+    store_sum(sum, result + at, streams);
   };
   const int64_t last = job.length - kLanes<float>;
-  const To* next_result = result + job.result.pitch / static_cast<int64_t>(sizeof(To));
+  const To* next_result = result + std::max<int64_t>(job.result.pitch, 2048) / sizeof(To);
   int64_t at = 0;
   for (; at + kLine<To> <= last; at += kLine<To>) {
-    __builtin_prefetch(next_result + at, 1);
+    if (!streams) __builtin_prefetch(next_result + at, 1);
     unrolled<kLine<To> / kLanes<float>>([&](int k) HWY_ATTR { sum_at(at + k * kLanes<float>); });
   }
-  __builtin_prefetch(next_result + at, 1);
+  if (!streams) __builtin_prefetch(next_result + at, 1);
   for (; at < last; at += kLanes<float>) sum_at(at);
   sum_at(last);
 }

@@ -33,6 +33,7 @@ struct FilterPass {
   std::span<const AxisWindow> windows;
   const void* weights = nullptr;  // float, or for uint8 int16, padded to even counts.
   int shift = 0;                  // uint8: the weights' fractional bits.
+  bool streams = false;           // The caller then flushes the streamed stores.
 };
 
 /// Sums the rows of each window, in every sheet. The dtypes are both uint8, or one is float32 and

@@ -11,6 +11,7 @@
 #include "cpu/runtime/huge_pages.hpp"
 #include "cpu/runtime/parallel.hpp"
 #include "cpu/runtime/table_bytes.hpp"
+#include "cpu/simd/move.hpp"
 #include "cpu/tiling.hpp"
 
 namespace transom::cpu {
@@ -42,6 +43,7 @@ class Nearest final : public core::Program {
 
   void run(const Buffers& buffers, const Context& context) const override {
     advise_huge_pages(problem_, buffers);
+    const bool streams = should_stream(problem_, buffers);
     const int64_t cost = problem_.result_elements() * size_of(problem_.dtype) / 2;
     const Tiling tiling(problem_.batch, sizes_, tile_, threads_for(context, cost),
                         {kX, kPlane, kZ, kY, kChannel});
@@ -50,8 +52,9 @@ class Nearest final : public core::Program {
       for (int64_t at = first; at < last; ++at) {
         const Region tile = tiling.region(at);
         fill(tile, table_for(tile.range(kWidth), own),
-             operands_of(problem_, buffers, tiling.item(at)));
+             operands_of(problem_, buffers, tiling.item(at)), streams);
       }
+      if (streams) simd::flush_streams();
     });
   }
 
@@ -70,7 +73,8 @@ class Nearest final : public core::Program {
     return takes_planes_ ? 0 : core::nearest(problem_.axes[axis], at);
   }
 
-  void fill(const Region& tile, const PickTable& table, const Operands& operands) const {
+  void fill(const Region& tile, const PickTable& table, const Operands& operands,
+            bool streams) const {
     std::array<simd::Picking::Line, kTileLines> lines;  // NOLINT(*-member-init): filled as used.
     const Box source = operands.source.from({tile.first[kPlane], 0, 0, 0, 0});
     const Box result = operands.result.from(tile.first);
@@ -92,7 +96,7 @@ class Nearest final : public core::Program {
                           lines[at].result + plane * result_step};
       }
     }
-    table.pick({lines.data(), count});
+    table.pick({lines.data(), count}, streams);
   }
 
   WindowProblem problem_;

@@ -6,12 +6,13 @@
 #include <cstring>
 
 #include "cpu/simd/highway.hpp"
+#include "cpu/simd/lookahead.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/resize/pick_simd.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd/lanes-inl.hpp"
+#include "cpu/simd/stream-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace transom::cpu::simd::HWY_NAMESPACE {
@@ -26,21 +27,59 @@ HWY_INLINE void copy_long(const uint8_t* from, uint8_t* to, int64_t bytes) {
         [&](int64_t at) HWY_ATTR { hn::StoreU(hn::LoadU(d, from + at), d, to + at); });
 }
 
+/// Collects adjacent lines, so that whole cache lines can be streamed whatever their length.
+class Outlet {
+ public:
+  static constexpr int64_t kBytes = 8 << 10;
+
+  // NOLINTNEXTLINE(*-member-init): only the bytes in use are read.
+  HWY_INLINE explicit Outlet(int64_t line_bytes) : line_bytes_(line_bytes) {}
+
+  /// Where to put the line that belongs at `to`. The line before stays as it is until then.
+  HWY_INLINE uint8_t* place_for(uint8_t* to) {
+    if (to != first_ + used_ || used_ + line_bytes_ > kBytes) {
+      flush();
+      first_ = to;
+      used_ = 0;
+    }
+    return bytes_.data() + std::exchange(used_, used_ + line_bytes_);
+  }
+
+  HWY_NOINLINE void flush() const {
+    if (used_ > 0) stream_bytes(bytes_.data(), first_, used_);
+  }
+
+ private:
+  alignas(64) std::array<uint8_t, kBytes> bytes_;
+  int64_t line_bytes_;
+  uint8_t* first_ = nullptr;
+  int64_t used_ = 0;
+};
+
 /// Calls `fill(from, to, next)`, where `next` is the source of a later line, to fetch meanwhile.
 template <class FillLine>
 HWY_INLINE void for_each_line(const Picking& job, const FillLine& fill) {
   const int64_t bytes = std::ssize(job.pieces) * job.piece_bytes;
-  Picking::Line last{};
+  const bool streams = job.streams && bytes <= Outlet::kBytes;
+  Outlet outlet(bytes);
+  const std::byte* last_source = nullptr;
+  const uint8_t* last_result = nullptr;
   for (const Picking::Line& line : job.lines) {
     auto* result = reinterpret_cast<uint8_t*>(line.result);
-    if (line.source == last.source && bytes >= 256) {
-      copy_long<HWY_MAX_BYTES>(reinterpret_cast<const uint8_t*>(last.result), result, bytes);
+    if (streams) result = outlet.place_for(result);
+    if (line.source == last_source && bytes >= 256) {
+      copy_long<HWY_MAX_BYTES>(last_result, result, bytes);
     } else {
       const Picking::Line* next = &line + (&line != &job.lines.back());
+      for (int64_t at = 0; streams && at < bytes; at += 64) {
+        Lookahead::fetch(reinterpret_cast<std::uintptr_t>(line.source) + 4096 + at);
+      }
       fill(reinterpret_cast<const uint8_t*>(line.source), result, next->source);
-      last = line;
     }
+    last_source = line.source;
+    last_result = result;
   }
+  outlet.flush();
 }
 
 template <int kCount>

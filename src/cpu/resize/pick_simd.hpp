@@ -37,6 +37,7 @@ struct Picking {
   /// If there are any, they do the same faster. Only a block's first need say where it goes.
   std::span<const Shuffle> shuffles;
   int shuffles_per_block;
+  bool streams;  // The caller then flushes the streamed stores.
 };
 
 void pick(const Picking& job);

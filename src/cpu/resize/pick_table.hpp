@@ -28,8 +28,9 @@ class PickTable {
     return columns.first == columns_.first && columns.last == columns_.last;
   }
 
-  void pick(std::span<const simd::Picking::Line> lines) const {
-    simd::pick({lines, pieces_, piece_bytes_, roomy_pieces_, shuffles_, shuffles_per_block_});
+  void pick(std::span<const simd::Picking::Line> lines, bool streams) const {
+    simd::pick(
+        {lines, pieces_, piece_bytes_, roomy_pieces_, shuffles_, shuffles_per_block_, streams});
   }
 
   [[nodiscard]] std::size_t table_bytes() const { return heap_bytes(pieces_, shuffles_); }

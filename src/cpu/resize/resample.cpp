@@ -43,6 +43,7 @@ class Resample final : public core::Program {
 
   void run(const Buffers& buffers, const Context& context) const override {
     advise_huge_pages(problem_, buffers);
+    const bool streams = should_stream(problem_, buffers);
     const int64_t depth = problem_.result_size(kDepth);
     const int64_t height = problem_.result_size(kHeight);
     const int64_t sheets = problem_.batch * problem_.planes * depth;
@@ -55,7 +56,7 @@ class Resample final : public core::Program {
       };
       resampler_.run(static_cast<const std::byte*>(buffers.source) + offset(problem_.source),
                      static_cast<std::byte*>(buffers.result) + offset(problem_.result),
-                     sheet % depth, rows, scratch);
+                     sheet % depth, rows, streams, scratch);
     };
     share_groups(context, sheets, height, sheets * resampler_.cost(), fill);
   }

@@ -6,6 +6,7 @@
 
 #include "core/check.hpp"
 #include "cpu/runtime/simd_target.hpp"
+#include "cpu/simd/move.hpp"
 
 namespace transom::cpu {
 namespace {
@@ -16,6 +17,7 @@ constexpr int64_t kFewestGroupRows = simd::FilterAcross::kRowsAtOnce;
 constexpr int64_t kMostGroupRows = 28;
 // Short rows go through a pass in larger groups, which spreads the cost of starting it.
 constexpr int64_t kGroupBytes = 8 << 10;
+constexpr int64_t kShortRowBytes = 2 << 10;
 constexpr float kOne = 1;
 // Strips take turns within this much of the result, which a page fault has just put in the cache.
 constexpr int64_t kBandBytes = 1 << 20;
@@ -68,7 +70,7 @@ bool has_wide_pixels(const WindowProblem& problem) {
 class Resampler::Band {
  public:
   Band(const Resampler& plan, const Strip& strip, const std::byte* source, std::byte* result,
-       int64_t z, std::byte* memory)
+       int64_t z, std::byte* memory, bool streams)
       : plan_(plan) {
     const WindowProblem& problem = plan.problem_;
     const int64_t element = size_of(problem.dtype);
@@ -99,12 +101,14 @@ class Resampler::Band {
     finish_.weights = plan.rows_.weight_data();
     finish_.shift = fraction_bits(problem.axes[kHeight]);
     finish_.length = length_of(strip.result);
+    finish_.streams = streams;
     finish_.sheet_weights = {&kOne, 1};
 
     across_.source = plan.stages_ ? staging : stage_.source;
     across_.result = plan.caches_lines_ ? cache : finish_.result;
     across_.weights = plan.rows_.weight_data();
     across_.shift = fraction_bits(problem.axes[kWidth]);
+    across_.streams = streams && !plan.caches_lines_;
     across_.source_origin = strip.source.first;
     across_.result_origin = strip.result.first;
     across_.result_length = plan.result_length_;
@@ -136,11 +140,20 @@ class Resampler::Band {
   void filter_group(std::span<const AxisWindow> windows, Range& rows) {
     const int64_t count = std::min(length_of(rows), plan_.group_rows_);
     stage_.windows = windows.subspan(rows.first, count);
+    fetch_after(stage_.windows.back());
     if (plan_.stages_) plan_.stage_(stage_);
     across_.windows = plan_.stages_ ? std::span(kEachRow).first(count) : stage_.windows;
     across_.first_row = rows.first;
     plan_.across_(across_);
     rows.first += count;
+  }
+
+  /// The processor does not foresee reads that hop between short rows. After the last rows of a
+  /// plane come the first of the next.
+  void fetch_after(const AxisWindow& last) const {
+    const auto next =
+        reinterpret_cast<std::uintptr_t>(stage_.source.at<std::byte>(last.start + last.count));
+    for (int64_t at = 0; at < plan_.fetched_bytes_; at += 64) simd::Lookahead::fetch(next + at);
   }
 
   const Resampler& plan_;
@@ -169,6 +182,11 @@ Resampler::Resampler(const WindowProblem& problem, int64_t budget_bytes)
     line_sources_ = close_gaps(rows_);
     cached_lines_ =
         static_cast<int64_t>(std::bit_ceil<std::uint64_t>(rows_.most_taps() + group_rows_ - 1));
+  }
+  const int64_t source_bytes = source_length_ * size_of(problem.dtype);
+  const bool is_unbroken = problem.source.axis[kHeight] == source_length_;
+  if (source_bytes <= kShortRowBytes && is_unbroken && moves_more_than(problem, kCachedBytes)) {
+    fetched_bytes_ = group_rows_ * source_bytes;
   }
   stage_ = simd::filter_down(problem.dtype, lanes);
   across_ = simd::filter_across(stages_ ? lanes : problem.dtype,
@@ -247,17 +265,18 @@ void Resampler::cut_strips(int64_t budget_bytes) {
                    : round_up(std::max({rows, kFewestBandRows, fewest_rows}), group_rows_);
 }
 
-void Resampler::run(const std::byte* source, std::byte* result, int64_t z, Range rows,
+void Resampler::run(const std::byte* source, std::byte* result, int64_t z, Range rows, bool streams,
                     Scratch& scratch) const {
   std::byte* memory =
       scratch[Scratch::kValues].reserve(group_rows_ * staging_pitch_ + cached_lines_ * line_pitch_);
   for (int64_t top = rows.first; top < rows.last; top += band_rows_) {
     const Range some{top, std::min(top + band_rows_, rows.last)};
     for (const Strip& strip : strips_) {
-      Band band(*this, strip, source, result, z, memory);
+      Band band(*this, strip, source, result, z, memory, streams);
       caches_lines_ ? band.fill_through_cache(some) : band.fill_directly(some);
     }
   }
+  if (streams) simd::flush_streams();
 }
 
 std::string Resampler::describe() const {

@@ -28,7 +28,7 @@ class Resampler {
   Resampler(const WindowProblem& problem, int64_t budget_bytes);
 
   /// Fills some rows of the result's sheet `z`. The pointers are at a plane's first element.
-  void run(const std::byte* source, std::byte* result, int64_t z, Range rows,
+  void run(const std::byte* source, std::byte* result, int64_t z, Range rows, bool streams,
            Scratch& scratch) const;
 
   /// For one sheet, in elements through a SIMD loop.
@@ -61,6 +61,7 @@ class Resampler {
   bool stages_ = false;  // Source rows are summed into scratch memory before the pass across.
   simd::FilterAcross::Method method_ = simd::FilterAcross::Method::Steps;
   int64_t rows_ahead_ = 0;
+  int64_t fetched_bytes_ = 0;  // Of the source, ahead of each group.
   int64_t cost_ = 0;
   std::vector<AxisWindow> line_sources_;
   int64_t group_rows_ = 0;  // How many go through a pass at a time.

@@ -26,14 +26,18 @@ std::span<std::byte> from_first_page(std::span<std::byte> memory, std::size_t pa
   return memory.subspan(std::min(skipped, memory.size()));
 }
 
+/// Judges by the first whole page.
+bool seems_unmapped(std::span<std::byte> memory) {
+  const std::span<std::byte> pages = from_first_page(memory, page_bytes());
+  unsigned char residence = 0;
+  return !pages.empty() && mincore(pages.data(), 1, &residence) == 0 && (residence & 1U) == 0;
+}
+
 /// Maps pages in one call rather than a fault each, unless they seem to be mapped already.
 void populate([[maybe_unused]] std::span<std::byte> memory) {
 #ifdef MADV_POPULATE_WRITE
   const std::span<std::byte> pages = from_first_page(memory, page_bytes());
-  unsigned char residence = 0;
-  if (!pages.empty() && mincore(pages.data(), 1, &residence) == 0 && (residence & 1U) == 0) {
-    madvise(pages.data(), pages.size(), MADV_POPULATE_WRITE);
-  }
+  if (seems_unmapped(pages)) madvise(pages.data(), pages.size(), MADV_POPULATE_WRITE);
 #endif
 }
 
@@ -52,6 +56,24 @@ void advise_huge_pages(void* data, std::int64_t bytes) {
 #else
 void advise_huge_pages(void* /*data*/, std::int64_t /*bytes*/) {}
 #endif
+
+bool should_stream([[maybe_unused]] const core::WindowProblem& problem,
+                   [[maybe_unused]] const Buffers& buffers) {
+#if defined(MADV_HUGEPAGE) && defined(__x86_64__)
+  // A Zen 5 core streams 44 GB/s, and stores 28. Other makers' processors have not been timed.
+  constexpr std::int64_t kLeastBytes = 48 << 20;
+  const std::int64_t bytes = problem.result_elements() * size_of(problem.dtype);
+  const auto [z, y, x] = problem.result.axis;
+  if (bytes < kLeastBytes || !__builtin_cpu_is("amd") ||
+      std::min({problem.result.batch, problem.result.plane, z, y, x}) < 0) {
+    return false;
+  }
+  const std::span memory(static_cast<std::byte*>(buffers.result), static_cast<std::size_t>(bytes));
+  return !seems_unmapped(memory.subspan(memory.size() / 2));
+#else
+  return false;
+#endif
+}
 
 void advise_huge_pages(const core::WindowProblem& problem, const Buffers& buffers) {
   const auto advise = [&](void* data, DType dtype, const core::Strides& strides) {

@@ -13,6 +13,8 @@
 #define HWY_TARGET_INCLUDE "cpu/simd/move.cpp"
 #include <hwy/foreach_target.h>
 
+#include <hwy/cache_control.h>
+
 #include "cpu/simd/lanes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -270,6 +272,8 @@ void divide(DType dtype, void* values, const void* divisors, double factor, int6
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
+void transom::cpu::simd::flush_streams() { hwy::FlushStream(); }
+
 namespace transom::cpu::simd {
 
 void transpose(const Transposition& job) { TRANSOM_DISPATCH(transpose)(job); }

@@ -58,6 +58,9 @@ struct Conversion {
 /// Between a dtype and the lanes that it is computed in, or from labels to indices.
 void convert(const Conversion& job);
 
+/// Orders the calling thread's streamed stores before its later ones.
+void flush_streams();
+
 /// values[i] /= divisors[i] * factor, in float32 or float64.
 void divide(DType dtype, void* values, const void* divisors, double factor, std::int64_t count);
 

@@ -70,6 +70,21 @@ def test_every_row_is_timed_beside_its_peers(bench, device):
         assert len(plot.getcolors(1 << 24)) > 2
 
 
+@pytest.mark.parametrize("peer", ["onnxruntime", "openvino", "opencv"])
+def test_the_cpus_peers_compute_the_same(peer, bench):
+    halving = {"op": "avg_pool2d", **IMAGE, "kwargs": {"kernel_size": 2}, "layout": "channels_last"}
+    rows = [
+        *ROWS[:2],
+        halving,
+        {"op": "adaptive_avg_pool2d", **IMAGE, "kwargs": {"output_size": [4, 3]}},
+        {"op": "interpolate", **IMAGE, "kwargs": {"size": [20, 41], "mode": "bicubic"}},
+        {**ROWS[0], "shape": [3, 16, 24]},
+    ]
+    status, output, record = bench("--device", "cpu", "--peers", peer, rows=rows)
+    assert status == 0, output
+    assert all(peer in row["peers"] for row in record["rows"] if not row["gradient"]), output
+
+
 def test_fused_rows_are_timed_beside_the_two_steps(bench, device):
     loss = {"op": "interpolate_cross_entropy", **IMAGE, "backward": True}
     rows = [
