@@ -16,6 +16,9 @@ list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 
 # Without contraction, window coordinates have the same bits on every target and on the device.
 add_compile_options(-Wall -Wextra -ffp-contract=off $<$<BOOL:${TRANSOM_WERROR}>:-Werror>)
+# GCC 12 can rewrite a loop's address to count from null, take that for a null dereference, and so
+# drop every call of the function.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-delete-null-pointer-checks>)
 
 find_package(Threads REQUIRED)
 

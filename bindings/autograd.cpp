@@ -1,4 +1,4 @@
-// Records calls, and is the forward and the eager backward of the window operators' node.
+// Attaches autograd nodes to the results of pooling and resizing, and runs their eager backward.
 #include "autograd.hpp"
 
 #include "calls.hpp"

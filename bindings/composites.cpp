@@ -1,3 +1,5 @@
+// Intercepts max pooling, global averages and `linear` at PyTorch's Python functions.
+//
 // The functions that PyTorch takes apart before they reach a device: max pooling would always write
 // int64 indices, a global average become `mean`, and `linear` a matrix product.
 //

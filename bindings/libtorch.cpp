@@ -3,6 +3,8 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <memory>
+#include <typeinfo>
 
 #include <algorithm>
 #include <array>
@@ -161,6 +163,9 @@ struct Api {
   Stable<std::int64_t, std::int64_t, std::int64_t, Body, void*> parallel_for{"torch_parallel_for"};
   Query<std::uint32_t> threads{"torch_get_num_threads"};
   bool (*is_grad_enabled)() = require_symbol<bool()>("aoti_torch_grad_mode_is_enabled");
+  using FindLevel = std::shared_ptr<void>(std::uint64_t);
+  FindLevel* find_dual_level = require_symbol<FindLevel>(core::concat(
+      "_ZN5torch8autograd14ForwardADLevel14try_get_by_idxE", typeid(std::uint64_t).name()));
 
   KeyTest* is_key_included = key_test("included");
   KeyTest* is_key_excluded = key_test("excluded");
@@ -360,6 +365,8 @@ void watch_forks() {
 }
 
 bool is_grad_enabled() { return api->is_grad_enabled(); }
+
+bool is_forward_mode() { return api->find_dual_level(0) != nullptr; }
 
 bool is_key_included(std::uint16_t key) { return api->is_key_included(key); }
 

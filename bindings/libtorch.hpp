@@ -126,6 +126,9 @@ void watch_forks();
 
 bool is_grad_enabled();
 
+/// A compiled graph opens its dual level in C++, where Python's own record does not see it.
+bool is_forward_mode();
+
 /// Whether this thread sends every call through a key of the dispatcher.
 bool is_key_included(std::uint16_t key);
 /// Whether it skips one.

@@ -81,6 +81,7 @@ void define_runtime(nb::module_& module) {
   module.def(
       "clear_disk_cache", [] { core::DiskCache::standard().clear(); },
       nb::call_guard<ReleasedGil>());
+  module.def("is_forward_mode", libtorch::is_forward_mode);
   module.def("bind_torch", bind_torch);
 }
 

@@ -31,6 +31,7 @@ InterpolateCrossEntropy parse_loss(const nb::tuple& options, bool keeps_statisti
   const auto option = [&](int at, std::string_view name) {
     return Argument(kLoss, name, options[at]);
   };
+  if (option(2, "ignore_index").is_none()) option(2, "ignore_index").wrong_type("an int");
   return {option(0, "mode").mode(),
           option(1, "align_corners").optional(&Argument::flag),
           option(2, "ignore_index").integer(),

@@ -1,4 +1,4 @@
-// What the rest of the extension needs of the fused operators.
+// The fused operators' counts of calls, for transom.report().
 #pragma once
 
 #include <cstdint>

@@ -18,7 +18,6 @@ struct Torch {
         is_autocast_enabled(hooks.attr("is_autocast_enabled").ptr()),
         has_function_mode(hooks.attr("has_function_mode").ptr()),
         is_function_mode_watching(hooks.attr("is_function_mode_watching").ptr()),
-        forward_ad(hooks.attr("forward_ad").ptr()),
         mark_written(hooks.attr("mark_written").ptr()) {
     autograd_key = nb::cast<std::uint16_t>(hooks.attr("autograd_key"));
     for (const nb::handle key : hooks.attr("watching_keys")) {
@@ -28,13 +27,12 @@ struct Torch {
 
   nb::handle tensor_type, parameter_type, linear;
   nb::handle is_autocast_enabled, has_function_mode, is_function_mode_watching;
-  nb::handle forward_ad, mark_written;
+  nb::handle mark_written;
   std::vector<std::uint16_t> watching_keys;
   std::uint16_t autograd_key = 0;
   nb::handle body = interned("_cdata");
   nb::handle dispatch = interned("__torch_dispatch__");
   nb::handle is_nested = interned("is_nested");
-  nb::handle dual_level = interned("_current_level");
 };
 
 const Torch* torch = nullptr;
@@ -59,7 +57,7 @@ bool is_intercepted() {
   if (is_true(call(torch->has_function_mode)) && is_true(call(torch->is_function_mode_watching))) {
     return true;
   }
-  return PyLong_AsLong(nb::getattr(torch->forward_ad, torch->dual_level).ptr()) >= 0;
+  return libtorch::is_forward_mode();
 }
 
 class TorchLibrary final : public Library {

@@ -32,6 +32,7 @@ def record(
     They include the indices or offsets of an operator that has them.
     """
 
+def is_forward_mode() -> bool: ...
 def bind_torch(hooks: object, /) -> None: ...
 def bind_nodes(window: type, any_gradient: Callable[[Any, Inputs], Any], linear: type, /) -> None:
     """Gives `autograd.Window` its `forward`, and a `backward` for the engine to call."""

@@ -1,4 +1,4 @@
-"""The record of each function in `transom.functional`.
+"""Each function's record: its parameters, its rank and what sets its output's size.
 
 The extension derives it from the operator's struct in include/transom/operators.hpp. Everything in
 Python that treats operators differently reads it.

@@ -10,7 +10,7 @@ from ._types import Arguments, dtype_name
 def cross_entropy(input: Any, target: Any, weight: Any, options: Arguments) -> Any:
     if _is_tensor(input):
         return _torch_path().cross_entropy(input, target, weight, options)
-    if hasattr(weight, "astype") and hasattr(input, "dtype"):
+    if hasattr(weight, "astype") and hasattr(input, "dtype") and weight.dtype.kind != "c":
         weight = weight.astype("float64" if input.dtype.itemsize == 8 else "float32")
     return _native.cross_entropy((input, target, weight), options, False)
 

@@ -25,6 +25,8 @@ def dtype_name(dtype: Any) -> Any:
     """Spells a dtype of NumPy, JAX or PyTorch as a string, and leaves anything else alone."""
     if isinstance(dtype, str):
         return dtype
+    if dtype is int or dtype is float:
+        return f"{dtype.__name__}64"
     if type(dtype).__module__ == "torch":
         return str(dtype).removeprefix("torch.")
     return getattr(dtype, "name", None) or getattr(dtype, "__name__", dtype)

@@ -1,4 +1,4 @@
-// Tells opposed layouts apart, and rewrites such a problem for a transposed output.
+// Finds a planar input with a channels-last output, or the reverse, and rewrites it in one layout.
 #include "core/opposed.hpp"
 
 namespace transom::core {

@@ -1,3 +1,5 @@
+// Each operator's parameter names and its rule for the output's size, found at compile time.
+//
 // Reads an operator's record off its struct in transom/operators.hpp: its parameters by the names
 // of its members, and from those how it finds its output's size. The plan cache's keys, the parser
 // of Python's arguments and Python's own records all come from here.

@@ -1,4 +1,4 @@
-// The checked, canonical form of a linear call.
+// The checked sizes and strides of a call of `linear`, as planners see them.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The words of the CPU back end, and the names that all its planners take from the core.
+// A glossary of the CPU back end, and the names that all its planners take from the core.
 //
 //   source, result   What a kernel reads and writes. A gradient's source is the output's gradient.
 //   pixel            The `inner` channels at one position; one element in planar data.

@@ -1,4 +1,4 @@
-// A program that changes from its flexible schedule to its fitted one.
+// Runs a kernel that serves all sizes first, and one for a problem's own sizes once it repeats.
 #include "cuda/fitting.hpp"
 
 #include <atomic>

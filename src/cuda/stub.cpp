@@ -1,4 +1,4 @@
-// Collects a planner's constants, and writes them out as source.
+// Writes the CUDA source that instantiates a kernel's template with its planner's constants.
 #include "cuda/stub.hpp"
 
 #include <array>

@@ -56,6 +56,18 @@ TEST_F(Linear, TransposedWeightsAndShortRows) {
   }
 }
 
+TEST_F(Linear, WeightsThatAreStreamedFromMemory) {
+  Random random(0);
+  const Array weight = random.filled(contiguous(DType::Float32, {1031, 2050}));
+  for (const int64_t rows : {1, 2}) {
+    const Array input = random.filled(contiguous(DType::Float32, {rows, 2050}));
+    const Array result(contiguous(DType::Float32, {rows, 1031}));
+    linear(input.view(), weight.view(), nullptr, result.view());
+    EXPECT_TRUE(matches(
+        result, reference_linear(input.values(), weight.values(), {}, rows, 1031, DType::Float32)));
+  }
+}
+
 /// A stand-in, except on a processor whose bfloat16 instructions take them for zero, as AMD's do.
 TEST_F(Linear, BFloat16KeepsSubnormalNumbers) {
   constexpr int64_t kFeatures = 64;

@@ -1,4 +1,4 @@
-"""The rows of the fused operators: their two steps, and the check of an argmax."""
+"""The unfused form of the fused loss and argmax, as a peer and as their reference."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""The second set of seeded rows: views, signals of any length, copies and unusual weights."""
+"""Random rows of strided views, 1d signals, same-size resizes and unusual weights."""
 
 from dataclasses import replace
 from random import Random

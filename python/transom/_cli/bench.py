@@ -1,4 +1,4 @@
-"""transom bench"""
+"""`transom bench`: times workload rows beside the peers and a plain copy."""
 
 import argparse
 import contextlib

@@ -1,4 +1,4 @@
-"""transom cache"""
+"""`transom cache`: shows or empties the disk cache."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""transom check"""
+"""`transom check`: compares every operator and gradient with the float64 result."""
 
 import argparse
 import collections

@@ -1,4 +1,4 @@
-"""transom demo"""
+"""`transom demo`: pools and resizes a photograph, beside PyTorch."""
 
 import argparse
 import dataclasses

@@ -1,4 +1,4 @@
-"""transom info"""
+"""`transom info`: describes the build and the machine."""
 
 import argparse
 import importlib.metadata

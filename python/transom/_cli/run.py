@@ -1,4 +1,4 @@
-"""transom run"""
+"""`transom run`: runs a script under `enable()`."""
 
 import argparse
 import atexit

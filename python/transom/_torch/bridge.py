@@ -1,4 +1,4 @@
-"""The parts of PyTorch that the extension calls."""
+"""The PyTorch objects and Python functions that the extension calls."""
 
 import torch
 
@@ -16,7 +16,6 @@ class Hooks:
 
     watching_keys = internals.watching_keys
     autograd_key = internals.autograd_key
-    forward_ad = torch.autograd.forward_ad
     is_autocast_enabled = internals.is_autocast_enabled
     has_function_mode = internals.has_function_mode
     is_function_mode_watching = internals.is_function_mode_watching

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from .. import _native
 from .._errors import ArgumentError
@@ -74,6 +75,12 @@ def _sizes_set_the_step(resize: dict[str, Any]) -> bool:
     return bool(is_whole or resize["align_corners"] or resize["recompute_scale_factor"])
 
 
+def _have_one_size(logits: torch.Tensor, target: torch.Tensor) -> bool:
+    """If they do not, PyTorch raises. Compiled code checks symbolic sizes again on each call."""
+    sizes = zip(logits.shape[2:], target.shape[1:], strict=False)
+    return all(guard_or_false(resized == wanted) for resized, wanted in sizes)
+
+
 def _fuse_loss(graph: Graph, chain: list[Node], resize: dict[str, Any]) -> bool:
     given = _bound(F.cross_entropy, chain[-1])
     names = ("ignore_index", "reduction", "label_smoothing")
@@ -87,6 +94,7 @@ def _fuse_loss(graph: Graph, chain: list[Node], resize: dict[str, Any]) -> bool:
         or _is_computed(options)
         or not _sizes_set_the_step(resize)
         or any(type(each) is not FakeTensor for each in inputs if each is not None)
+        or not _have_one_size(logits, target)
         or target.dtype == torch.int32  # PyTorch refuses it.
         or (weight is not None and weight.requires_grad)
         or example(chain[-1]).requires_grad != logits.requires_grad
@@ -101,7 +109,8 @@ def _fuse_loss(graph: Graph, chain: list[Node], resize: dict[str, Any]) -> bool:
     source = _copy_of_source(graph, chain[0], resize)
     with graph.inserting_before(chain[-1]):
         values = (source, given["target"], given["weight"], *options)
-        chain[-1].replace_all_uses_with(graph.call_function(schema.registered_op(LOSS), values))
+        loss = graph.call_function(schema.registered_op(LOSS), values)
+    chain[-1].replace_all_uses_with(loss, propagate_meta=True)
     return True
 
 
@@ -141,7 +150,7 @@ def _fuse_argmax(graph: Graph, chain: list[Node], resize: dict[str, Any]) -> boo
         labels = graph.call_function(schema.registered_op(ARGMAX), (detached, *values))
         if given["keepdim"]:
             labels = graph.call_method("unsqueeze", (labels, 1))
-    reader.replace_all_uses_with(labels)
+    reader.replace_all_uses_with(labels, propagate_meta=True)
     return True
 
 

@@ -1,4 +1,4 @@
-"""What the rewrites of Dynamo's graphs share."""
+"""Helpers for the passes in inductor.py and fusion.py, which rewrite Dynamo's graphs."""
 
 import operator
 from typing import Any

@@ -88,10 +88,6 @@ def has_saved_tensor_hooks() -> bool:
     return torch._C._autograd._top_saved_tensors_default_hooks(True) is not None
 
 
-def is_forward_mode() -> bool:
-    return forward_ad._current_level >= 0
-
-
 without_modes = _disable_current_modes
 recording_one_level = enable_single_level_autograd_function
 forward_mode_enabled = functools.partial(forward_ad._set_fwd_grad_enabled, True)

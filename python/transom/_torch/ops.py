@@ -77,7 +77,7 @@ class _Op:
 
         tensors = [each for each in values[: self.arrays] if each is not None]
         needs_gradient = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
-        if needs_gradient or internals.is_forward_mode():
+        if needs_gradient or _native.is_forward_mode():
             return self.differentiate(values, compute)
         return compute()
 

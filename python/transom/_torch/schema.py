@@ -111,15 +111,18 @@ def forward_op(
 ) -> tuple[Any, list[Any]]:
     """The op for a call of a function, and its values after the arrays."""
     operator, values = OPERATORS[name], encode(name, arguments, input_shape)
-    if internals.is_torchscript_tracing() and any(map(_has_traced_size, values)):
-        refuse_torchscript(name, "trace a size that is computed from a tensor")
+    refuse_traced_sizes(name, values)
     if operator.saves_offsets(arguments):
         return registered_op(name), values[:-1]
     return registered_op(f"{name}_with_indices" if operator.has_indices else name), values
 
 
-def _has_traced_size(value: Any) -> bool:
-    return isinstance(value, list) and any(map(torch.is_tensor, value))
+def refuse_traced_sizes(name: str, values: Sequence[Any]) -> None:
+    lists = (each for each in values if isinstance(each, list))
+    if internals.is_torchscript_tracing() and any(
+        any(map(torch.is_tensor, each)) for each in lists
+    ):
+        refuse_torchscript(name, "trace a size that is computed from a tensor")
 
 
 def dispatch_forward(name: str, inputs: Inputs, arguments: Arguments) -> Any:

@@ -22,13 +22,15 @@ ARGMAX = "interpolate_argmax"
 
 def cross_entropy(input: Any, target: Any, weight: Any, options: Arguments) -> Any:
     if isinstance(input, torch.fx.Proxy):
-        return schema.registered_op(LOSS)(input, target, weight, *options)
+        return input.tracer.create_proxy(
+            "call_function", cross_entropy, (input, target, weight, options), {}
+        )
     calls.check_tensor(LOSS, "target", target)
     if weight is not None:
         calls.check_tensor(LOSS, "weight", weight)
         if weight.requires_grad and torch.is_grad_enabled():
             raise ArgumentError(f"{LOSS}: weight must not need a gradient")
-        weight = weight.to(real_dtype(input)).contiguous()
+        weight = (weight if weight.is_complex() else weight.to(real_dtype(input))).contiguous()
     inputs = (input, target, weight)
     route = _route(inputs)
     if route == _native.DISPATCHED and not is_dynamo_compiling():
@@ -49,8 +51,9 @@ def argmax(input: Any, options: Arguments, out: Any) -> Any:
         return input.tracer.create_proxy("call_function", argmax, (input, options, out), {})
     if out is not None:
         calls.check_tensor(ARGMAX, "out", out)
-    route = _route((input, out))
+    route = _route((input,), (input if out is None else out,))
     if route == _native.DISPATCHED and not is_dynamo_compiling():
+        schema.refuse_traced_sizes(ARGMAX, [per_axis(options[0], 1)])
         _native.argmax_layout(fake.layout(input), fake.concrete(options))  # For its errors.
     if _takes_two_steps(route, (input,)):
         size, scale_factor, mode, align_corners, dtype = options
@@ -90,8 +93,11 @@ def _resized(input: Tensor, resize: Arguments) -> Any:
     return calls.call("interpolate", (input.to(real_dtype(input)),), (*resize, None, False), None)
 
 
-def _route(tensors: Inputs) -> int:
-    return _native.DISPATCHED if is_dynamo_compiling() else _native.route(tensors)
+def _route(tensors: Inputs, *others: Inputs) -> int:
+    """The extension looks at up to three tensors, so further ones come in `others`."""
+    if is_dynamo_compiling() or _native.DISPATCHED in map(_native.route, others):
+        return _native.DISPATCHED
+    return _native.route(tensors)
 
 
 def _takes_two_steps(route: int, inputs: Inputs) -> bool:
@@ -118,6 +124,6 @@ class Loss(internals.Node):
         if torch.is_grad_enabled():
             loss = cross_entropy_in_two_steps(tensors[:3], ctx.options)
             return *torch.autograd.grad(loss, tensors[0], gradients, create_graph=True), None
-        if _route(tensors) == _native.DIRECT:
+        if _route(tensors[:3], tensors[3:]) == _native.DIRECT:
             return _native.cross_entropy_backward(tensors, ctx.options), None
         return schema.registered_op(f"{LOSS}_backward")(*tensors, *ctx.options), None

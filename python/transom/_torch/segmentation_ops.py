@@ -81,7 +81,7 @@ def _needs_gradient(input: Tensor) -> bool:
 
 @untraced
 def _differentiate_loss(keys: torch.DispatchKeySet, *values: Any) -> Any:
-    if internals.is_forward_mode():
+    if _native.is_forward_mode():
         return segmentation.cross_entropy_in_two_steps(values[:3], values[3:])
     if _needs_gradient(values[0]):
         return _loss_and_statistics(*values)[0]
@@ -91,7 +91,7 @@ def _differentiate_loss(keys: torch.DispatchKeySet, *values: Any) -> Any:
 @untraced
 def _record_loss(keys: torch.DispatchKeySet, *values: Any) -> Any:
     loss, statistics = internals.call_below_autograd(_loss_and_statistics, keys, *values)
-    if _needs_gradient(values[0]) or internals.is_forward_mode():
+    if _needs_gradient(values[0]) or _native.is_forward_mode():
         with internals.recording_one_level():
             loss = segmentation.Loss.apply(values[0], (*values[1:3], values[3:], loss, statistics))
     return loss, statistics

@@ -1,4 +1,4 @@
-// The routine that sums streaks for `scatter`, and lists those that end.
+// For max pooling's gradient, sums the runs of outputs down a column that chose one input.
 #include "cpu/gradient/streaks_simd.hpp"
 
 #include "cpu/simd/highway.hpp"

@@ -138,6 +138,7 @@ class Panel {
   }
 
   void multiply(const Chunk& chunk) {
+    if (job_.is_serial) return block<1, 1>(0, chunk);
     constexpr bool kRoomy = kHas32Registers;
     constexpr std::array kBlocks{&Panel::block<1, 6>, &Panel::block < 2, kRoomy ? 6 : 4 >,
                                  &Panel::block < 3,   kRoomy ? 6 : 3 >,  &Panel::block < kBlockRows,
@@ -170,6 +171,7 @@ class Panel {
       for (int64_t at = 0; at < count; at += kStep<T>, ahead += pace) {
         unrolled<kWeights>([&](int n) {
           const char* const next = reinterpret_cast<const char*>(rows[n]) + ahead;
+          if (kWeights == 1 && has_second_line) __builtin_prefetch(next + pace / 2, 0, 2);
           if (into_second_level) return __builtin_prefetch(next, 0, 2);
           __builtin_prefetch(next);
           if (has_second_line) __builtin_prefetch(next + pace / 2);

@@ -27,6 +27,7 @@ struct Dots {
   int weight_rows;
   std::int64_t next_panel;  // From `weights` to those of the next job.
   bool streams;             // Whether the weights are too large for the cache.
+  bool is_serial;           // For one row of input: the weights are read a row at a time.
   std::int64_t length;
   void* sums;  // Lanes, [rows][kPanelRows].
 };

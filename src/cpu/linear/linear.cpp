@@ -22,6 +22,15 @@ using simd::kPanelRows;
 // Transposed weights are copied this many rows at a time.
 constexpr int64_t kBandRows = int64_t{4} * kPanelRows;
 
+/// A Zen 5 core reads 30 GB/s from one stream, and 24 from eight. Earlier cores need several.
+bool prefers_one_stream() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect");
+#else
+  return false;
+#endif
+}
+
 /// Streams the weights, as they lie, past up to 16 rows of input.
 class Linear final : public core::Program {
  public:
@@ -63,9 +72,9 @@ class Linear final : public core::Program {
         dense_copy(buffers.source, product_.source, rows, scratch[Scratch::kValues], scratch),
         packed, count * pitch_);
     const bool is_dense = product_.weight.column == 1;
-    const int64_t band_rows = !is_dense  ? kBandRows
-                              : streams_ ? features.last - features.first
-                                         : kPanelRows;
+    const int64_t band_rows = !is_dense                 ? kBandRows
+                              : streams_ && !is_serial_ ? features.last - features.first
+                                                        : kPanelRows;
     for (int64_t first = features.first; first < features.last; first += band_rows) {
       const Range band{first, std::min(first + band_rows, features.last)};
       const int64_t pitch = is_dense ? product_.weight.row : pitch_;
@@ -86,6 +95,7 @@ class Linear final : public core::Program {
                    .weight_rows = static_cast<int>(ceil_div(band.last - n, panels)),
                    .next_panel = (panels > 1 ? 1 : kPanelRows) * pitch,
                    .streams = streams_ && is_dense,
+                   .is_serial = is_serial_ && is_dense,
                    .length = product_.in_features,
                    .sums = sums.data()});
         write<T>(buffers, rows, {n, band.last}, panels, sums.data());
@@ -117,6 +127,7 @@ class Linear final : public core::Program {
   Product product_;
   // Weights that are in the cache are quicker to take in order.
   bool streams_ = product_.out_features * product_.in_features > kCachedBytes / size_of(dtype_);
+  bool is_serial_ = streams_ && product_.rows == 1 && size_of(dtype_) >= 4 && prefers_one_stream();
   // One more unit of padding keeps rows whose length is a power of two out of each other's way.
   int64_t pitch_ = round_up(product_.in_features + 1, simd::kDotPadding);
 };

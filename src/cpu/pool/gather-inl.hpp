@@ -1,4 +1,4 @@
-// What the routines that take a Gather job share: the walk over it, and the writing of its results.
+// The loops and stores shared by the routines that pool windows from a list of taps.
 #if defined(TRANSOM_CPU_POOL_GATHER_INL_HPP) == defined(HWY_TARGET_TOGGLE)
 #ifdef TRANSOM_CPU_POOL_GATHER_INL_HPP
 #undef TRANSOM_CPU_POOL_GATHER_INL_HPP

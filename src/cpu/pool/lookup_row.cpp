@@ -1,4 +1,4 @@
-// Cuts a row into lookups, and tables the lanes, labels and divisors of each.
+// Builds the lane permutations, labels and divisors with which `lookup` pools one row.
 #include "cpu/pool/lookup_row.hpp"
 
 #include <algorithm>

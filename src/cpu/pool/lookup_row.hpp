@@ -1,4 +1,4 @@
-// The lookups with which the `lookup` kernel pools a row, and their tables.
+// The tables of lane permutations with which the `lookup` kernel pools one row.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
-// Schedules the steps that filter a row across: each loads one vector, and takes from it the next
-// taps of as many results as it can.
+// Builds the tables of loads and shuffles that resize a row across. Each step loads one vector, and
+// takes from it the next taps of as many results as it can.
 #include "cpu/resize/step_table.hpp"
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// Compares a problem's dense forms, and writes the problem for a part of one.
+// Picks the dense layout that copies the least of a strided view, and writes the problem for it.
 #include "cpu/views/dense_form.hpp"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// A fast maximum that ignores the order of -0 and NaN, and its correction.
+//
 // Overlapping maxima are bound by comparisons, and PyTorch's rules for -0 and NaN double them. So
 // kernels fold without those rules, watch for the values that need them, and correct afterwards.
 #pragma once

@@ -1,4 +1,4 @@
-// What the kernels on uint8 images share, and the one that needs no tables.
+// The addressing that the kernels on uint8 images share, and the one that takes a thread a pixel.
 #pragma once
 
 #include "cuda/kernels/general.cuh"

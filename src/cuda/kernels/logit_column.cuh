@@ -1,6 +1,5 @@
-// A thread's share of resized logits: a few outputs down one column, which read the same inputs.
-// The lanes of a warp are neighbouring columns. Each class is resized in registers, used and
-// dropped.
+// Resizes logits in registers for the fused kernels, and holds the argmax's kernel. A thread takes
+// a few outputs down one column, which read the same inputs. A warp takes neighbouring columns.
 #pragma once
 
 #include "core/cells.hpp"

@@ -1,4 +1,4 @@
-// A sliding axis whose window is known at compile time.
+// The index arithmetic of a pooling axis whose window is known at compile time.
 #pragma once
 
 #include "cuda/kernels/pooling.cuh"

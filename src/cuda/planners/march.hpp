@@ -1,4 +1,4 @@
-// What one thread of the direct kernel does, and what that choice costs. The kernel has the terms.
+// The share of the result that one thread of kernels/direct.cuh takes, and its estimated cost.
 #pragma once
 
 #include "cuda/planners/ranking.hpp"

@@ -1,3 +1,5 @@
+// Conversions of elements, the keys that order them for max pooling, and long sums.
+//
 // Elements are held as their bits, so that copying and comparing them cannot flush a subnormal.
 
 constant constexpr bool kIsFloat = kInfinity != 0;

@@ -1,5 +1,5 @@
-// The fold of a pass over uint8. A filter rounds to a byte after each axis. An average keeps exact
-// sums, and rounds once, half to even.
+// pass.metal's accumulator for uint8. A filter rounds to a byte after each axis. An average keeps
+// exact sums, and rounds once, half to even.
 
 using Fold = long;
 

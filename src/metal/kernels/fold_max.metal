@@ -1,5 +1,5 @@
-// The fold of a pass of max pooling. `second` gets the index so far, and `first` has the last
-// pass's. The width goes first, so that ties fall in row-major order.
+// pass.metal's accumulator for max pooling. `second` gets the index so far, and `first` has the
+// last pass's. The width goes first, so that ties fall in row-major order.
 
 struct Fold {
   Key key;

@@ -1,4 +1,4 @@
-// The fold of a pass over floats. Between passes, a sum is the bits of a float.
+// pass.metal's accumulator for floats. Between passes, a sum is the bits of a float.
 
 using Fold = LongSum;
 

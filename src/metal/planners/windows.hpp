@@ -1,4 +1,4 @@
-// What the planners share: a problem's limits, and its numbers.
+// The checks of 32-bit limits, and the launch arguments, that the window planners share.
 #pragma once
 
 #include <array>

@@ -143,6 +143,7 @@ def test_export_and_symbolic_tracing(device):
     file.seek(0)
     for module in torch.export.load(file).module(), torch.fx.symbolic_trace(head):
         assert_equal(step(module, x, target), step(head, x, target))
+    assert_equal(torch.fx.symbolic_trace(head)(x.double(), target), head(x.double(), target))
 
 
 @pytest.mark.cuda
@@ -241,6 +242,45 @@ def test_a_near_miss_is_left_alone(function):
     with transom.enabled():
         expected = step(function, x, target)
     assert fused_calls(rewritten(function), x, target, expected) == set()
+
+
+def test_a_teachers_argmax_as_the_target(device):
+    def function(x, target):
+        return F.cross_entropy(resized(x, target), resized(x.detach().cos(), target).argmax(1))
+
+    x, target = drawn(device)
+    assert fused_calls(rewritten(function), x, target, step(function, x, target)) == {LOSS, ARGMAX}
+
+
+@pytest.mark.parametrize("fitting_calls", [0, 2])
+def test_a_target_of_another_size_is_still_an_error(fitting_calls):
+    compiled = rewritten(by_a_factor(2))
+    with transom.enabled():
+        for side in range(fitting_calls):
+            compiled(*drawn("cpu", 5 + side))
+        with pytest.raises(RuntimeError):
+            compiled(drawn("cpu", 9)[0], drawn("cpu", 8)[1])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [two_steps, interpolate_cross_entropy, lambda x, _: transom.functional.max_pool2d(x, 3)],
+)
+def test_forward_mode_inside_a_compiled_graph(function):
+    def tangent(x, target):
+        with forward_ad.dual_level():
+            return forward_ad.unpack_dual(function(forward_ad.make_dual(x, x * 2), target)).tangent
+
+    x, target = drawn("cpu")
+    with transom.enabled():
+        assert_close(rewritten(tangent)(x.detach(), target), tangent(x.detach(), target))
+
+
+def test_batched_gradients(device):
+    x, target = drawn(device)
+    scales = torch.arange(3.0, device=device)
+    losses = interpolate_cross_entropy(x, target), two_steps(x, target)
+    assert_close(*(torch.autograd.grad(each, x, scales, is_grads_batched=True) for each in losses))
 
 
 def test_inductor_fuses_an_unchanged_function(device):

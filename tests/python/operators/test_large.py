@@ -107,3 +107,25 @@ def test_past_2_31_elements_on_the_cpu():
     assert large.size > 2**31
     assert np.array_equal(large[0, -1, 1::2, ::2], small[0, -1])
     assert np.array_equal(transom.functional.max_pool2d(large, 2), small)
+
+
+@pytest.mark.parametrize("offset", [0, 3])
+@pytest.mark.parametrize(
+    ("shape", "size", "mode", "layout"),
+    [
+        ((2, 420, 64, 64), (128, 128), "bilinear", torch.contiguous_format),
+        ((2, 448, 16, 16), (128, 128), "bilinear", torch.channels_last),
+        ((2, 240, 85, 85), (170, 171), "nearest", torch.contiguous_format),
+    ],
+)
+def test_a_result_in_mapped_memory_is_streamed_with_the_same_bits(
+    shape, size, mode, layout, offset
+):
+    x = torch.randn(shape).contiguous(memory_format=layout)
+    items = [transom.functional.interpolate(each, size, mode=mode) for each in x.split(1)]
+    expected = torch.cat(items).contiguous(memory_format=layout)
+    memory = torch.full((expected.numel() + 64,), 7.0)
+    out = memory.as_strided(expected.shape, expected.stride(), offset)
+    assert torch.equal(transom.functional.interpolate(x, size, mode=mode, out=out), expected)
+    assert (memory[:offset] == 7).all()
+    assert (memory[offset + expected.numel() :] == 7).all()
