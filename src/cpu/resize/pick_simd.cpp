@@ -30,7 +30,7 @@ HWY_INLINE void copy_long(const uint8_t* from, uint8_t* to, int64_t bytes) {
 /// Collects adjacent lines, so that whole cache lines can be streamed whatever their length.
 class Outlet {
  public:
-  static constexpr int64_t kBytes = 8 << 10;
+  static constexpr int64_t kBytes = 4 << 10;
 
   // NOLINTNEXTLINE(*-member-init): only the bytes in use are read.
   HWY_INLINE explicit Outlet(int64_t line_bytes) : line_bytes_(line_bytes) {}
@@ -100,6 +100,19 @@ HWY_INLINE void shuffle_blocks(const Picking& job) {
       });
 }
 
+HWY_INLINE void permute_vectors(const Picking& job) {
+  for_each_line(job, [all = job.permutations](const uint8_t* from, uint8_t* to,
+                                              const std::byte* /*next*/) HWY_ATTR {
+    const Tag<std::int32_t> d;
+    for (const Permutation& each : all) {
+      const auto lanes = hn::LoadU(hn::Rebind<uint8_t, Tag<std::int32_t>>(), each.lanes.data());
+      const auto words = hn::TableLookupLanes(hn::BitCast(d, load(from + each.from)),
+                                              hn::IndicesFromVec(d, hn::PromoteTo(d, lanes)));
+      store(hn::BitCast(Tag<uint8_t>(), words), to + each.to);
+    }
+  });
+}
+
 /// The first `count` pieces of a line take `copy`, and the others a copy of their exact size.
 template <class CopyPiece>
 HWY_INLINE void pick_pieces(const Picking& job, int64_t count, const CopyPiece& copy) {
@@ -131,7 +144,9 @@ HWY_INLINE void pick_pieces(const Picking& job, int64_t count, const CopyPiece& 
 HWY_FLATTEN void pick(const Picking& job) {
   const int64_t bytes = job.piece_bytes;
   const int64_t pieces = std::ssize(job.pieces);
-  if (!job.shuffles.empty()) {
+  if (!job.permutations.empty()) {
+    permute_vectors(job);
+  } else if (!job.shuffles.empty()) {
     with_constants<kMostShuffles>([&](auto less) TRANSOM_INLINED {
       if (job.shuffles_per_block == less + 1) shuffle_blocks<less + 1>(job);
     });

@@ -22,6 +22,13 @@ struct Shuffle {
   std::int32_t to;
 };
 
+/// A whole vector at `to`, whose 32-bit lanes all come from the vector at `from` in the source.
+struct Permutation {
+  std::array<std::uint8_t, 16> lanes;
+  std::int32_t from;
+  std::int32_t to;
+};
+
 /// Offsets are in bytes. A line of the result is the pieces at `pieces`, one after another.
 struct Picking {
   struct Line {
@@ -37,7 +44,8 @@ struct Picking {
   /// If there are any, they do the same faster. Only a block's first need say where it goes.
   std::span<const Shuffle> shuffles;
   int shuffles_per_block;
-  bool streams;  // The caller then flushes the streamed stores.
+  std::span<const Permutation> permutations;  // Faster still.
+  bool streams;                               // The caller then flushes the streamed stores.
 };
 
 void pick(const Picking& job);

@@ -123,7 +123,9 @@ PickTable::PickTable(const WindowProblem& problem, std::span<const int64_t> rows
   if (!is_dense || pixel >= kShuffleBytes) return;
   if (!is_one_copy) count_roomy_pieces(source_pixels * pixel);
   const int64_t lines = problem.result_elements() / problem.inner / axis.out / std::ssize(rows);
-  find_shuffles(source_pixels * pixel, most_shuffles(piece_bytes_, lines));
+  find_permutations(source_pixels * pixel);
+  if (permutations_.empty())
+    find_shuffles(source_pixels * pixel, most_shuffles(piece_bytes_, lines));
 }
 
 void PickTable::count_roomy_pieces(int64_t source_bytes) {
@@ -131,6 +133,27 @@ void PickTable::count_roomy_pieces(int64_t source_bytes) {
   while (roomy_pieces_ + 1 < std::ssize(pieces_) &&
          pieces_[roomy_pieces_] + rounded <= source_bytes) {
     ++roomy_pieces_;
+  }
+}
+
+/// Finds none unless every vector of a line has one.
+void PickTable::find_permutations(int64_t source_bytes) {
+  const int64_t vector = simd::vector_bytes();
+  const int64_t bytes = std::ssize(pieces_) * piece_bytes_;
+  if (piece_bytes_ != 4 || vector == kShuffleBytes || std::min(bytes, source_bytes) < vector ||
+      source_bytes > INT32_MAX) {
+    return;
+  }
+  for (int64_t next = 0; next < bytes; next += vector) {
+    const int64_t to = std::min(next, bytes - vector);
+    const auto pieces = std::span(pieces_).subspan(to / 4, vector / 4);
+    const auto [lowest, highest] = std::ranges::minmax(pieces);
+    const int64_t from = std::min(lowest, source_bytes - vector);
+    if (highest - from >= vector) return permutations_.clear();
+    permutations_.push_back({{}, static_cast<int32_t>(from), static_cast<int32_t>(to)});
+    std::ranges::transform(pieces, permutations_.back().lanes.begin(), [&](int64_t piece) {
+      return static_cast<std::uint8_t>((piece - from) / 4);
+    });
   }
 }
 

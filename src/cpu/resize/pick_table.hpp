@@ -29,11 +29,13 @@ class PickTable {
   }
 
   void pick(std::span<const simd::Picking::Line> lines, bool streams) const {
-    simd::pick(
-        {lines, pieces_, piece_bytes_, roomy_pieces_, shuffles_, shuffles_per_block_, streams});
+    simd::pick({lines, pieces_, piece_bytes_, roomy_pieces_, shuffles_, shuffles_per_block_,
+                permutations_, streams});
   }
 
-  [[nodiscard]] std::size_t table_bytes() const { return heap_bytes(pieces_, shuffles_); }
+  [[nodiscard]] std::size_t table_bytes() const {
+    return heap_bytes(pieces_, shuffles_, permutations_);
+  }
 
  private:
   /// `rows` are the offsets in elements of the rows of a line, which has `source_pixels` in all.
@@ -41,6 +43,7 @@ class PickTable {
             int64_t source_pixels);
 
   void count_roomy_pieces(int64_t source_bytes);
+  void find_permutations(int64_t source_bytes);
   void find_shuffles(int64_t source_bytes, int most);
 
   Range columns_;
@@ -49,6 +52,7 @@ class PickTable {
   int64_t roomy_pieces_ = 0;
   std::vector<simd::Shuffle> shuffles_;
   int shuffles_per_block_ = 0;
+  std::vector<simd::Permutation> permutations_;
 };
 
 }  // namespace transom::cpu
