@@ -1,7 +1,8 @@
 """Times transom.preprocess beside torchvision v2 on a ragged batch of uint8 images.
 
 Both resize the shorter side to 256, crop to 224 and normalise. The figure is wall time for the
-whole batch, until the device has finished: the best of repeated calls.
+whole batch, until the device has finished: the best of repeated calls. A second table has the cost
+of picking channels and flipping, 256 random crops, and on the CPU a letterbox beside OpenCV.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import functools
 import random
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 from torchvision.transforms import InterpolationMode, v2
@@ -46,6 +48,46 @@ def milliseconds(pipeline: Callable[[list[Tensor]], Tensor], images: list[Tensor
     return time_best(call, budget_s=1) / 1000
 
 
+def compare_steps(device: str) -> None:
+    images = [image.to(device) for image in make_images("interleaved")]
+    for name, options in {
+        "plain": {},
+        "BGR": {"channels": (2, 1, 0)},
+        "flipped": {"flips": [True] * IMAGES},
+    }.items():
+        call = functools.partial(transom.preprocess, size=SIZE, crop=CROP, **options)
+        print(f"{name:23}{milliseconds(call, images):11.3f}")
+
+    images = list(torch.randint(256, (256, 375, 500, 3), dtype=torch.uint8, device=device))
+    example, limits = torch.empty(1, 375, 500), ([0.08, 1], [3 / 4, 4 / 3])
+    boxes = [v2.RandomResizedCrop.get_params(example, *limits) for _ in images]
+    options = {"channel_axis": -1, "boxes": boxes, "flips": [True, False] * 128, "mean": MEAN}
+    crops = functools.partial(transom.preprocess, size=(CROP, CROP), std=STD, **options)
+    print(f"{'256 random crops':23}{milliseconds(crops, images):11.3f}")
+
+
+def compare_letterbox() -> None:
+    import cv2
+
+    frame = np.random.default_rng(0).integers(256, size=(1080, 1920, 3), dtype=np.uint8)
+    options = {"channel_axis": -1, "channels": (2, 1, 0), "pad": 640, "pad_at": "center"}
+
+    def ours() -> np.ndarray:
+        return transom.preprocess([frame], (360, 640), antialias=False, fill=114, **options)[0]
+
+    def theirs() -> np.ndarray:
+        resized = cv2.resize(frame, (640, 360))
+        boxed = cv2.copyMakeBorder(resized, 140, 140, 0, 0, cv2.BORDER_CONSTANT, value=(114,) * 3)
+        planes = np.stack(cv2.split(boxed)[::-1])
+        return np.multiply(planes, np.float32(1 / 255), dtype=np.float32)
+
+    cv2.setNumThreads(1)
+    transom.set_num_threads(1)
+    np.testing.assert_allclose(ours(), theirs(), atol=1.01 / 255)
+    fast, slow = (time_best(each, budget_s=1) / 1000 for each in (ours, theirs))
+    print(f"{'letterbox, one thread':23}{fast:11.3f}, and OpenCV with NumPy {slow:.3f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     default = "cuda" if torch.cuda.is_available() else "cpu"
@@ -67,6 +109,10 @@ def main() -> None:
             torch.testing.assert_close(ours(images).cpu(), theirs(on_cpu))
             fast, slow = milliseconds(ours, images), milliseconds(theirs, images)
             print(f"{mode:10}{layout:13}{fast:11.3f}{slow:16.2f}{slow / fast:15.1f}")
+    print()
+    compare_steps(device)
+    if device == "cpu":
+        compare_letterbox()
 
 
 if __name__ == "__main__":

@@ -134,6 +134,7 @@ class Kernel {
       if (call.has_empty_items()) return stock();
       device = call.source.spec.device;
       if (!is_left_to_pytorch(device)) {
+        const libtorch::ProfilerRange range(named_.name, pass_ == Pass::Backward);
         Results results = run(call, first);
         if ((dtypes_ & bit_of(call.source.spec.dtype)) == 0) check_dtype(call, results, stock);
         named_.count_call(pass_);

@@ -163,6 +163,10 @@ struct Api {
   Stable<std::int64_t, std::int64_t, std::int64_t, Body, void*> parallel_for{"torch_parallel_for"};
   Query<std::uint32_t> threads{"torch_get_num_threads"};
   bool (*is_grad_enabled)() = require_symbol<bool()>("aoti_torch_grad_mode_is_enabled");
+  bool (*is_profiling)() = require_symbol<bool()>("_ZN2at12hasCallbacksEv");
+  Query<void*, const char*, void*, const void*, std::uint64_t> start_range{
+      "aoti_record_function_start"};
+  int (*end_range)(void*) = require_symbol<int(void*)>("aoti_record_function_end");
   using FindLevel = std::shared_ptr<void>(std::uint64_t);
   FindLevel* find_dual_level = require_symbol<FindLevel>(core::concat(
       "_ZN5torch8autograd14ForwardADLevel14try_get_by_idxE", typeid(std::uint64_t).name()));
@@ -362,6 +366,16 @@ Context context_on(Device device) {
 
 void watch_forks() {
   pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+}
+
+ProfilerRange::ProfilerRange(std::string_view op, bool is_backward) {
+  if (api == nullptr || !api->is_profiling()) return;
+  const std::string name = core::concat("transom::", op, is_backward ? "_backward" : "");
+  record_ = api->start_range(name.c_str(), nullptr, nullptr, 0);
+}
+
+ProfilerRange::~ProfilerRange() {
+  if (record_ != nullptr) api->end_range(record_);
 }
 
 bool is_grad_enabled() { return api->is_grad_enabled(); }

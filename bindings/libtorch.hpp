@@ -124,6 +124,18 @@ Context context_on(Device device);
 /// From import on, since PyTorch may start its threads before transom sees a tensor.
 void watch_forks();
 
+/// While it lives, PyTorch's profiler shows "transom::" and the operator's name, if it is on.
+class ProfilerRange {
+ public:
+  ProfilerRange(std::string_view op, bool is_backward);
+  ProfilerRange(const ProfilerRange&) = delete;
+  ProfilerRange& operator=(const ProfilerRange&) = delete;
+  ~ProfilerRange();
+
+ private:
+  void* record_ = nullptr;
+};
+
 bool is_grad_enabled();
 
 /// A compiled graph opens its dual level in C++, where Python's own record does not see it.

@@ -49,11 +49,14 @@ nb::tuple disk_cache() {
                         usage.bytes);
 }
 
-auto call_counts() {
-  auto counts = segmentation_call_counts();
-  for (const NamedOperator& named : named_operators()) {
-    counts.emplace_back(named.name, named.forward_calls);
-    counts.emplace_back(core::concat(named.name, "_backward"), named.backward_calls);
+auto call_counts(bool resets) {
+  auto counts = segmentation_call_counts(resets);
+  const auto read = [&](std::atomic<std::int64_t>& count) {
+    return resets ? count.exchange(0) : count.load();
+  };
+  for (NamedOperator& named : named_operators()) {
+    counts.emplace_back(named.name, read(named.forward_calls));
+    counts.emplace_back(core::concat(named.name, "_backward"), read(named.backward_calls));
   }
   return counts;
 }
@@ -99,6 +102,7 @@ NB_MODULE(_native, module) {
   Py_AtExit(transom::core::cancel_background_work);
   define_runtime(module);
   define_autograd(module);
+  define_buffers(module);
   define_calls(module);
   define_composites(module);
   define_costs(module);

@@ -12,6 +12,7 @@ void define(nanobind::module_& module, const char* name, Result (*function)(Para
 }
 
 void define_autograd(nanobind::module_& module);
+void define_buffers(nanobind::module_& module);
 void define_calls(nanobind::module_& module);
 void define_composites(nanobind::module_& module);
 void define_costs(nanobind::module_& module);

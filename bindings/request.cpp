@@ -2,6 +2,7 @@
 #include "request.hpp"
 
 #include "core/layout.hpp"
+#include "libtorch.hpp"
 #include "metal.hpp"
 
 namespace transom::python {
@@ -103,6 +104,7 @@ void Run::run_on(Device device) const {
 nb::object Run::operator()() {
   const Library& library = *inputs_.library;
   const Device device = result_.view.spec.device;
+  const libtorch::ProfilerRange range(request_.named->name, request_.pass == Pass::Backward);
   device.type == DeviceType::Metal ? run_on_metal(plan_, buffers()) : run_on(device);
   if (has_out_) library.mark_written(result_);
   if (has_out_ && indices_) library.mark_written(indices_);

@@ -4,6 +4,7 @@
 #include "core/call.hpp"
 #include "layouts.hpp"
 #include "library.hpp"
+#include "libtorch.hpp"
 #include "module.hpp"
 #include "segmentation.hpp"
 
@@ -103,6 +104,7 @@ nb::object cross_entropy(const nb::tuple& arrays, const nb::tuple& options, bool
                           inputs.target.view.spec, inputs.weight_spec());
   const Array loss = inputs.library.allocate(plan.result());
   const Array statistics = keeps_statistics ? inputs.library.allocate(*plan.statistics()) : Array{};
+  const libtorch::ProfilerRange range(kLoss, false);
   run(inputs.library, plan, inputs.buffers(loss, statistics));
   ++loss_calls;
   return keeps_statistics ? nb::make_tuple(loss.owner, statistics.owner) : loss.owner;
@@ -121,6 +123,7 @@ nb::object cross_entropy_backward(const nb::tuple& arrays, const nb::tuple& opti
   const Array gradient = inputs.library.allocate(plan.result());
   Buffers buffers = inputs.buffers(gradient, statistics);
   buffers.grad_output = incoming.view.data;
+  const libtorch::ProfilerRange range(kLoss, true);
   run(inputs.library, plan, buffers);
   ++gradient_calls;
   return gradient.owner;
@@ -133,6 +136,7 @@ nb::object argmax(nb::handle array, nb::handle options, nb::handle out) {
   const Plan plan = Plan::argmax(parse_argmax(nb::tuple(options), input.view.spec), input.view.spec,
                                  {.result = result ? &result.view.spec : nullptr});
   if (!result) result = library.allocate(plan.result());
+  const libtorch::ProfilerRange range(kArgmax, false);
   run(library, plan, {input.view.data, result.view.data});
   if (!out.is_none()) library.mark_written(result);
   ++argmax_calls;
@@ -162,10 +166,11 @@ nb::tuple argmax_layout(nb::handle layout, const nb::tuple& options) {
 
 }  // namespace
 
-std::vector<std::pair<std::string, std::int64_t>> segmentation_call_counts() {
-  return {{std::string(kLoss), loss_calls},
-          {core::concat(kLoss, "_backward"), gradient_calls},
-          {std::string(kArgmax), argmax_calls}};
+std::vector<std::pair<std::string, std::int64_t>> segmentation_call_counts(bool resets) {
+  const auto read = [&](std::int64_t& count) { return resets ? std::exchange(count, 0) : count; };
+  return {{std::string(kLoss), read(loss_calls)},
+          {core::concat(kLoss, "_backward"), read(gradient_calls)},
+          {std::string(kArgmax), read(argmax_calls)}};
 }
 
 void define_segmentation(nb::module_& module) {

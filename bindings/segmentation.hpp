@@ -8,6 +8,6 @@
 
 namespace transom::python {
 
-std::vector<std::pair<std::string, std::int64_t>> segmentation_call_counts();
+std::vector<std::pair<std::string, std::int64_t>> segmentation_call_counts(bool resets);
 
 }  // namespace transom::python

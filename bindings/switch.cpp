@@ -49,9 +49,9 @@ Counts& hand_offs() {
   return *counts;
 }
 
-Counts hand_off_counts() {
+Counts hand_off_counts(bool resets) {
   const std::lock_guard lock(core::fork_safe_mutex<Counts>());
-  return hand_offs();
+  return resets ? std::exchange(hand_offs(), {}) : hand_offs();
 }
 
 }  // namespace

@@ -6,13 +6,17 @@ import typing as _typing
 from . import functional
 from ._enable import disable, enable, enabled
 from ._errors import ArgumentError
-from ._plan import output_shape, plan
+from ._plan import Plan, output_shape, plan
 from ._preprocess import preprocess
-from ._report import report
+from ._profile import Profile, profile
+from ._report import Report, report
 from ._runtime import cache_clear, cache_info, set_num_threads
 
 __all__ = [
     "ArgumentError",
+    "Plan",
+    "Profile",
+    "Report",
     "cache_clear",
     "cache_info",
     "disable",
@@ -22,6 +26,7 @@ __all__ = [
     "output_shape",
     "plan",
     "preprocess",
+    "profile",
     "report",
     "set_num_threads",
 ]

@@ -8,6 +8,9 @@ from ._types import Arguments, Inputs, Layout
 MAX_LINEAR_ROWS: int
 LARGE_BATCH: str
 METAL_GROUP_SIZE: int
+FORWARD: int
+BACKWARD: int
+SELECT: int
 DIRECT: int
 RECORDED: int
 DISPATCHED: int
@@ -90,7 +93,7 @@ def set_handing_off(value: bool, /) -> bool:
     """While true, this thread's calls are PyTorch's. Returns the earlier value."""
 
 def count_hand_off(reason: str, /) -> None: ...
-def hand_off_counts() -> dict[str, int]: ...
+def hand_off_counts(resets: bool, /) -> dict[str, int]: ...
 def strict_refusal(reason: str, /) -> str | None:
     """The error's message, if TRANSOM_STRICT forbids handing off a call for this reason."""
 
@@ -98,7 +101,22 @@ def leave_to_pytorch(tensor: Any, why: str, /) -> None:
     """Stops `enable()` from using the GPU that a tensor is on, and warns once."""
 
 def is_left_to_pytorch(tensor: Any, /) -> bool: ...
-def preprocess(images: Any, /, *arguments: Any) -> Any: ...
+def preprocess(images: Any, options: dict[str, Any], gives_regions: bool, out: Any, /) -> Any: ...
+def preprocess_layout(layouts: Any, is_list: bool, options: dict[str, Any], /) -> Layout: ...
+def workspace_for_buffers(
+    site: tuple[Any, ...], layouts: tuple[Layout | None, ...], gpu: int, /
+) -> int:
+    """`site` is a `buffers.Site`, and a negative `gpu` is the CPU."""
+
+def run_on_buffers(
+    site: tuple[Any, ...],
+    layouts: tuple[Layout | None, ...],
+    gpu: int,
+    addresses: tuple[int, ...],
+    /,
+) -> None:
+    """`addresses` are those of the layouts, and then of the workspace and the stream."""
+
 def output_shape(name: str, shapes: Inputs, arguments: Arguments, /) -> tuple[int, ...]: ...
 def forward_layouts(
     name: str, inputs: tuple[Layout | None, ...], arguments: Arguments, offsets: bool, /
@@ -165,7 +183,7 @@ def cache_clear() -> None: ...
 def cost_constants(device: str, /) -> dict[str, float]: ...
 def set_cost_constant(device: str, name: str, value: float, /) -> None: ...
 def set_num_threads(n: int, /) -> None: ...
-def call_counts() -> list[tuple[str, int]]: ...
+def call_counts(resets: bool, /) -> list[tuple[str, int]]: ...
 def facts() -> list[tuple[str, str]]: ...
 def disk_cache() -> tuple[str, int, int]:
     """(folder, entries, bytes)"""

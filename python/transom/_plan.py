@@ -180,6 +180,8 @@ def _bind(op: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Input
         raise ArgumentError(f"transom: the operator must be in transom.functional, got {op!r}")
     if "out" in kwargs:
         raise TypeError(f"{op}: out belongs to the call of a plan, not to its making")
+    if kwargs.get("channel_axis") is not None:
+        raise ArgumentError(f"{op}: only the function takes channel_axis; move that axis instead")
     try:
         bound = _SIGNATURES[op].bind(*args, **kwargs)
     except TypeError as error:

@@ -23,10 +23,10 @@ class Report:
             lines += [f"{'  ' + name:<{width}}{count:>10,}" for name, count in counts.items()]
             if not counts:
                 lines.append("  none")
-        return "\n".join(lines)
+        return "\n".join([*lines, "These counts are of one process, without its workers."])
 
 
-def report() -> Report:
-    """Returns the counts of this process's calls so far. It prints as a table."""
-    calls = {name: count for name, count in sorted(_native.call_counts()) if count}
-    return Report(calls, _native.hand_off_counts())
+def report(reset: bool = False) -> Report:
+    """Returns the counts of this process's calls so far, and with `reset` starts them anew."""
+    calls = {name: count for name, count in sorted(_native.call_counts(bool(reset))) if count}
+    return Report(calls, _native.hand_off_counts(bool(reset)))

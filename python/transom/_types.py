@@ -9,6 +9,7 @@ Array = TypeVar("Array")
 Size: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = Size | Literal["same"] | Sequence[tuple[int, int]]
 OutputSize: TypeAlias = int | Sequence[int | None]
+ChannelAxis: TypeAlias = Literal[-1] | None
 Kernel: TypeAlias = str | Callable[..., object] | None
 
 Inputs: TypeAlias = tuple[Any, ...]

@@ -4,6 +4,8 @@ An input is a PyTorch tensor, or a NumPy, CuPy or JAX array, with any strides. T
 same kind and on the same device. `out` receives it, unless a gradient is needed; with indices,
 `out` is the pair `(values, indices)`.
 
+With `channel_axis=-1`, the input and the result are (N, ..., C).
+
 `padding` may also be `"same"`, or one `(before, after)` pair per axis.
 """
 
@@ -14,7 +16,7 @@ from typing import Any
 from . import _segmentation
 from ._dispatch import apply as _apply
 from ._errors import refuse_torchscript as _refuse_torchscript
-from ._types import Array, OutputSize, Padding, Size
+from ._types import Array, ChannelAxis, OutputSize, Padding, Size
 
 # The extension returns arrays of the input's kind, which its stub cannot say.
 # mypy: disable-error-code="no-any-return"
@@ -48,6 +50,7 @@ def max_pool1d(
     ceil_mode: bool = False,
     return_indices: bool = False,
     *,
+    channel_axis: ChannelAxis = None,
     out: Any = None,
 ) -> Any:
     """The maximum of each window of an (N, C, L) or (C, L) input."""
@@ -56,6 +59,7 @@ def max_pool1d(
         (input,),
         (kernel_size, stride, padding, dilation, ceil_mode, return_indices),
         out,
+        channel_axis,
     )
 
 
@@ -68,6 +72,7 @@ def max_pool2d(
     ceil_mode: bool = False,
     return_indices: bool = False,
     *,
+    channel_axis: ChannelAxis = None,
     out: Any = None,
 ) -> Any:
     """The maximum of each window of an (N, C, H, W) or (C, H, W) input."""
@@ -76,6 +81,7 @@ def max_pool2d(
         (input,),
         (kernel_size, stride, padding, dilation, ceil_mode, return_indices),
         out,
+        channel_axis,
     )
 
 
@@ -88,6 +94,7 @@ def max_pool3d(
     ceil_mode: bool = False,
     return_indices: bool = False,
     *,
+    channel_axis: ChannelAxis = None,
     out: Any = None,
 ) -> Any:
     """The maximum of each window of an (N, C, D, H, W) or (C, D, H, W) input."""
@@ -96,6 +103,7 @@ def max_pool3d(
         (input,),
         (kernel_size, stride, padding, dilation, ceil_mode, return_indices),
         out,
+        channel_axis,
     )
 
 
@@ -107,11 +115,16 @@ def avg_pool1d(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     *,
+    channel_axis: ChannelAxis = None,
     out: Array | None = None,
 ) -> Array:
     """The mean of each window of an (N, C, L) or (C, L) input."""
     return _apply(
-        "avg_pool1d", (input,), (kernel_size, stride, padding, ceil_mode, count_include_pad), out
+        "avg_pool1d",
+        (input,),
+        (kernel_size, stride, padding, ceil_mode, count_include_pad),
+        out,
+        channel_axis,
     )
 
 
@@ -124,6 +137,7 @@ def avg_pool2d(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
     *,
+    channel_axis: ChannelAxis = None,
     out: Array | None = None,
 ) -> Array:
     """The mean of each window of an (N, C, H, W) or (C, H, W) input."""
@@ -132,6 +146,7 @@ def avg_pool2d(
         (input,),
         (kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override),
         out,
+        channel_axis,
     )
 
 
@@ -144,6 +159,7 @@ def avg_pool3d(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
     *,
+    channel_axis: ChannelAxis = None,
     out: Array | None = None,
 ) -> Array:
     """The mean of each window of an (N, C, D, H, W) or (C, D, H, W) input."""
@@ -152,49 +168,77 @@ def avg_pool3d(
         (input,),
         (kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override),
         out,
+        channel_axis,
     )
 
 
 def adaptive_max_pool1d(
-    input: Any, output_size: OutputSize, return_indices: bool = False, *, out: Any = None
+    input: Any,
+    output_size: OutputSize,
+    return_indices: bool = False,
+    *,
+    channel_axis: ChannelAxis = None,
+    out: Any = None,
 ) -> Any:
     """Max pooling of an (N, C, L) or (C, L) input to a given size."""
-    return _apply("adaptive_max_pool1d", (input,), (output_size, return_indices), out)
+    return _apply("adaptive_max_pool1d", (input,), (output_size, return_indices), out, channel_axis)
 
 
 def adaptive_max_pool2d(
-    input: Any, output_size: OutputSize, return_indices: bool = False, *, out: Any = None
+    input: Any,
+    output_size: OutputSize,
+    return_indices: bool = False,
+    *,
+    channel_axis: ChannelAxis = None,
+    out: Any = None,
 ) -> Any:
     """Max pooling of an (N, C, H, W) or (C, H, W) input to a given size."""
-    return _apply("adaptive_max_pool2d", (input,), (output_size, return_indices), out)
+    return _apply("adaptive_max_pool2d", (input,), (output_size, return_indices), out, channel_axis)
 
 
 def adaptive_max_pool3d(
-    input: Any, output_size: OutputSize, return_indices: bool = False, *, out: Any = None
+    input: Any,
+    output_size: OutputSize,
+    return_indices: bool = False,
+    *,
+    channel_axis: ChannelAxis = None,
+    out: Any = None,
 ) -> Any:
     """Max pooling of an (N, C, D, H, W) or (C, D, H, W) input to a given size."""
-    return _apply("adaptive_max_pool3d", (input,), (output_size, return_indices), out)
+    return _apply("adaptive_max_pool3d", (input,), (output_size, return_indices), out, channel_axis)
 
 
 def adaptive_avg_pool1d(
-    input: Array, output_size: OutputSize, *, out: Array | None = None
+    input: Array,
+    output_size: OutputSize,
+    *,
+    channel_axis: ChannelAxis = None,
+    out: Array | None = None,
 ) -> Array:
     """Average pooling of an (N, C, L) or (C, L) input to a given size."""
-    return _apply("adaptive_avg_pool1d", (input,), (output_size,), out)
+    return _apply("adaptive_avg_pool1d", (input,), (output_size,), out, channel_axis)
 
 
 def adaptive_avg_pool2d(
-    input: Array, output_size: OutputSize, *, out: Array | None = None
+    input: Array,
+    output_size: OutputSize,
+    *,
+    channel_axis: ChannelAxis = None,
+    out: Array | None = None,
 ) -> Array:
     """Average pooling of an (N, C, H, W) or (C, H, W) input to a given size."""
-    return _apply("adaptive_avg_pool2d", (input,), (output_size,), out)
+    return _apply("adaptive_avg_pool2d", (input,), (output_size,), out, channel_axis)
 
 
 def adaptive_avg_pool3d(
-    input: Array, output_size: OutputSize, *, out: Array | None = None
+    input: Array,
+    output_size: OutputSize,
+    *,
+    channel_axis: ChannelAxis = None,
+    out: Array | None = None,
 ) -> Array:
     """Average pooling of an (N, C, D, H, W) or (C, D, H, W) input to a given size."""
-    return _apply("adaptive_avg_pool3d", (input,), (output_size,), out)
+    return _apply("adaptive_avg_pool3d", (input,), (output_size,), out, channel_axis)
 
 
 def interpolate(
@@ -206,6 +250,7 @@ def interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
     *,
+    channel_axis: ChannelAxis = None,
     out: Array | None = None,
 ) -> Array:
     """Resizes the one to three spatial axes of an (N, C, ...) input.
@@ -218,6 +263,7 @@ def interpolate(
         (input,),
         (size, scale_factor, mode, align_corners, recompute_scale_factor, antialias),
         out,
+        channel_axis,
     )
 
 

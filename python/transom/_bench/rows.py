@@ -165,7 +165,7 @@ def load_rows(source: str | Path, device: str) -> list[Row]:
     for number, line in enumerate(_read_lines(path), start=1):
         if line.strip():
             try:
-                rows.append(_parse(line, number, workload, device))
+                rows.append(parse_row(line, number, workload, device))
             except (ValueError, TypeError) as error:
                 raise WorkloadError(f"{path}, line {number}: {error}") from error
     if not rows:
@@ -189,7 +189,7 @@ def _read_lines(path: Path) -> list[bytes]:
     return contents.splitlines()
 
 
-def _parse(line: bytes, number: int, workload: str, device: str) -> Row:
+def parse_row(line: bytes, number: int, workload: str, device: str) -> Row:
     try:
         fields = json.loads(line.decode("utf-8-sig"))
     except json.JSONDecodeError as error:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
+import transom
 from transom._cli.errors import CommandError
 
 _EXTRAS = ("torch", "rich", "matplotlib", "PIL")
@@ -60,6 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="transom", description="Pooling, resizing and small-batch linear at memory speed."
     )
+    parser.add_argument("--version", action="version", version=f"transom {transom.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
@@ -110,8 +112,14 @@ def _parser() -> argparse.ArgumentParser:
 
     run = command("run", "run a Python script under transom.enable(), and report what was rerouted")
     run.add_argument("--linear", action="store_true", help="reroute linear too")
-    run.add_argument("script", type=Path, metavar="SCRIPT")
-    run.add_argument("arguments", nargs=argparse.REMAINDER, metavar="ARG").required = False
+    run.add_argument("-m", dest="module", action="store_true", help="SCRIPT is a module's name")
+    run.add_argument("script", metavar="SCRIPT")
+
+    profile = command("profile", "run a Python script, and time its calls beside PyTorch")
+    profile.add_argument("--save", type=_output, metavar="FILE", help="write them as a workload")
+    profile.add_argument("script", type=Path, metavar="SCRIPT")
+    for each in (run, profile):
+        each.add_argument("arguments", nargs=argparse.REMAINDER, metavar="ARG").required = False
 
     cache = command("cache", "show the disk cache of compiled kernels and tuning results")
     cache.add_argument("--clear", action="store_true", help="empty it")

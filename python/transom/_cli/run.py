@@ -2,17 +2,17 @@
 
 import argparse
 import atexit
-import builtins
 import importlib.util
 import multiprocessing
 import sys
 import types
 from dataclasses import dataclass
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ModuleSpec
+from pathlib import Path
 from typing import Any
 
 import transom
-from transom._cli.errors import CommandError
+from transom._cli.scripts import check_script, run_module, run_script
 
 if importlib.util.find_spec("torch") is None:  # Said before the script starts.
     raise ModuleNotFoundError(name="torch")
@@ -64,20 +64,14 @@ def _print_report() -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    if not options.script.is_file():
-        raise CommandError(f"{options.script}: no such file")
-    # The script sees what `python SCRIPT ARG...` would give it.
-    sys.argv = [str(options.script), *options.arguments]
-    if not getattr(sys.flags, "safe_path", False):
-        sys.path[0] = str(options.script.resolve().parent)
+    if not options.module:
+        check_script(Path(options.script))
     # Each `Process` gets a copy of these settings, which is pickled if the process is spawned.
     settings = multiprocessing.current_process()._config  # type: ignore[attr-defined]
     settings["transom"] = _enable_with_children(options.linear)
     atexit.register(_print_report)  # After the script's threads and exit handlers.
-    # `runpy` would put the old main module back while the script's threads still need this one.
-    main = sys.modules["__main__"] = types.ModuleType("__main__")
-    main.__file__ = str(options.script.absolute())
-    loader = SourceFileLoader("__main__", main.__file__)
-    vars(main).update(__builtins__=builtins, __loader__=loader)
-    exec(compile(options.script.read_bytes(), main.__file__, "exec"), vars(main))
+    if options.module:
+        run_module(options.script, options.arguments)
+    else:
+        run_script(Path(options.script), options.arguments)
     return 0

@@ -10,7 +10,7 @@ from .. import _native
 from .._errors import ArgumentError
 from .._operators import OPERATORS, is_large_batch
 from .._types import Arguments, Inputs, Kernel
-from . import autocast, fake, hand_off, internals, schema, trial
+from . import autocast, fake, hand_off, internals, onnx, schema, trial
 
 Runner: TypeAlias = Callable[[str, Inputs, Arguments, bool, Any], Any]
 """`_native.forward`, or a plan's stand-in for it."""
@@ -84,6 +84,8 @@ def execute(
     route: int, name: str, inputs: Inputs, arguments: Arguments, out: Any, run: Runner | None
 ) -> Any:
     if route == _native.DISPATCHED:
+        if onnx.is_exporting():
+            return deliver(name, onnx.call(name, inputs, arguments), out)
         # The op's own parser would take a bool for a size, and has other errors.
         if not is_dynamo_compiling():
             shapes = tuple(each if each is None else each.shape for each in inputs)

@@ -9,11 +9,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.utils.flop_counter import register_flop_formula
 
 from .. import _native
 from .._operators import OPERATORS, is_large_batch
 from .._types import Arguments, Inputs
-from . import autograd, fake, hand_off, internals, schema, segmentation_ops  # noqa: F401
+from . import autograd, fake, hand_off, internals, other_ops, schema  # noqa: F401
 from .build_id import build_id
 from .internals import untraced
 from .schema import Site
@@ -173,6 +174,14 @@ class _Linear(_Op):
 
     def signature(self) -> str:
         return "(Tensor input, Tensor weight, Tensor? bias) -> Tensor"
+
+    def register(self) -> None:
+        super().register()
+
+        def flops(input_shape: Sequence[int], *_: Any, out_shape: Sequence[int]) -> int:
+            return 2 * math.prod(out_shape) * input_shape[-1]
+
+        register_flop_formula(self.op.overloadpacket)(flops)
 
     def vmap(self, info: Any, axes: Sequence[Any], *values: Any) -> Any:
         input, weight, bias = values

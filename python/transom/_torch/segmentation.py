@@ -14,7 +14,7 @@ from .. import _native
 from .._errors import ArgumentError
 from .._operators import per_axis
 from .._types import Arguments, Inputs
-from . import calls, fake, hand_off, internals, schema
+from . import calls, fake, hand_off, internals, onnx, schema
 
 LOSS = "interpolate_cross_entropy"
 ARGMAX = "interpolate_argmax"
@@ -104,7 +104,9 @@ def _takes_two_steps(route: int, inputs: Inputs) -> bool:
     if inputs[0].device.type in ("mps", hand_off.metal_device()):
         return True
     return route == _native.DISPATCHED and (
-        internals.is_transforming() or hand_off.missing_kernel("interpolate", inputs) is not None
+        internals.is_transforming()
+        or onnx.is_exporting()
+        or hand_off.missing_kernel("interpolate", inputs) is not None
     )
 
 

@@ -163,16 +163,21 @@ class Resampler::Band {
 };
 
 Resampler::Resampler(const WindowProblem& problem, int64_t budget_bytes)
+    : Resampler(problem, budget_bytes, {problem, kHeight}, {problem, kWidth},
+                {problem.inner, problem.source_size(kWidth) * problem.inner}) {}
+
+Resampler::Resampler(const WindowProblem& problem, int64_t budget_bytes, AxisTable rows,
+                     AxisTable columns, const SourcePixels& source)
     : problem_(problem),
-      source_length_(problem.source_size(kWidth) * problem.inner),
-      result_length_(problem.result_size(kWidth) * problem.inner),
+      source_length_(source.length),
+      result_length_(std::ssize(columns.windows) * problem.inner),
       sheets_(problem, kDepth),
-      rows_(problem, kHeight),
-      columns_(problem, kWidth) {
+      rows_(std::move(rows)),
+      columns_(std::move(columns)) {
   if (!has_wide_pixels(problem)) {
     // A turn takes two taps of uint8.
     const int turns = problem.is_fixed_point() && columns_.most_taps() <= 2 ? 1 : 2;
-    steps_.emplace(columns_, problem.inner, source_length_, turns);
+    steps_.emplace(columns_, problem.inner, source, turns);
   }
   choose_order();
   const DType lanes = lanes_of(problem);

@@ -26,6 +26,9 @@ class Resampler {
  public:
   /// Rows are cut into strips whose scratch memory fits the budget.
   Resampler(const WindowProblem& problem, int64_t budget_bytes);
+  /// For only the rows and columns of the result that these tables list.
+  Resampler(const WindowProblem& problem, int64_t budget_bytes, AxisTable rows, AxisTable columns,
+            const SourcePixels& source);
 
   /// Fills some rows of the result's sheet `z`. The pointers are at a plane's first element.
   void run(const std::byte* source, std::byte* result, int64_t z, Range rows, bool streams,

@@ -26,9 +26,10 @@ uint8_t* StepTable::Vectors::append(int64_t bytes) {
   return reinterpret_cast<uint8_t*>(lines_.data()) + size_ - bytes;
 }
 
-StepTable::StepTable(const AxisTable& columns, int64_t channels, int64_t source_length, int turns)
-    : channels_(static_cast<int32_t>(channels)),
-      source_length_(source_length),
+StepTable::StepTable(const AxisTable& columns, int64_t channels, const SourcePixels& source,
+                     int turns)
+    : step_(static_cast<int32_t>(source.step)),
+      source_length_(source.length),
       sums_per_vector_(simd::vector_bytes() / kLaneBytes),
       unit_length_(columns.is_fixed_point() ? simd::vector_bytes() : sums_per_vector_),
       turns_(turns) {
@@ -41,9 +42,11 @@ StepTable::StepTable(const AxisTable& columns, int64_t channels, int64_t source_
       std::array<Pending, kMostSums> sums{};
       for (int64_t lane = 0; lane < sums_per_vector_; ++lane) {
         const AxisWindow& window = columns.windows[x];
-        sums[lane] = {static_cast<int32_t>(window.start * channels + channel), window.count,
+        const int64_t offset =
+            source.channel_offsets.empty() ? channel : source.channel_offsets[channel];
+        sums[lane] = {static_cast<int32_t>(window.start * step_ + offset), window.count,
                       window.weights};
-        if (++channel == channels_) channel = 0, ++x;
+        if (++channel == channels) channel = 0, ++x;
       }
       add_steps(columns, std::span(sums).first(sums_per_vector_));
     }

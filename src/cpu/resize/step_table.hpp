@@ -13,10 +13,18 @@
 
 namespace transom::cpu {
 
+/// How a row of the source lies in memory, in elements.
+struct SourcePixels {
+  int64_t step = 1;  // From one pixel to the next.
+  int64_t length = 0;
+  std::span<const int64_t>
+      channel_offsets{};  // Of the result's channels. Empty if they are in order.
+};
+
 class StepTable {
  public:
-  /// Rows have `channels` elements for each position, and `source_length` elements in the source.
-  StepTable(const AxisTable& columns, int64_t channels, int64_t source_length, int turns);
+  /// The result has `channels` elements for each position.
+  StepTable(const AxisTable& columns, int64_t channels, const SourcePixels& source, int turns);
 
   [[nodiscard]] simd::FilterSteps steps() const {
     return {firsts_.data(), from_.data(), lanes_.data(), bytes_.data(),
@@ -62,14 +70,12 @@ class StepTable {
   void add_steps(const AxisTable& columns, std::span<Pending> sums);
   void take_floats(const float* weights, std::span<Pending> sums);
   void take_bytes(const std::int16_t* weights, std::span<Pending> sums);
-  void advance(Pending& sum) const {
-    sum = {sum.source + channels_, sum.count - 1, sum.weight + 1};
-  }
+  void advance(Pending& sum) const { sum = {sum.source + step_, sum.count - 1, sum.weight + 1}; }
   [[nodiscard]] bool is_loaded(const Pending& sum) const {
     return sum.count > 0 && sum.source < from_.back() + unit_length_;
   }
 
-  int32_t channels_;
+  int32_t step_;
   int64_t source_length_;
   int64_t sums_per_vector_;
   int64_t unit_length_;

@@ -194,23 +194,34 @@ void divide_as(T* HWY_RESTRICT values, const T* divisors, T factor, int64_t coun
 }
 
 template <class T>
-void normalise_as(const Normalisation& job) {
+void normalise_as(const Normalisation job) {
   using Lane = Builtin<T>;
-  constexpr int64_t kPeriod = 192;  // Whole pixels of one to four channels, and whole vectors.
+  constexpr int64_t kPeriod = 3 * std::max<int64_t>(kLanes<T>, 4);  // Whole pixels and vectors.
   std::array<Lane, kPeriod> gains{};
   std::array<Lane, kPeriod> offsets{};
-  std::array<Lane, kPeriod> values{};
-  for (std::size_t at = 0; at < kPeriod; ++at) {
-    gains[at] = static_cast<Lane>(job.gains[at % job.gains.size()]);
-    offsets[at] = static_cast<Lane>(job.offsets[at % job.offsets.size()]);
+  for (std::size_t at = 0, c = 0; at < kPeriod; ++at, c = c + 1 == job.gains.size() ? 0 : c + 1) {
+    gains[at] = static_cast<Lane>(job.gains[c]);
+    offsets[at] = static_cast<Lane>(job.offsets[c]);
   }
-  for (int64_t first = 0; first < job.count; first += kPeriod) {
-    const int64_t count = std::min(kPeriod, job.count - first);
-    const std::uint8_t* pixels = job.pixels + first;
-    for (int64_t at = 0; at < count; ++at) {
-      values[at] = core::fused(static_cast<Lane>(pixels[at]), gains[at], offsets[at]);
+  T* const result = static_cast<T*>(job.result);
+  int64_t first = 0;
+  // Before AVX2, Highway's multiply-add rounds twice.
+  if constexpr (sizeof(Lane) == 4 && HWY_NATIVE_FMA) {
+    for (; first + kPeriod <= job.count; first += kPeriod) {
+      for (int64_t at = 0; at < kPeriod; at += kLanes<T>) {
+        const auto bytes = hn::LoadU(hn::Rebind<std::uint8_t, Tag<T>>(), job.pixels + first + at);
+        const auto pixels = hn::ConvertTo(Tag<T>(), hn::PromoteTo(Tag<std::int32_t>(), bytes));
+        store(hn::MulAdd(pixels, load(&gains[at]), load(&offsets[at])), result + first + at);
+      }
     }
-    convert_run(values.data(), static_cast<T*>(job.result) + first, count);
+  }
+  for (; first < job.count; first += kPeriod) {
+    const int64_t count = std::min(kPeriod, job.count - first);
+    std::array<Lane, kPeriod> values;  // NOLINT(*-member-init)
+    for (int64_t at = 0; at < count; ++at) {
+      values[at] = core::fused(static_cast<Lane>(job.pixels[first + at]), gains[at], offsets[at]);
+    }
+    convert_run(values.data(), result + first, count);
   }
 }
 

@@ -226,7 +226,7 @@ struct ScatterArguments {
 /// One uint8 image and the part of its resize that is wanted.
 struct PixelSource {
   const unsigned char* data;
-  Long channel_stride;
+  Long channel_offsets[4];
   int row_stride;
   int column_stride;
   BasicAxis<int> axes[2];
@@ -234,6 +234,17 @@ struct PixelSource {
   int left;
   Long low;  // The bytes from `data` that may be read.
   Long high;
+};
+
+/// An image of a ragged batch, and where it goes in its result.
+struct PlacedImage {
+  PixelSource source;
+  int top;
+  int left;
+  int height;
+  int width;
+  int flips;
+  int order[4];  // The filtered channel that each of the result's takes.
 };
 
 /// Bytes after the copied rows that may be read.
@@ -249,6 +260,7 @@ struct PixelArguments {
   Long result_channel_stride;
   double gain[4]{};
   double offset[4]{};
+  int fill[4]{};            // The pixel around an image, or -1 for a result of zero.
   Divisor groups_across{};  // Of 16 columns, per tile.
   int band_words[2]{};
   int column_band_at = 0;

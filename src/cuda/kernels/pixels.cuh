@@ -25,6 +25,7 @@ class Pixels {
   TRANSOM_INLINE static void run(const Pointers& pointers, const PixelArguments& arguments) {
     if constexpr (Config::kRagged) wait_for_earlier_kernels();
     const ImageTile<Config> images(pointers, arguments);
+    if (Config::kRagged && images.is_empty()) return;
     const Pixels block(arguments, images);
     const Tile& tile = images.tile;
     if constexpr (!Config::kRagged) wait_for_earlier_kernels();
@@ -62,8 +63,8 @@ class Pixels {
     pieces_ = (width_ * kPerPixel + 30) / 16 | 1;
     rows_at_once_ = arguments.copy_bytes / (pieces_ * 128 * kSheets) * 8;
     rows_at_once_ = lesser(rows_at_once_, ceil_div(height_, 8) * 8);
-    TRANSOM_UNROLL for (int corner = 0; corner < 4; ++corner) {
-      const Long start = offset_of(corner / 2 * (kSheets - 1), corner % 2 * (height_ - 1));
+    TRANSOM_UNROLL for (int corner = 0; corner < 2 * kSheets; ++corner) {
+      const Long start = offset_of(corner / 2, corner % 2 * (height_ - 1));
       is_inside_ &= may_copy(start - 15, width_ * kPerPixel + 30);
     }
   }
@@ -84,13 +85,16 @@ class Pixels {
 
   /// Whether the image's rows lie as the copies do, and these bytes are within its extent.
   TRANSOM_INLINE bool may_copy(Long from, int bytes) const {
-    return image_.column_stride == kPerPixel && (kPerPixel == 1 || image_.channel_stride == 1) &&
-           from >= image_.low && from + bytes <= image_.high;
+    bool is_dense = image_.column_stride == kPerPixel;
+    TRANSOM_UNROLL for (int c = 0; c < kPerPixel && kPerPixel > 1; ++c) {
+      is_dense &= image_.channel_offsets[c] == c;
+    }
+    return is_dense && from >= image_.low && from + bytes <= image_.high;
   }
 
   /// From the image's first pixel to the first that the tile reads in a row.
   TRANSOM_INLINE Long offset_of(int sheet, int row) const {
-    return sheet * image_.channel_stride +
+    return (kPerPixel == 1 ? image_.channel_offsets[sheet] : 0) +
            ((top_ + row) * image_.row_stride + left_ * image_.column_stride);
   }
 
@@ -142,7 +146,7 @@ class Pixels {
       const int end = lesser(first + 16, width_ * kPerPixel);
       _Pragma("unroll 1") for (int at = greater(first, 0); at < end; ++at) {
         to[at - first] = source[row + at / kPerPixel * image_.column_stride +
-                                at % kPerPixel * image_.channel_stride];
+                                (kPerPixel == 1 ? 0 : image_.channel_offsets[at % kPerPixel])];
       }
     });
   }
@@ -233,9 +237,18 @@ class Pixels {
 
   /// Writes four neighbours, given a word of each channel.
   TRANSOM_INLINE void write(int plane, int row, int column,
-                            const unsigned (&pixels)[kChannels]) const {
+                            const unsigned (&words)[kChannels]) const {
     constexpr bool kInterleaved = Config::kInterleavedResult;
     if (row >= tile_.rows || column >= tile_.columns) return;
+    unsigned pixels[kChannels];
+    TRANSOM_UNROLL for (int c = 0; c < kChannels; ++c) {
+      pixels[c] = words[0];
+      TRANSOM_UNROLL for (int other = 1; other < kChannels; ++other) {
+        if (images_.filtered_channel(c) == other) pixels[c] = words[other];
+      }
+      if (images_.flips()) pixels[c] = pick_bytes(pixels[c], 0, 0x0123);
+    }
+    if (images_.flips()) column = tile_.columns - 4 - column;
     const auto which = [](int at) { return kInterleaved ? at / kChannels : at % 4; };
     Pack<Result, 4> packs[kChannels];
     Result* places[kChannels];
@@ -256,12 +269,12 @@ class Pixels {
                          ? settled(images_.result(plane, row, column, 0))
                          : places[part - 1] + (kInterleaved ? 4 : arguments_.result_channel_stride);
     }
-    if (arguments_.stores_align) {
+    if (images_.stores_align()) {
       TRANSOM_UNROLL for (int part = 0; part < kChannels; ++part) store(places[part], packs[part]);
       return;
     }
     TRANSOM_UNROLL for (int at = 0; at < 4 * kChannels; ++at) {
-      if (column + which(at) < tile_.columns) places[at / 4][at % 4] = packs[at / 4][at % 4];
+      if (within(column + which(at), tile_.columns)) places[at / 4][at % 4] = packs[at / 4][at % 4];
     }
   }
 

@@ -1,5 +1,6 @@
 // Plans kernels/pixels.cuh and kernels/images.cuh, for interpolate and for preprocess.
 #include <cstdlib>
+#include <utility>
 
 #include "cuda/planners/tiling.hpp"
 
@@ -10,6 +11,15 @@ constexpr int kThreads = 128;
 constexpr int kFirstByteTensorCores = 75;
 constexpr Size kFifthOfSharedMemory =
     45568;  // Of a Hopper multiprocessor's, less the driver's part.
+
+/// Whether a pixel's bytes are all the channels and nothing else, in any order.
+bool has_packed_pixels(const core::Image& image, Size channels) {
+  Size seen = 0;
+  for (int c = 0; c < channels && image.last_channel_offset() < channels; ++c) {
+    seen |= Size{1} << image.channel_offsets[c];
+  }
+  return seen == (Size{1} << channels) - 1;
+}
 
 struct Effort {
   Size rows = 32;
@@ -30,8 +40,10 @@ struct Job {
     return problem.inner > 1 && result_channel_stride == 1;
   }
   [[nodiscard]] bool has_interleaved_source() const {
-    return problem.inner > 1 &&
-           2 * std::ranges::count(images, 1, &core::Image::channel_stride) > std::ssize(images);
+    const auto is_packed = [&](const core::Image& image) {
+      return has_packed_pixels(image, problem.inner);
+    };
+    return problem.inner > 1 && 2 * std::ranges::count_if(images, is_packed) > std::ssize(images);
   }
   template <class Measure>
   [[nodiscard]] Size most(Measure measure) const {
@@ -77,7 +89,7 @@ struct Layout {
 
 PixelSource source_of(const core::Image& image, Size channels) {
   PixelSource source{image.data,
-                     image.channel_stride,
+                     {},
                      static_cast<int>(image.row_stride),
                      static_cast<int>(image.column_stride),
                      {converted<int>(image.rows), converted<int>(image.columns)},
@@ -85,12 +97,25 @@ PixelSource source_of(const core::Image& image, Size channels) {
                      static_cast<int>(image.left),
                      0,
                      1};
-  for (const Size reach :
-       {(channels - 1) * image.channel_stride, (image.rows.in - 1) * image.row_stride,
-        (image.columns.in - 1) * image.column_stride}) {
+  for (int c = 0; c < channels; ++c) source.channel_offsets[c] = image.channel_offsets[c];
+  const auto [lowest, highest] = std::ranges::minmax(image.channel_offsets);
+  for (const Size reach : {lowest, highest, (image.rows.in - 1) * image.row_stride,
+                           (image.columns.in - 1) * image.column_stride}) {
     (reach < 0 ? source.low : source.high) += reach;
   }
   return source;
+}
+
+/// Packed pixels are filtered as they lie, so that their rows can be copied whole.
+PlacedImage placed(const core::Image& image, Size channels) {
+  const auto to = [](Size value) { return static_cast<int>(value); };
+  const auto [top, left, height, width] = image.region;
+  PlacedImage record{source_of(image, channels), to(top),     to(left), to(height), to(width),
+                     image.flips ? 1 : 0,        {0, 1, 2, 3}};
+  for (int c = 0; c < channels && has_packed_pixels(image, channels); ++c) {
+    record.order[c] = to(std::exchange(record.source.channel_offsets[c], c));
+  }
+  return record;
 }
 
 /// Empty if not even four pixels' windows fit in shared memory.
@@ -181,12 +206,12 @@ WindowProblem with_planes_as_channels(WindowProblem problem) {
 }
 
 core::Image image_of(const WindowProblem& problem) {
-  return {nullptr,
-          problem.source.inner,
-          problem.source.axis[kHeight],
-          problem.source.axis[kWidth],
-          problem.axes[kHeight],
-          problem.axes[kWidth]};
+  core::Image image{.row_stride = problem.source.axis[kHeight],
+                    .column_stride = problem.source.axis[kWidth],
+                    .rows = problem.axes[kHeight],
+                    .columns = problem.axes[kWidth]};
+  for (int c = 0; c < problem.inner; ++c) image.channel_offsets[c] = c * problem.source.inner;
+  return image;
 }
 
 Job job_of(const WindowProblem& problem, const core::Image& image) {
@@ -277,20 +302,20 @@ Estimate estimate_batch(const core::ImageBatch& /*batch*/, const Hardware& /*har
 /// One launch for a whole ragged batch, which reads its images' descriptions from the workspace.
 std::optional<Schedule> plan_batch(const core::ImageBatch& batch, const Hardware& hardware,
                                    int variant) {
-  static_assert(sizeof(PixelSource) <= core::kWorkspaceBytesPerImage);
+  static_assert(sizeof(PlacedImage) <= core::kWorkspaceBytesPerImage);
   if (variant > 0) return std::nullopt;
   const Dims& shape = batch.shape;
   if (element_count(shape) / shape[0] > INT32_MAX) {
     core::refuse("preprocess", "one result must have fewer than 2^31 elements on CUDA, got ",
                  shape);
   }
-  std::vector<PixelSource> sources;
+  std::vector<PlacedImage> sources;
   sources.reserve(batch.images.size());
   for (const core::Image& image : batch.images) {
     check_offsets_fit(image, sources.size());
-    sources.push_back(source_of(image, shape[1]));
+    sources.push_back(placed(image, shape[1]));
   }
-  const bool interleaved = shape[1] > 1 && batch.strides[1] == 1;
+  const bool interleaved = batch.strides[3] > 1;
   const Job job{Arrangement(problem_of(batch, interleaved)), batch.images, true, batch.dtype,
                 interleaved ? 1 : shape[2] * shape[3]};
   const Effort effort = default_effort(job, hardware);
@@ -301,6 +326,8 @@ std::optional<Schedule> plan_batch(const core::ImageBatch& batch, const Hardware
   PixelArguments arguments = arguments_of(job, tile);
   std::ranges::copy(batch.gain, arguments.gain);
   std::ranges::copy(batch.offset, arguments.offset);
+  std::ranges::copy(batch.fill, arguments.fill);
+  if (batch.fills_with_zeros) std::ranges::fill(arguments.fill, -1);
   Schedule schedule =
       banded ? schedule_for(job, tile, effort, arguments) : schedule_by_pixel(job, tile, arguments);
   const auto bytes = std::as_bytes(std::span(sources));

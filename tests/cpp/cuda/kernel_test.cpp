@@ -231,7 +231,21 @@ TEST(OneShotCalls, TakeAnotherKernelForWantOfAWorkspace) {
 class Preprocessing : public testing::TestWithParam<int> {};
 
 TEST_P(Preprocessing, MatchesTheCpu) {
-  const std::array<Preprocess, 4> all{
+  const std::array<Preprocess, 6> all{
+      Preprocess{.channels = {2, 0, 1},
+                 .sizes = {{40, 64}, {21, 37}},
+                 .flips = {true, true},
+                 .pad = {50, 72},
+                 .pad_at = PadAt::Center,
+                 .fill = {1, 2, 3}},
+      Preprocess{.size = {20},
+                 .mode = Mode::Nearest,
+                 .dtype = DType::Int64,
+                 .channels = {1},
+                 .boxes = {{3, 4, 50, 60}, {0, 9, 30, 33}},
+                 .flips = {false, true},
+                 .pad = {45},
+                 .fill = {}},
       Preprocess{{40}, Mode::Bilinear, {}, {36}, {0.4, 0.5, 0.6}, {0.2, 0.3, 0.4}},
       Preprocess{{23, 70}, Mode::Bicubic, false, {}, {}, {}, DType::UInt8, true},
       Preprocess{{20}, Mode::Area, {}, {17, 9}, {0.5}, {}, DType::Float16, true},
@@ -253,7 +267,7 @@ TEST_P(Preprocessing, MatchesTheCpu) {
   EXPECT_TRUE(run(kGpu)->matches(*run({}), tolerance_of(op.dtype)));
 }
 
-INSTANTIATE_TEST_SUITE_P(Emulated, Preprocessing, testing::Range(0, 4));
+INSTANTIATE_TEST_SUITE_P(Emulated, Preprocessing, testing::Range(0, 6));
 
 }  // namespace
 }  // namespace transom::test

@@ -265,7 +265,7 @@ TEST(Planners, RefuseToPreprocessAnImageBeyond32Bits) {
   const core::Axis axis{
       .sampling = core::Sampling::Nearest, .in = 1 << 16, .out = 8, .scale = 1 << 13};
   const core::ImageBatch batch{
-      kGpu, DType::UInt8, {1, 1, 8, 8}, {64, 64, 8, 1}, {{nullptr, 1, axis.in, 1, axis, axis}}};
+      kGpu, DType::UInt8, {1, 1, 8, 8}, {64, 64, 8, 1}, {{nullptr, {}, axis.in, 1, axis, axis}}};
   EXPECT_THROW(cuda::kPreprocess.build(batch, kH100, 0), ArgumentError);
 }
 

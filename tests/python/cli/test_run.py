@@ -66,3 +66,20 @@ def test_it_reaches_spawned_workers_and_threads_that_outlive_the_script(tmp_path
 
 def test_it_refuses_a_missing_script(command):
     assert command("run", "absent.py") == (2, "transom run: absent.py: no such file\n")
+
+
+def test_a_module_runs_as_under_python_m(tmp_path):
+    (tmp_path / "tool").mkdir()
+    (tmp_path / "tool/__init__.py").write_text("WORD = 'near'")
+    program = SCRIPT.replace("import neighbour", "import tool as neighbour\nfrom . import WORD")
+    (tmp_path / "tool/__main__.py").write_text(program)
+
+    def run(*arguments):
+        command = [sys.executable, "-m", "transom", *arguments]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+
+    done = run("run", "-m", "tool", "--size", "3")
+    assert (done.returncode, done.stdout) == (3, "near ['--size', '3'] 1\n")
+    assert "avg_pool2d" in done.stderr
+    assert "no such module" in run("run", "-m", "missing").stderr
+    assert run("--version").stdout.startswith("transom 0.")

@@ -208,11 +208,11 @@ def test_jax_work_before_and_after_the_call_is_in_order(to_jax):
     assert [set(np.unique(result)) for result in results] == [{1}, {513}, {1025}, {1537}]
 
 
-def test_jax_refuses_out_and_tracers(jax, to_jax):
+def test_jax_refuses_out_and_a_traced_fused_operator(jax, to_jax):
     with pytest.raises(ArgumentError, match="immutable"):
         T.max_pool2d(to_jax(X), 1, out=to_jax(X))
     with pytest.raises(TypeError, match="outside jit"):
-        jax.jit(lambda x: T.max_pool2d(x, 2))(to_jax(X))
+        jax.jit(lambda x: T.interpolate_argmax(x, 2))(to_jax(X))
 
 
 @pytest.fixture

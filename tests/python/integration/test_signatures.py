@@ -54,8 +54,11 @@ TOP_LEVEL = {
     "output_shape": "op, /, *args, **kwargs",
     "plan": "op, /, *args, kernel=None, tune=False, **kwargs",
     "preprocess": "images, size, *, mode='bilinear', antialias=None, crop=None, mean=None, "
-    "std=None, dtype='float32', channels_last=False",
-    "report": "",
+    "std=None, dtype='float32', channels_last=False, channel_axis=None, channels=None, boxes=None, "
+    "flips=None, max_size=None, crop_rounding='nearest', pad=None, pad_at='end', fill=0, "
+    "return_regions=False, out=None",
+    "profile": "step",
+    "report": "reset=False",
     "set_num_threads": "n",
 }
 
@@ -72,7 +75,10 @@ def public(thing):
 
 def test_functional():
     actual = {name: parameters(getattr(transom.functional, name)) for name in FUNCTIONAL}
-    assert actual == {name: f"input, {rest}, *, out=None" for name, rest in FUNCTIONAL.items()}
+    expected = {
+        name: f"input, {rest}, *, channel_axis=None, out=None" for name, rest in FUNCTIONAL.items()
+    }
+    assert actual == expected | {"linear": "input, weight, bias=None, *, out=None"}
     assert {name: parameters(getattr(transom.functional, name)) for name in FUSED} == FUSED
     assert set(transom.functional.__all__) == {*FUNCTIONAL, *FUSED}
 
@@ -91,7 +97,15 @@ def test_modules():
 
 def test_top_level():
     assert {name: parameters(getattr(transom, name)) for name in TOP_LEVEL} == TOP_LEVEL
-    assert public(transom) == {*TOP_LEVEL, "ArgumentError", "functional", "nn"}
+    assert public(transom) == {
+        *TOP_LEVEL,
+        "ArgumentError",
+        "Plan",
+        "Profile",
+        "Report",
+        "functional",
+        "nn",
+    }
     modules = {module.name for module in pkgutil.iter_modules(transom.__path__)}
     assert {name for name in modules if not name.startswith("_")} == {"functional", "nn"}
 

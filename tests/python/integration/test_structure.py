@@ -62,4 +62,5 @@ def test_each_function_has_the_parameters_of_its_record():
     for name, operator in OPERATORS.items():
         parameters = list(inspect.signature(getattr(transom.functional, name)).parameters)
         recorded = [each.name for each in operator.parameters if each.is_given]
-        assert parameters[operator.arrays :] == [*recorded, "out"]
+        keywords = ["out"] if operator.is_product else ["channel_axis", "out"]
+        assert parameters[operator.arrays :] == [*recorded, *keywords]

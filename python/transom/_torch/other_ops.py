@@ -1,4 +1,7 @@
-"""Importing this registers the fused operators. Exported programs store these schemas."""
+"""Importing this registers the fused operators and `preprocess`.
+
+Exported programs store these schemas, so they must not change.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from . import fake, internals, segmentation
+from . import fake, images, internals, segmentation
 from .build_id import build_id
 from .internals import untraced
 from .segmentation import ARGMAX, LOSS
@@ -73,6 +76,7 @@ _register(
     lambda input, *options: _native.argmax(input, options, None),
     _fake_argmax,
 )
+_register(images.SCHEMA, images.run, images.fake_result)
 
 
 def _needs_gradient(input: Tensor) -> bool:
