@@ -19,7 +19,7 @@ CXX_FOLDERS := bindings examples include src tests
 CXX_FILES := $(call files,$(CXX_FOLDERS),\( -name '*.[ch]pp' -o -name '*.cuh' -o -name '*.metal' \))
 
 .PHONY: help demo test test-python test-install test-compute-sanitizer test-pytorch-releases
-.PHONY: test-metal cross-macos lint lint-python lint-cpp format toolchain
+.PHONY: dist test-dist test-metal cross-macos lint lint-python lint-cpp format toolchain
 .NOTPARALLEL:
 
 help:  ## list the targets
@@ -59,6 +59,17 @@ test-install: $(VENV)/.with-test  ## install the C++ library, and run the exampl
 	  --log-level=WARNING
 	cmake --build build/example
 	build/example/pool_and_resize
+
+dist: | toolchain  ## build an sdist in dist/, and from it a manylinux wheel for PYTHON
+	$(PYTHON) -m venv --clear build/dist
+	build/dist/bin/python -m pip --quiet --disable-pip-version-check install build auditwheel patchelf
+	build/dist/bin/python -m build --outdir build/dist/made
+	PATH="$(abspath build/dist/bin):$$PATH" auditwheel repair --wheel-dir dist build/dist/made/*.whl
+	cp build/dist/made/*.tar.gz dist
+
+test-dist: dist  ## install the wheel, the sdist and this repository in a clean environment, and use them
+	.ci/check-install $(PYTHON) $(CURDIR)/dist/$$(basename build/dist/made/*.whl linux_$$(uname -m).whl)*.whl \
+	  $(CURDIR)/build/dist/made/*.tar.gz git+file://$(CURDIR)
 
 PYTORCH_RELEASES ?= 2.10 2.11
 test-pytorch-releases: $(VENV)/.created  ## run the Python tests on one wheel, under each of PYTORCH_RELEASES

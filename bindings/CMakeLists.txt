@@ -22,3 +22,6 @@ elseif(APPLE AND CMAKE_CROSSCOMPILING)
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION transom COMPONENT python)
+if(SKBUILD_METADATA_DIR)
+  include(Licenses)
+endif()

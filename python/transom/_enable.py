@@ -2,8 +2,11 @@
 
 import contextlib
 import sys
+import warnings
 from collections.abc import Iterator
 from typing import Any
+
+from . import _native
 
 
 def enable(linear: bool = False) -> None:
@@ -12,7 +15,8 @@ def enable(linear: bool = False) -> None:
     It affects every thread until `disable()`. Calling it again changes only `linear`.
     """
     _check(linear)
-    _switch().request(True, linear)
+    if switch := _switch():
+        switch.request(True, linear)
 
 
 def disable() -> None:
@@ -25,15 +29,23 @@ def disable() -> None:
 def enabled(linear: bool = False) -> Iterator[None]:
     """Applies `enable()` while this block, or one in another thread, is open."""
     _check(linear)
-    with _switch().block(linear):
+    switch = _switch()
+    with switch.block(linear) if switch else contextlib.nullcontext():
         yield
 
 
 def _switch() -> Any:
-    import torch  # noqa: F401  (First, since under `transom run` its import calls `enable()`.)
+    """None, after a warning, if this PyTorch lacks something that the switch needs."""
+    import torch  # First, since under `transom run` its import calls `enable()`.
 
-    from ._torch import switch
-
+    try:
+        from ._torch import switch
+    except (AttributeError, ImportError, RuntimeError) as error:
+        message = f"transom.enable() does not support PyTorch {torch.__version__}: {error}"
+        if refusal := _native.strict_refusal(message):
+            raise RuntimeError(refusal) from error
+        warnings.warn(f"{message}. It has changed nothing.", RuntimeWarning, stacklevel=3)
+        return None
     return switch
 
 

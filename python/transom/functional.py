@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from functools import partial as _partial
 from typing import Any
 
-from . import _segmentation
+from . import _overloads, _segmentation
 from ._dispatch import apply as _apply
 from ._errors import refuse_torchscript as _refuse_torchscript
 from ._types import Array, ChannelAxis, OutputSize, Padding, Size
@@ -41,6 +41,7 @@ __all__ = [
 ]
 
 
+@_overloads.max_pool
 def max_pool1d(
     input: Any,
     kernel_size: Size,
@@ -63,6 +64,7 @@ def max_pool1d(
     )
 
 
+@_overloads.max_pool
 def max_pool2d(
     input: Any,
     kernel_size: Size,
@@ -85,6 +87,7 @@ def max_pool2d(
     )
 
 
+@_overloads.max_pool
 def max_pool3d(
     input: Any,
     kernel_size: Size,
@@ -172,6 +175,7 @@ def avg_pool3d(
     )
 
 
+@_overloads.adaptive_max_pool
 def adaptive_max_pool1d(
     input: Any,
     output_size: OutputSize,
@@ -184,6 +188,7 @@ def adaptive_max_pool1d(
     return _apply("adaptive_max_pool1d", (input,), (output_size, return_indices), out, channel_axis)
 
 
+@_overloads.adaptive_max_pool
 def adaptive_max_pool2d(
     input: Any,
     output_size: OutputSize,
@@ -196,6 +201,7 @@ def adaptive_max_pool2d(
     return _apply("adaptive_max_pool2d", (input,), (output_size, return_indices), out, channel_axis)
 
 
+@_overloads.adaptive_max_pool
 def adaptive_max_pool3d(
     input: Any,
     output_size: OutputSize,

@@ -99,7 +99,8 @@ def _model(row: Row, inputs: Inputs) -> bytes | None:
 
 def _linear(inputs: Inputs) -> list[_Node]:
     weight, *bias = (each.numpy() for each in inputs[1:])
-    return [("MatMul", {}, [weight.T.copy()]), *[("Add", {}, [each]) for each in bias]]
+    product: _Node = ("MatMul", {}, [weight.T.copy()])
+    return [product, ("Add", {}, [bias[0]])] if bias else [product]
 
 
 def _resize(row: Row) -> list[_Node]:

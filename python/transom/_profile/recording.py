@@ -124,7 +124,7 @@ def _row(name: str, input: Tensor, output: Tensor, given: dict[str, Any]) -> dic
     if not input.is_contiguous() and input.movedim(channel, -1).is_contiguous():
         row["layout"] = "channels_last"
     elif not input.is_contiguous():
-        row["order"] = sorted(range(input.dim()), key=lambda axis: -input.stride(axis))
+        row["order"] = sorted(range(input.dim()), key=lambda axis: -input.stride()[axis])
     defaults = _SIGNATURES[name].parameters
     values = {each: _plain(value) for each, value in given.items()}
     return row | {"kwargs": {k: v for k, v in values.items() if v != defaults[k].default}}

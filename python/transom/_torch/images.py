@@ -79,12 +79,13 @@ def run(images: list[Tensor], boxes: Any, flips: Any, is_list: bool, *values: An
 
 def fake_result(images: list[Tensor], boxes: Any, _: Any, is_list: bool, *values: Any) -> Tensor:
     options = _decoded(values[0], values[1:])
-    size, now = options["size"], {"boxes": None, "flips": None}
+    size = options["size"]
     is_pair = size is not None and (values[0] or len(size) == 2)
     sides = options["pad"] or options["crop"] or (is_pair and (size[0] if values[0] else size))
     if not sides and boxes is not None:
         raise ArgumentError("preprocess: to be traced with boxes, give crop, pad or a whole size")
-    now |= {name: fake.concrete(value) for name, value in options.items()}
+    now = {name: fake.concrete(value) for name, value in options.items()}
+    now |= {"boxes": None, "flips": None}
     if boxes is not None and not is_pair:  # The sizes that the boxes give are checked at run time.
         now |= {"size": per_axis(fake.concrete(sides), 2), "max_size": None, "crop": None}
     layouts = fake.layouts(tuple(images))

@@ -1,8 +1,12 @@
-"""The private names of PyTorch that transom uses. No other module spells one."""
+"""The private names of PyTorch that transom uses. No other module spells one.
+
+One that is missing fails this import or `check_for_enable`, before anything has been changed.
+"""
 
 import functools
+import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeVar
 
 import torch
@@ -19,6 +23,13 @@ extension_path = torch._C.__file__
 is_autocast_enabled = torch._C._is_any_autocast_enabled
 is_torchscript_tracing: Callable[[], bool] = vars(torch.jit)["is_tracing"]
 is_transforming = torch._C._are_functorch_transforms_active
+_dispatch_dump = torch._C._dispatch_dump
+_function_modes: Callable[[], list[Any]] = torch.overrides._get_current_function_mode_stack
+_saved_tensor_hooks = torch._C._autograd._top_saved_tensors_default_hooks
+_below_autograd, _keys_below_autograd = (
+    torch._C._AutoDispatchBelowAutograd,
+    torch._C._after_autograd_keyset,
+)
 has_function_mode = torch._C._is_torch_function_mode_enabled
 
 autograd_key = vars(torch.DispatchKey)["AutogradFunctionality"].value
@@ -74,18 +85,18 @@ def builtin(name: str) -> Any:
 
 def is_overridden(aten_name: str, key: str) -> bool:
     """Whether another library has replaced PyTorch's kernel."""
-    return f"\n{key} (inactive)" in torch._C._dispatch_dump(f"aten::{aten_name}")
+    return f"\n{key} (inactive)" in _dispatch_dump(f"aten::{aten_name}")
 
 
 @untraced
 def is_function_mode_watching() -> bool:
     """The mode of `torch.set_default_device` has no interest in our calls."""
-    modes = torch.overrides._get_current_function_mode_stack()
+    modes = _function_modes()
     return not all(type(mode) is DeviceContext for mode in modes)
 
 
 def has_saved_tensor_hooks() -> bool:
-    return torch._C._autograd._top_saved_tensors_default_hooks(True) is not None
+    return _saved_tensor_hooks(True) is not None
 
 
 without_modes = _disable_current_modes
@@ -94,8 +105,8 @@ forward_mode_enabled = functools.partial(forward_ad._set_fwd_grad_enabled, True)
 
 
 def call_below_autograd(op: Any, keys: torch.DispatchKeySet, *values: Any) -> Any:
-    with torch._C._AutoDispatchBelowAutograd():
-        return op.redispatch(keys & torch._C._after_autograd_keyset, *values)
+    with _below_autograd():
+        return op.redispatch(keys & _keys_below_autograd, *values)
 
 
 def inductor() -> tuple[Any, type]:
@@ -123,3 +134,16 @@ def deterministic_resizes() -> tuple[Any, dict[str, str]]:
     from torch._decomp import decompositions
 
     return decompositions, {"_upsample_linear_vec": "linear", "upsample_bicubic2d_vec": "bicubic"}
+
+
+def check_for_enable(builtins: Iterable[str]) -> None:
+    """Looks up the names that this module's import leaves for later."""
+    decompositions, resizes = deterministic_resizes()
+    for owner, names in (
+        (inductor()[0], ("pre_grad_custom_pass", "unsafe_marked_cacheable_functions")),
+        (decompositions, resizes),
+        (torch._C._FunctionBase, ("_set_sequence_nr",)),
+    ):
+        operator.attrgetter(*names)(owner)
+    for name in builtins:
+        builtin(name)

@@ -16,6 +16,10 @@ import torch
 from .. import _native
 from . import composites, deterministic, inductor, internals
 
+internals.check_for_enable(
+    f"{family}{rank}d" for family in ("max_pool", "adaptive_avg_pool") for rank in (1, 2, 3)
+)
+
 
 @dataclass(eq=False)
 class _Request:

@@ -66,7 +66,8 @@ class Strip {
       const Real* const row = job_.logits + job_.rows[0].pixels[tap] * classes;
       with_taps(job_.column_taps, [&](auto taps) HWY_ATTR {
         for (int64_t lane = 0; lane < kWidth; ++lane) {
-          const auto column = job_.columns[std::min(left + lane, std::ssize(job_.columns) - 1)];
+          const auto column =
+              job_.columns[std::min<int64_t>(left + lane, std::ssize(job_.columns) - 1)];
           Real* const pixel = pixels() + lane * padded_;
           for (int64_t c = 0; c < classes; c += kWidth) {
             Vector<Real> sum = hn::Zero(d);
@@ -85,7 +86,7 @@ class Strip {
   /// The transpose of that: adds the gradients of the lines to those of the logits.
   HWY_NOINLINE void spread_across(int64_t left) const {
     const auto columns =
-        job_.columns.subspan(left, std::min(kWidth, std::ssize(job_.columns) - left));
+        job_.columns.subspan(left, std::min<int64_t>(kWidth, std::ssize(job_.columns) - left));
     for (int tap = 0; tap < job_.row_taps; ++tap) {
       transpose_line(job_.row_taps + tap, Transposition::Direction::ToRows);
       double* const row = job_.gradient + job_.rows[0].pixels[tap] * padded_;

@@ -206,7 +206,7 @@ class LogitTiles final : public core::Program {
       band.columns =
           with_depth(columns, taps_of(tile, kDepth, z), scratch[Scratch::kFoldedColumns]);
       for (int64_t top = 0, end = 0; top < std::ssize(rows); top = end) {
-        const int64_t limit = std::min(top + kBandRows, std::ssize(rows));
+        const int64_t limit = std::min<int64_t>(top + kBandRows, std::ssize(rows));
         while (end < limit && rows[end].cell == rows[top].cell) ++end;
         band.rows = rows.subspan(top, end - top);
         const Corner corner{tile.item,

@@ -89,6 +89,20 @@ TEST(Compiler, CompilesTheFusedOperatorsWithoutSpills) {
   }
 }
 
+TEST(Compiler, CompilesPreprocessWithoutSpills) {
+  if (!installed_compiler()) GTEST_SKIP() << "NVRTC is not installed";
+  using core::Sampling;
+  for (const auto& [sampling, dtype] :
+       {std::pair{Sampling::SmoothLinear, DType::Float32}, {Sampling::Nearest, DType::Int64}}) {
+    const core::Axis axis{
+        .sampling = sampling, .precise = 1, .in = 64, .out = 32, .taps = 5, .scale = 2};
+    const core::Image image{nullptr, {0, 1, 2}, 192, 3, axis, axis, 0, 0, {0, 0, 32, 32}};
+    const core::ImageBatch batch{
+        {DeviceType::Cuda}, dtype, {1, 3, 32, 32}, {3072, 1024, 32, 1}, {image}};
+    expect_no_spills(cuda::kPreprocess.build(batch, {90, 132}, 0).value(), 90);
+  }
+}
+
 class Compile : public testing::TestWithParam<Sample> {};
 
 TEST_P(Compile, ForAmpereAndHopperWithoutSpills) {

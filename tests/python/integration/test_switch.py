@@ -140,3 +140,21 @@ print(min(steps) > 0, transom.report().calls["avg_pool2d_backward"] > 0)
 def test_switching_while_threads_train(device, python, request):
     seconds = request.config.getoption("--switching-seconds")
     assert python("-c", SWITCHING, seconds, device).split() == ["True", "True"]
+
+
+@pytest.mark.parametrize(
+    "name", ["torch._C._dispatch_dump", "torch._decomp.decompositions._upsample_linear_vec"]
+)
+def test_a_pytorch_that_lacks_a_private_name_is_left_as_it_is(name, python):
+    script = f"""
+import warnings, torch, torch._dynamo, transom
+del {name}
+with warnings.catch_warnings(record=True) as caught, transom.enabled():
+    transom.enable()
+    torch.nn.functional.avg_pool2d(torch.ones(1, 1, 4, 4), 2)
+transom.disable()
+print(caught[0].message, transom.report().calls)
+"""
+    output = python("-c", script, TRANSOM_STRICT=None)
+    assert name.rpartition(".")[2] in output
+    assert output.endswith("It has changed nothing. {}\n")
