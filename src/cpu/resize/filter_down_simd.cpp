@@ -83,7 +83,8 @@ HWY_INLINE void sum_few_rows(const FilterDown& job, const AxisWindow& window, To
     store_sum(sum, result + at, streams);
   };
   const int64_t last = job.length - kLanes<float>;
-  const To* next_result = result + std::max<int64_t>(job.result.pitch, 2048) / sizeof(To);
+  const int64_t ahead = std::max<int64_t>(job.result.pitch, 2048) / sizeof(To);
+  const To* next_result = result + ahead;
   int64_t at = 0;
   for (; at + kLine<To> <= last; at += kLine<To>) {
     if (!streams) __builtin_prefetch(next_result + at, 1);

@@ -237,6 +237,7 @@ def test_the_report_prints_as_a_table():
         "  max_pool2d_backward         1",
         "handed off                calls",
         "  none",
+        "These counts are of one process, without its workers.",
     ]
 
 

@@ -47,5 +47,6 @@ def test_other_simd_target(target, python):
 
     tests = [f"{__file__}::test_random_problem", __file__.replace("test_random", "test_families")]
     options = ["-q", "-x", "--tb=line", "-m", "not cuda", "-p", "no:cacheprovider"]
+    options += ["-k", "not very-large"]  # Its reference takes as long as all the rest.
     settings = {"TRANSOM_CPU_TARGET": target, "PYTEST_ADDOPTS": None}
     assert " passed" in python("-m", "pytest", *tests, *options, **settings)
