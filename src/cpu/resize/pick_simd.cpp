@@ -104,7 +104,7 @@ HWY_INLINE void permute_vectors(const Picking& job) {
   for_each_line(job, [all = job.permutations](const uint8_t* from, uint8_t* to,
                                               const std::byte* /*next*/) HWY_ATTR {
     const Tag<std::int32_t> d;
-    for (const Permutation& each : all) {
+    for (const LanePick& each : all) {
       const auto lanes = hn::LoadU(hn::Rebind<uint8_t, Tag<std::int32_t>>(), each.lanes.data());
       const auto words = hn::TableLookupLanes(hn::BitCast(d, load(from + each.from)),
                                               hn::IndicesFromVec(d, hn::PromoteTo(d, lanes)));

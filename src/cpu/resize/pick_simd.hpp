@@ -23,7 +23,7 @@ struct Shuffle {
 };
 
 /// A whole vector at `to`, whose 32-bit lanes all come from the vector at `from` in the source.
-struct Permutation {
+struct LanePick {
   std::array<std::uint8_t, 16> lanes;
   std::int32_t from;
   std::int32_t to;
@@ -44,8 +44,8 @@ struct Picking {
   /// If there are any, they do the same faster. Only a block's first need say where it goes.
   std::span<const Shuffle> shuffles;
   int shuffles_per_block;
-  std::span<const Permutation> permutations;  // Faster still.
-  bool streams;                               // The caller then flushes the streamed stores.
+  std::span<const LanePick> permutations;  // Faster still.
+  bool streams;                            // The caller then flushes the streamed stores.
 };
 
 void pick(const Picking& job);

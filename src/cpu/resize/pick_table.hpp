@@ -52,7 +52,7 @@ class PickTable {
   int64_t roomy_pieces_ = 0;
   std::vector<simd::Shuffle> shuffles_;
   int shuffles_per_block_ = 0;
-  std::vector<simd::Permutation> permutations_;
+  std::vector<simd::LanePick> permutations_;
 };
 
 }  // namespace transom::cpu

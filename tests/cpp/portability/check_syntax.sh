@@ -1,5 +1,6 @@
 #!/bin/sh
-# Checks the syntax of src/core and src/cpu with the integer types of macOS; see long_long.hpp.
+# Checks the syntax of src/core and src/cpu with the integer types of macOS (see long_long.hpp),
+# and that their headers can all be included together.
 # Usage: check_syntax.sh COMPILER HIGHWAY_FOLDER SCRATCH_FOLDER
 set -eu
 here=$(dirname "$0")
@@ -14,3 +15,7 @@ set -- "$1" -std=c++20 -w -DHWY_COMPILE_ONLY_EMU128 -I "$root/include" -I "$root
 trap 'rm "$header.gch"' EXIT
 find "$root/src/core" "$root/src/cpu" -name '*.cpp' -print0 |
   xargs -0 -n 8 -P "$(getconf _NPROCESSORS_ONLN)" "$@" -include "$header" -fsyntax-only
+
+# Two headers that define one name would link without a word, and share their templates' code.
+find "$root/src/core" "$root/src/cpu" -name '*.hpp' ! -name '*-inl.hpp' -printf '#include "%p"\n' |
+  "$@" -include "$header" -fsyntax-only -x c++ -
