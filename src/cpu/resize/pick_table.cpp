@@ -150,10 +150,12 @@ void PickTable::find_permutations(int64_t source_bytes) {
     const auto [lowest, highest] = std::ranges::minmax(pieces);
     const int64_t from = std::min(lowest, source_bytes - vector);
     if (highest - from >= vector) return permutations_.clear();
-    permutations_.push_back({{}, static_cast<int32_t>(from), static_cast<int32_t>(to)});
-    std::ranges::transform(pieces, permutations_.back().lanes.begin(), [&](int64_t piece) {
-      return static_cast<std::uint8_t>((piece - from) / 4);
-    });
+    simd::LanePick pick{{}, static_cast<int32_t>(from), static_cast<int32_t>(to)};
+    for (std::size_t lane = 0; lane < pick.lanes.size(); ++lane) {
+      const int64_t piece = lane < pieces.size() ? pieces[lane] : from;
+      pick.lanes[lane] = static_cast<std::uint8_t>((piece - from) / 4);
+    }
+    permutations_.push_back(pick);
   }
 }
 
