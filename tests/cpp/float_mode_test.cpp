@@ -1,7 +1,9 @@
 // Results do not depend on the floating-point mode of the caller's threads, or of the pool's.
 #include <cfenv>
+#include <chrono>
 #include <cmath>
 #include <functional>
+#include <optional>
 #include <thread>
 
 #ifdef __x86_64__
@@ -123,7 +125,7 @@ TEST(FloatMode, ShapesIgnoreIt) {
 }
 
 TEST(FloatMode, ThreadsThatTheCallerStartsMeanwhileInheritItsOwn) {
-  static std::array<std::uint32_t, 2> seen;
+  static std::optional<std::array<std::uint32_t, 2>> seen;
   const ParallelFor look = [](int64_t begin, int64_t end, int64_t grain,
                               void (*body)(int64_t, int64_t, void*), void* state) {
     pretend_threads(2).parallel_for(begin, end, grain, body, state);
@@ -133,7 +135,11 @@ TEST(FloatMode, ThreadsThatTheCallerStartsMeanwhileInheritItsOwn) {
   const AvgPool op{.kernel_size = {3}, .stride = {1}};
   const Array output(Plan::forward(op, input.spec()).result());
   in_mode(kModes[1], [&] {
-    forward(op, input.view(), output.view(), {.parallel_for = look, .threads = 2});
+    // After threads have lost time, short calls do without them for up to half a second.
+    for (int attempt = 0; attempt < 100 && !seen; ++attempt) {
+      forward(op, input.view(), output.view(), {.parallel_for = look, .threads = 2});
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
     EXPECT_EQ(seen, probe());
   });
 }
