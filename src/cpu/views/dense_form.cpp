@@ -2,6 +2,7 @@
 #include "cpu/views/dense_form.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <utility>
 
@@ -32,10 +33,10 @@ std::array<int, 3> order_in_source(const WindowProblem& problem) {
 DenseForm DenseForm::of(const WindowProblem& problem) {
   const bool is_channels_last = problem.inner > 1;
   const Order other = order_in_source(problem);
-  return std::ranges::min({DenseForm(problem, kGivenOrder, is_channels_last),
-                           DenseForm(problem, other, is_channels_last),
-                           DenseForm(problem, kGivenOrder, !is_channels_last),
-                           DenseForm(problem, other, !is_channels_last)},
+  return std::ranges::min(std::array{DenseForm(problem, kGivenOrder, is_channels_last),
+                                     DenseForm(problem, other, is_channels_last),
+                                     DenseForm(problem, kGivenOrder, !is_channels_last),
+                                     DenseForm(problem, other, !is_channels_last)},
                           {}, &DenseForm::copied_bytes);
 }
 

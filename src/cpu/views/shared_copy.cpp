@@ -2,6 +2,7 @@
 #include "cpu/views/shared_copy.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <utility>
 
@@ -28,7 +29,7 @@ void share_copy(const Context& context, const Box& from, const Box& to, const Si
   const int64_t cost = volume(size) * size_of(to.dtype) / 4;
   const int64_t parts = int64_t{4} * threads_for(context, cost);
   // Of the dimensions that give enough parts, the one that leaves the longest runs on both sides.
-  const int cut = std::ranges::max({kPlane, kZ, kY, kX, kChannel}, {}, [&](int dim) {
+  const int cut = std::ranges::max(std::array{kPlane, kZ, kY, kX, kChannel}, {}, [&](int dim) {
     const int64_t read = std::abs(from.strides[dim]);
     const int64_t written = std::abs(to.strides[dim]);
     return std::pair(std::min(size[dim], parts), read == 0 ? written : std::min(read, written));

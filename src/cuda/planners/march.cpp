@@ -2,6 +2,7 @@
 // times.
 #include "cuda/planners/march.hpp"
 
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -222,9 +223,9 @@ March flexible_march(const Arrangement& problem, const Taps& taps, const Hardwar
                                     std::min<Size>(share / march.rows, 8));
     return march;
   };
-  return std::ranges::min({march_of(32), march_of(kMarchThreads)}, {}, [&](const March& march) {
-    return microseconds(problem, taps, march, hardware);
-  });
+  return std::ranges::min(
+      std::array{march_of(32), march_of(kMarchThreads)}, {},
+      [&](const March& march) { return microseconds(problem, taps, march, hardware); });
 }
 
 }  // namespace transom::cuda
