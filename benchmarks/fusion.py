@@ -51,13 +51,6 @@ def compare_rows(device: str) -> None:
         )
 
 
-def kernel_milliseconds(step: Callable[[], object]) -> float:
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        step()
-        torch.cuda.synchronize()
-    return float(sum(each.self_device_time_total for each in profile.key_averages())) / 1e3
-
-
 def train(model: Any, images: torch.Tensor, labels: torch.Tensor, fuses: bool) -> list[float]:
     """Prints the cost of a step, and returns the losses."""
     model = copy.deepcopy(model).to("cuda", memory_format=torch.channels_last).train()
@@ -79,7 +72,7 @@ def train(model: Any, images: torch.Tensor, labels: torch.Tensor, fuses: bool) -
         losses = [float(step()) for _ in range(STEPS)]
         transom._native.finish_background_work()
         step()
-        milliseconds, memory = kernel_milliseconds(step), peak_megabytes(step)
+        milliseconds, memory = timing.time_kernels(step) / 1e3, peak_megabytes(step)
     name = "transom" if fuses else "PyTorch"
     print(f"{name}: {milliseconds:.1f} ms of kernels, and {memory:.0f} MB at the peak", flush=True)
     return losses

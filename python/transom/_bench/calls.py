@@ -36,16 +36,9 @@ def _random(
     else:
         end = min(torch.iinfo(flat.dtype).max + 1, _EXACT_IN_FLOAT32)
         flat.random_(end, generator=_generator(device))
-    order = order or _layout_order(row, len(shape))
+    order = order or row.layout_order(len(shape))
     stored = flat[offset:].view([shape[axis] for axis in order])
     return stored.permute([order.index(axis) for axis in range(len(shape))])
-
-
-def _layout_order(row: Row, dimensions: int) -> list[int]:
-    order = list(range(dimensions))
-    if row.layout == "channels_last" and row.op != "linear":
-        order.append(order.pop(dimensions - row.rank - 1))
-    return order
 
 
 def _first_input(row: Row, device: str) -> Tensor:

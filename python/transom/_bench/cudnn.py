@@ -1,9 +1,10 @@
-"""cuDNN's pooling as a peer, with NaN propagation on. It uses the copy that PyTorch has loaded."""
+"""cuDNN's pooling and its gradient as a peer, with NaN propagation on, through PyTorch's copy."""
 
 import ctypes
 import functools
 import weakref
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -49,7 +50,8 @@ def _ints(values: Sequence[int]) -> "ctypes.Array[ctypes.c_int]":
     return (ctypes.c_int * len(values))(*values)
 
 
-def _describe_tensor(row: Row, tensor: Tensor) -> ctypes.c_void_p:
+def _as_argument(row: Row, tensor: Tensor) -> tuple[ctypes.c_void_p, ctypes.c_void_p]:
+    """A tensor's descriptor and address."""
     if tensor.dim() == row.rank + 1:
         tensor = tensor.unsqueeze(0)
     if row.rank == 1:
@@ -57,11 +59,12 @@ def _describe_tensor(row: Row, tensor: Tensor) -> ctypes.c_void_p:
     descriptor = _create("TensorDescriptor")
     layout = tensor.dim(), _ints(tensor.shape), _ints(tensor.stride())
     _invoke("cudnnSetTensorNdDescriptor", descriptor, _DATA_TYPES[row.dtype], *layout)
-    return descriptor
+    return descriptor, ctypes.c_void_p(tensor.data_ptr())
 
 
 def _describe_pooling(row: Row) -> ctypes.c_void_p:
-    kernel, stride, padding, _ = row.windows
+    window = row.tiling_window
+    kernel, stride, padding = (window, window, (0,) * row.rank) if window else row.windows[:3]
     if row.rank == 1:
         kernel, stride, padding = (1, *kernel), (1, *stride), (0, *padding)
     mode = _MAX
@@ -69,13 +72,13 @@ def _describe_pooling(row: Row) -> ctypes.c_void_p:
         counts_padding = row.kwargs.get("count_include_pad", True)
         mode = _AVERAGE_WITH_PADDING if counts_padding else _AVERAGE_WITHOUT_PADDING
     descriptor = _create("PoolingDescriptor")
-    window = len(kernel), _ints(kernel), _ints(padding), _ints(stride)
-    _invoke("cudnnSetPoolingNdDescriptor", descriptor, mode, _PROPAGATE_NAN, *window)
+    geometry = len(kernel), _ints(kernel), _ints(padding), _ints(stride)
+    _invoke("cudnnSetPoolingNdDescriptor", descriptor, mode, _PROPAGATE_NAN, *geometry)
     return descriptor
 
 
 def cudnn_call(row: Row, inputs: Inputs) -> Call | None:
-    if row.operator.family not in ("max_pool", "avg_pool") or row.dtype not in _DATA_TYPES:
+    if (row.operator.sizing != "sliding" and not row.tiling_window) or row.dtype not in _DATA_TYPES:
         return None
     if row.kwargs.get("return_indices") or row.kwargs.get("divisor_override"):
         return None
@@ -85,22 +88,29 @@ def cudnn_call(row: Row, inputs: Inputs) -> Call | None:
     if set(row.per_axis("dilation", 1)) != {1} or inputs[0].data_ptr() % 16:
         return None
 
-    shape, channel = row.output_shape, len(row.shape) - row.rank - 1
-    example = inputs[0].new_empty(shape)
-    if row.layout == "channels_last":
-        example = example.movedim(channel, -1).contiguous().movedim(-1, channel)
-    strides = example.stride()
     pooling = _describe_pooling(row)
-    source, result = _describe_tensor(row, inputs[0]), _describe_tensor(row, example)
     scalar = ctypes.c_double if row.dtype == "float64" else ctypes.c_float
 
-    def call(tensor: Tensor) -> Tensor:
-        output = tensor.new_empty_strided(shape, strides)
+    def run(name: str, shape: Sequence[int], *operands: Tensor) -> Tensor:
+        order = row.layout_order(len(shape))
+        result = torch.empty_permuted(shape, order, dtype=inputs[0].dtype, device="cuda")
         stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
         _invoke("cudnnSetStream", _context(), stream)
-        reads = ctypes.byref(scalar(1)), source, ctypes.c_void_p(tensor.data_ptr())
-        writes = ctypes.byref(scalar(0)), result, ctypes.c_void_p(output.data_ptr())
-        _invoke("cudnnPoolingForward", _context(), pooling, *reads, *writes)
-        return output
+        reads = [part for operand in operands for part in _as_argument(row, operand)]
+        one, zero = ctypes.byref(scalar(1)), ctypes.byref(scalar(0))
+        _invoke(name, _context(), pooling, one, *reads, zero, *_as_argument(row, result))
+        return result
 
-    return call
+    class Pooling(torch.autograd.Function):
+        @staticmethod
+        def forward(context: Any, input: Tensor) -> Tensor:
+            output = run("cudnnPoolingForward", row.output_shape, input)
+            context.save_for_backward(input, output)
+            return output
+
+        @staticmethod
+        def backward(context: Any, gradient: Tensor) -> Tensor:
+            input, output = context.saved_tensors
+            return run("cudnnPoolingBackward", row.shape, output, gradient, input)
+
+    return Pooling.apply

@@ -64,11 +64,11 @@ def print_summary(console: Console, results: Sequence[Result], host: Sequence[Ho
         ("slower than a peer", "transom µs", "peer µs", "peer"),
         ((r.label, r.transom, r.peers[r.loses_to], r.loses_to) for r in results if r.loses_to),
     )
-    print_table(
-        console,
-        ("geometric means", "rows", "failed", "score", "best peer's score", "x best peer"),
-        map(dataclasses.astuple, summarise(results)),
-    )
+    heads = ["geometric means", "rows", "failed", "score", "best peer's score", "x best peer"]
+    if any(result.score_back_to_back for result in results):
+        heads.append("score back to back")
+    summaries = (dataclasses.astuple(summary)[: len(heads)] for summary in summarise(results))
+    print_table(console, heads, summaries)
     print_table(
         console,
         ("host time per tiny call", "transom µs", "PyTorch µs", "share"),

@@ -22,6 +22,9 @@ class Result:
     kernel: str = ""
     floor: float | None = None
     transom: float | None = None
+    # On CUDA the two above are timed between unrelated kernels, and these with none between calls.
+    floor_back_to_back: float | None = None
+    transom_back_to_back: float | None = None
     peers: dict[str, float] = dataclasses.field(default_factory=dict)
     notes: dict[str, str] = dataclasses.field(default_factory=dict)
     error: str | None = None
@@ -39,6 +42,10 @@ class Result:
     @property
     def score(self) -> float | None:
         return _ratio(self.floor, self.transom)
+
+    @property
+    def score_back_to_back(self) -> float | None:
+        return _ratio(self.floor_back_to_back, self.transom_back_to_back)
 
     @property
     def peer_score(self) -> float | None:
@@ -64,6 +71,7 @@ class Summary:
     score: float | None
     peer_score: float | None
     speedup: float | None
+    score_back_to_back: float | None
 
 
 def _ratio(numerator: float | None, denominator: float | None) -> float | None:
@@ -107,6 +115,7 @@ def summarise(results: Sequence[Result]) -> list[Summary]:
             score=_mean(result.score for result in chosen),
             peer_score=_mean(result.peer_score for result in chosen),
             speedup=_mean(result.speedup for result in chosen),
+            score_back_to_back=_mean(result.score_back_to_back for result in chosen),
         )
         for name, members in _sets(results)
         for gradient in (False, True)

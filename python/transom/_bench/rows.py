@@ -131,6 +131,21 @@ class Row:
         stride = self.per_axis("stride", kernel)
         return kernel, stride, self.per_axis("padding", 0), self.per_axis("dilation", 1)
 
+    @property
+    def tiling_window(self) -> tuple[int, ...] | None:
+        """An adaptive pool's window, if that tiles the input."""
+        sides = list(zip(self.shape[-self.rank :], self.output_shape[-self.rank :], strict=True))
+        if self.operator.sizing != "adaptive" or any(side % out for side, out in sides):
+            return None
+        return tuple(side // out for side, out in sides)
+
+    def layout_order(self, dimensions: int) -> list[int]:
+        """The axes of one of the row's arrays as its layout has them in memory, slowest first."""
+        order = list(range(dimensions))
+        if self.layout == "channels_last" and self.op != "linear":
+            order.append(order.pop(dimensions - self.rank - 1))
+        return order
+
 
 def shipped_paths() -> list[Path]:
     return sorted(SHIPPED.glob("*.jsonl"))

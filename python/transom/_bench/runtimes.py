@@ -50,16 +50,8 @@ def openvino_call(row: Row, inputs: Inputs) -> Call | None:
     return _on_tensors(row, run)
 
 
-def _order(row: Row) -> list[int]:
-    """The input's axes in memory."""
-    axes = list(range(len(row.shape)))
-    if row.layout == "channels_last" and row.op != "linear":
-        axes.append(axes.pop(len(axes) - row.rank - 1))
-    return axes
-
-
 def _on_tensors(row: Row, run: Call) -> Call:
-    order = _order(row)
+    order = row.layout_order(len(row.shape))
     back = np.argsort(order).tolist()
     batch = (None,) if row.op != "linear" and len(order) == row.rank + 1 else ()
 
@@ -80,7 +72,7 @@ def _model(row: Row, inputs: Inputs) -> bytes | None:
     nodes = _linear(inputs) if row.op == "linear" else _resize(row) if row.mode else _pool(row)
     if not nodes:
         return None
-    shape = [row.shape[axis] for axis in _order(row)]
+    shape = [row.shape[axis] for axis in row.layout_order(len(row.shape))]
     shape = [1, *shape] if row.op != "linear" and len(shape) == row.rank + 1 else shape
     constants, steps = [], []
     for at, (operator, attributes, values) in enumerate(nodes):
@@ -114,24 +106,24 @@ def _resize(row: Row) -> list[_Node]:
     }
     if row.kwargs.get("antialias"):
         attributes |= {"antialias": 1, "cubic_coeff_a": -0.5, "exclude_outside": 1}
-    sizes = np.array([row.output_shape[axis] for axis in _order(row)], np.int64)
+    sizes = np.array(
+        [row.output_shape[axis] for axis in row.layout_order(len(row.shape))], np.int64
+    )
     return [("Resize", attributes, [None, None, sizes])]
 
 
 def _pool(row: Row) -> list[_Node]:
     operator = "MaxPool" if row.operator.reduction == "max" else "AveragePool"
     attributes: dict[str, Any] = {}
-    sides = list(zip(row.shape[-row.rank :], row.output_shape[-row.rank :], strict=True))
     if row.operator.sizing == "sliding":
         kernel, stride, padding, dilation = row.windows
         attributes = {"kernel_shape": kernel, "strides": stride, "pads": padding * 2}
         attributes |= {"dilations": dilation, "ceil_mode": row.kwargs.get("ceil_mode", False)}
         if operator == "AveragePool":
             attributes["count_include_pad"] = row.kwargs.get("count_include_pad", True)
-    elif all(out == 1 for _, out in sides):
+    elif set(row.output_shape[-row.rank :]) == {1}:
         operator = f"Global{operator}"
-    elif all(size % out == 0 for size, out in sides):
-        window = [size // out for size, out in sides]
+    elif window := row.tiling_window:
         attributes = {"kernel_shape": window, "strides": window}
     else:
         return []

@@ -15,7 +15,7 @@ from transom._bench.opencv import opencv_call
 from transom._bench.results import Result
 from transom._bench.rows import Row
 from transom._bench.runtimes import onnxruntime_call, openvino_call
-from transom._bench.timing import release_memory, time_floor
+from transom._bench.timing import release_memory, time_floor, time_graph
 from transom._bench.trial import Outcome, Trial, one_line
 
 PEERS = {
@@ -24,12 +24,13 @@ PEERS = {
     "mps": ("torch",),
 }
 
-_FORWARD_ONLY_PEERS = {
+_LIBRARY_PEERS = {
     "opencv": opencv_call,
     "onnxruntime": onnxruntime_call,
     "openvino": openvino_call,
     "cudnn": cudnn_call,
 }
+_WITH_GRADIENTS = ("cudnn",)
 _MODULES = {
     "opencv": ["cv2"],
     "onnxruntime": ["onnx", "onnxruntime"],
@@ -111,7 +112,11 @@ class Session:
                 result.notes[name] = outcome.note
         plans = make_plans(row, trial.sets[0], result.gradient)
         result.kernel = " + ".join(plan.kernel for plan in plans) or "fused"
-        result.transom = trial.time_transom(operator_call(transom.functional, row))
+        call = operator_call(transom.functional, row)
+        result.transom = trial.time_transom(call)
+        if self._device == "cuda":
+            result.floor_back_to_back = time_floor(trial.bytes, self._device, time_graph)
+            result.transom_back_to_back = trial.time_back_to_back(call)
 
     def _time_peer(self, name: str, trial: Trial) -> Outcome:
         if name == "torch":
@@ -120,7 +125,7 @@ class Session:
             return trial.time_peer(call, even_if_wrong=True)
         if name == "compile" and self._compiled:
             return self._compiled.time(trial.row, trial.gradient)
-        if trial.gradient or trial.row.is_fused:
+        if trial.row.is_fused or (trial.gradient and name not in _WITH_GRADIENTS):
             return Outcome()
-        forward = _FORWARD_ONLY_PEERS[name](trial.row, trial.forward_inputs)
+        forward = _LIBRARY_PEERS[name](trial.row, trial.forward_inputs)
         return trial.time_peer(forward) if forward else Outcome()

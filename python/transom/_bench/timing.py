@@ -14,6 +14,8 @@ import torch
 
 from transom._bench.calls import Call, Inputs
 
+Clock = Callable[[Call, Sequence[Inputs]], float]
+
 _ROTATION_BYTES = 200_000_000  # Four times an H100's L2.
 _MOST_CALLS = 40
 _FEWEST_QUEUED = 8
@@ -43,7 +45,7 @@ def rotation(moved_bytes: int, device: str) -> int:
 
 def time_call(call: Call, sets: Sequence[Inputs]) -> float:
     if sets[0][0].is_cuda:
-        return time_graph(call, sets)
+        return time_between_kernels(call, sets)
     if sets[0][0].is_mps:
         return time_queue(call, sets, torch.mps.synchronize)
     if torch.get_num_threads() > 1:
@@ -76,8 +78,26 @@ def time_best(call: Callable[[], object], budget_s: float = _CPU_BUDGET_S) -> fl
     return min(times) * 1e6
 
 
+def time_between_kernels(call: Call, sets: Sequence[Inputs]) -> float:
+    """The device time that a call adds between two unrelated kernels, as it runs in a model."""
+    unrelated, its_time = _unrelated_kernel()
+
+    def both(*inputs: torch.Tensor) -> Any:
+        unrelated()
+        return call(*inputs)
+
+    return max(time_graph(both, sets) - its_time, 1e-3)
+
+
+@functools.cache
+def _unrelated_kernel() -> tuple[Call, float]:
+    """It is tiny, so that it neither evicts data nor adds noise."""
+    kernel = torch.zeros(1, device="cuda").neg_
+    return kernel, statistics.median(time_graph(kernel, [()]) for _ in range(5))
+
+
 def time_graph(call: Call, sets: Sequence[Inputs]) -> float:
-    """Device time, from replays of a CUDA graph whose calls rotate over `sets`."""
+    """Device time, from replays of a CUDA graph whose calls rotate over `sets`, back to back."""
     torch.cuda.synchronize()
     with torch.cuda.stream(_capture_stream()):
         call(*sets[0])
@@ -98,6 +118,14 @@ def time_graph(call: Call, sets: Sequence[Inputs]) -> float:
         first = _device_times(graph.replay, 1)[0]
         replays = max(int(_REPLAY_BUDGET_US / first), 3)
         return statistics.median(_device_times(graph.replay, replays)) / calls
+
+
+def time_kernels(step: Callable[[], object]) -> float:
+    """The sum of the times of the CUDA kernels that `step` launches."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        step()
+        torch.cuda.synchronize()
+    return float(sum(each.self_device_time_total for each in profile.key_averages()))
 
 
 def _device_times(enqueue: Callable[[], object], repeats: int) -> list[float]:
@@ -121,7 +149,7 @@ def release_memory(device: str) -> None:
         torch.cuda.empty_cache()
 
 
-def time_floor(moved_bytes: int, device: str) -> float:
+def time_floor(moved_bytes: int, device: str, clock: Clock = time_call) -> float:
     """The time of the faster of two plain copies that read and write this many bytes in all."""
     words = max(moved_bytes // 8, 1)
     if device != "cpu":
@@ -135,6 +163,6 @@ def time_floor(moved_bytes: int, device: str) -> float:
     sets = [(torch.empty_like(source), source) for source in sources]
     # The library's memcpy, and a kernel of vector loads and stores.
     return min(
-        time_call(torch.Tensor.copy_, sets),
-        time_call(lambda target, source: torch.neg(source, out=target), sets),
+        clock(torch.Tensor.copy_, sets),
+        clock(lambda target, source: torch.neg(source, out=target), sets),
     )

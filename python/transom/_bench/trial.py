@@ -5,7 +5,7 @@ import dataclasses
 from transom._bench.calls import Call, make_inputs, with_gradient
 from transom._bench.checking import WrongResultError, check_peer, check_transom, expected_result
 from transom._bench.rows import Row
-from transom._bench.timing import rotation, time_call
+from transom._bench.timing import rotation, time_call, time_graph
 from transom._bench.traffic import moved_bytes
 
 
@@ -36,6 +36,9 @@ class Trial:
         call = self._whole(forward)
         check_transom(self.row, call(*self.sets[0]), self._expected)
         return time_call(call, self.sets)
+
+    def time_back_to_back(self, forward: Call) -> float:
+        return time_graph(self._whole(forward), self.sets)
 
     def time_peer(self, forward: Call, even_if_wrong: bool = False) -> Outcome:
         call = self._whole(forward)

@@ -53,7 +53,7 @@ def test_every_row_is_timed_beside_its_peers(bench, device):
     assert status == 0, output
     assert [(row["id"], row["gradient"], library in row["peers"]) for row in record["rows"]] == [
         ("dilate", False, True),
-        ("dilate", True, False),
+        ("dilate", True, device == "cuda"),
         ("blur", False, True),
         ("pixels", False, device == "cpu"),
         ("decode", False, False),
@@ -61,6 +61,7 @@ def test_every_row_is_timed_beside_its_peers(bench, device):
     for row in record["rows"]:
         assert row["score"] == row["floor"] / row["transom"]
         assert row["speedup"] == min(row["peers"].values()) / row["transom"]
+        assert (row["transom_back_to_back"] is not None) == (device == "cuda")
         assert not row["notes"]
         assert row["id"] in output
     assert [summary["name"] for summary in record["summary"]] == ["mine", "mine, with gradient"]
@@ -251,9 +252,8 @@ def test_the_default_workloads_are_the_shipped_ones_whatever_is_in_the_folder(co
 
 
 def result(op, ours, device="cuda", **peers):
-    return Result(
-        Row(op, op, (), "float32", workload="models"), device, False, 8, "", 1, ours, peers
-    )
+    row = Row(op, op, (), "float32", workload="models")
+    return Result(row, device, False, floor=1, transom=ours, peers=peers)
 
 
 def test_a_sets_figures_are_geometric_means():
