@@ -14,22 +14,30 @@ from .._errors import ArgumentError
 from .._operators import per_axis
 from .._types import Arguments
 from . import fake, schema, segmentation, trial
-from .graphs import example, has_kernels, unpacked
+from .graphs import example, has_kernels, is_under_autocast, unpacked
 from .internals import FakeTensor
 from .segmentation import ARGMAX, LOSS
 
 
 def fuse(graph: Graph) -> None:
     for resize in graph.find_nodes(op="call_function", target=F.interpolate):
-        chain = _only_readers(resize)
         given = _bound(F.interpolate, resize)
-        source, logits = example(given["input"]), example(resize)
-        if not (type(source) is FakeTensor and has_kernels(source) and _is_plain(given, logits)):
+        source = example(given["input"])
+        if not (type(source) is FakeTensor and has_kernels(source) and _is_plain(given, resize)):
             continue
+        chain = _only_readers(resize)
         fuser = _FUSERS.get(chain[-1].target)
         if fuser and fuser(graph, chain, given):
             for node in reversed(chain):
                 graph.erase_node(node)
+
+
+def _eager_dtype(resize: Node) -> torch.dtype:
+    """CUDA's autocast resizes in float32. Tracing skips that cast, which eager code does make."""
+    logits = example(resize)
+    is_short = logits.dtype in (torch.float16, torch.bfloat16)
+    widens = is_short and logits.is_cuda and is_under_autocast(resize, "cuda")
+    return torch.float32 if widens else logits.dtype
 
 
 def _only_readers(resize: Node) -> list[Node]:
@@ -39,15 +47,18 @@ def _only_readers(resize: Node) -> list[Node]:
         (reader,) = chain[-1].users
         chain.append(reader)
         keeps = reader.op == "call_method" and reader.target in ("contiguous", "float", "to")
-        before, after = example(resize), example(reader)
-        if not (keeps and reader.args[0] is chain[-2] and _is_alike(before, after)):
+        if not (keeps and reader.args[0] is chain[-2] and _is_alike(resize, reader)):
             break
     return chain
 
 
-def _is_alike(before: Any, after: Any) -> bool:
-    facets = ("dtype", "device", "requires_grad")
-    return all(getattr(before, each, None) == getattr(after, each, None) for each in facets)
+def _is_alike(resize: Node, reader: Node) -> bool:
+    before, after = example(resize), example(reader)
+    keeps_dtype = reader.target == "contiguous" or after.dtype == _eager_dtype(resize)
+    return keeps_dtype and (after.device, after.requires_grad) == (
+        before.device,
+        before.requires_grad,
+    )
 
 
 def _bound(function: Callable[..., Any], node: Node) -> dict[str, Any]:
@@ -56,10 +67,10 @@ def _bound(function: Callable[..., Any], node: Node) -> dict[str, Any]:
     return dict(bound.arguments)
 
 
-def _is_plain(resize: dict[str, Any], logits: Any) -> bool:
+def _is_plain(resize: dict[str, Any], node: Node) -> bool:
     """Logits of 16 bits are rounded between the steps, which the fused operators do not do."""
     others = [value for name, value in resize.items() if name not in ("input", "size")]
-    is_wide = logits.dtype in (torch.float32, torch.float64)
+    is_wide = _eager_dtype(node) in (torch.float32, torch.float64)
     return is_wide and not resize["antialias"] and not _is_computed(others)
 
 
@@ -97,6 +108,7 @@ def _fuse_loss(graph: Graph, chain: list[Node], resize: dict[str, Any]) -> bool:
         or not _have_one_size(logits, target)
         or target.dtype == torch.int32  # PyTorch refuses it.
         or (weight is not None and weight.requires_grad)
+        or example(chain[-1]).dtype != _eager_dtype(chain[0])
         or example(chain[-1]).requires_grad != logits.requires_grad
     ):
         return False

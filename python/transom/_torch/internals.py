@@ -21,6 +21,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 extension_path = torch._C.__file__
 is_autocast_enabled = torch._C._is_any_autocast_enabled
+autocast_entry, autocast_exit = (vars(torch.amp)[f"_{each}_autocast"] for each in ("enter", "exit"))
+"""What Dynamo's graphs call at the ends of a `torch.autocast` block."""
 is_torchscript_tracing: Callable[[], bool] = vars(torch.jit)["is_tracing"]
 is_transforming = torch._C._are_functorch_transforms_active
 _dispatch_dump = torch._C._dispatch_dump

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
 import transom
+from transom._torch.graphs import is_under_autocast
 from transom.functional import interpolate_argmax, interpolate_cross_entropy
 from transom.nn import InterpolateCrossEntropyLoss
 
@@ -294,6 +296,38 @@ def test_inductor_fuses_an_unchanged_function(device):
         LOSS,
         ARGMAX,
     }
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("around", [False, True])
+@pytest.mark.parametrize("inside", [False, True, None])
+def test_autocast_decides_whether_short_logits_fuse(around, inside):
+    def function(x, target):
+        with nullcontext() if inside is None else torch.autocast("cuda", torch.bfloat16, inside):
+            return F.cross_entropy(resized(x, target).float(), target)
+
+    x, target = drawn("cuda", dtype=torch.bfloat16)
+    with torch.autocast("cuda", torch.bfloat16, around), transom.enabled():
+        found = fused_calls(rewritten(function), x, target, step(function, x, target))
+    assert found == ({LOSS} if (around if inside is None else inside) else set())
+
+
+@pytest.mark.parametrize("around", [False, True])
+def test_autocast_is_followed_through_a_graph(around):
+    def function(x):
+        with torch.autocast("cpu"):
+            with torch.autocast("cpu", enabled=False):
+                x = x.sin()
+            x = x.sin()
+        return x.sin()
+
+    def backend(module, _):
+        sines = module.graph.find_nodes(op="call_method", target="sin")
+        assert [is_under_autocast(each, "cpu") for each in sines] == [False, True, around]
+        return module
+
+    with torch.autocast("cpu", enabled=around):
+        torch.compile(function, backend=backend, fullgraph=True)(torch.ones(1))
 
 
 def test_hugging_faces_segformer(device):
