@@ -23,6 +23,8 @@ using Handle = void*;
 constexpr int kMultiprocessorCount = 16;
 constexpr int kComputeCapabilityMajor = 75;
 constexpr int kComputeCapabilityMinor = 76;
+constexpr int kMostSharedBytesPerBlock = 97;
+constexpr int kKernelsMostSharedBytes = 8;
 constexpr int kRelaxedCapture = 2;
 constexpr int kProgrammaticStreamSerialization = 6;
 constexpr unsigned kNonBlockingStream = 1;
@@ -101,6 +103,7 @@ struct Driver {
   Call<Status(Handle)> unload_code{library, "cuLibraryUnload"};
   Call<Status(Handle*, Handle, const char*)> kernel{library, "cuLibraryGetKernel"};
   Call<Status(Handle*, Handle)> function{library, "cuKernelGetFunction"};
+  Call<Status(int, int, Handle, int)> set_attribute{library, "cuKernelSetAttribute"};
   Call<Status(const LaunchConfig*, Handle, void**, void**)> launch{library, "cuLaunchKernelEx"};
   Call<Status(void*, const void*, std::size_t, Handle)> upload{library, "cuMemcpyHtoDAsync_v2"};
   Call<Status(Handle, int*)> is_capturing{library, "cuStreamIsCapturing"};
@@ -228,7 +231,7 @@ Gpu::Gpu(int index) {
     return value;
   };
   hardware_ = {attribute(kComputeCapabilityMajor) * 10 + attribute(kComputeCapabilityMinor),
-               attribute(kMultiprocessorCount)};
+               attribute(kMultiprocessorCount), attribute(kMostSharedBytesPerBlock)};
   std::array<char, 256> text{};
   driver().device_name(text.data(), static_cast<int>(text.size()) - 1, device_);
   name_ = text.data();
@@ -263,6 +266,7 @@ Gpu::Function Gpu::load(const std::string& image, const std::string& entry) cons
   // The driver would otherwise refuse a bad image only at its first launch.
   Handle in_this_context = nullptr;
   driver().function(&in_this_context, kernel);
+  driver().set_attribute(kKernelsMostSharedBytes, hardware_.most_shared_bytes, kernel, device_);
   std::ignore = code.release();
   return kernel;
 }

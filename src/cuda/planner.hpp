@@ -22,6 +22,7 @@ extern const Planner kTensorLinear;
 extern const Planner kDotLinear;
 extern const Planner kCopy;
 extern const Planner kTranspose;
+extern const Planner kPlanes;
 extern const Planner kStrip;
 extern const Planner kTeam;
 extern const Planner kStripGradient;
@@ -59,27 +60,17 @@ Planner in_slices() {
 
 /// Every kernel, in the order that breaks ties between estimates.
 inline const auto& planners() {
-  static const std::array kPlanners{kDenseInput,
-                                    kColumnLinear,
-                                    kTensorLinear,
-                                    kDotLinear,
-                                    in_slices<kCopy>(),
-                                    in_slices<kTranspose>(),
-                                    in_slices<kStrip>(),
-                                    in_slices<kTeam>(),
-                                    in_slices<kStripGradient>(),
-                                    in_slices<kMirror>(),
-                                    in_slices<kSpread>(),
-                                    in_slices<kScatter>(),
-                                    in_slices<kNearest>(),
-                                    in_slices<kDirect>(),
-                                    in_slices<kTwoPass>(),
-                                    in_slices<kSweep>(),
-                                    in_slices<kSeparable>(),
-                                    in_slices<kPixels>(),
-                                    kGeneral,
-                                    kPreprocess,
-                                    kLogitColumns};
+  static const std::array kPlanners{kDenseInput,           kColumnLinear,
+                                    kTensorLinear,         kDotLinear,
+                                    in_slices<kCopy>(),    in_slices<kTranspose>(),
+                                    in_slices<kPlanes>(),  in_slices<kStrip>(),
+                                    in_slices<kTeam>(),    in_slices<kStripGradient>(),
+                                    in_slices<kMirror>(),  in_slices<kSpread>(),
+                                    in_slices<kScatter>(), in_slices<kNearest>(),
+                                    in_slices<kDirect>(),  in_slices<kTwoPass>(),
+                                    in_slices<kSweep>(),   in_slices<kSeparable>(),
+                                    in_slices<kPixels>(),  kGeneral,
+                                    kPreprocess,           kLogitColumns};
   return kPlanners;
 }
 

@@ -25,11 +25,10 @@ Stub& Stub::alias(const char* name, DType dtype) {
   constexpr std::array kTypes{"Bits<1>",     "Bits<1>", "Bits<2>", "Bits<4>", "Bits<8>",
                               "signed char", "short",   "int",     "Long",    "Half",
                               "BFloat16",    "float",   "double"};
-  return alias(name, kTypes[static_cast<std::size_t>(dtype)], {});
+  return alias(name, kTypes[static_cast<std::size_t>(dtype)], std::span<const std::int64_t>());
 }
 
-Stub& Stub::alias(const char* name, const char* type,
-                  std::initializer_list<std::int64_t> arguments) {
+Stub& Stub::alias(const char* name, const char* type, std::span<const std::int64_t> arguments) {
   members_.push_back({Form::Alias, name, type, std::ssize(arguments)});
   for (const std::int64_t argument : arguments) {
     members_.push_back({Form::Argument, nullptr, nullptr, argument});

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -33,7 +34,10 @@ class Stub {
   Stub& flag(const char* name, bool value) { return constant(name, "bool", value ? 1 : 0); }
   Stub& alias(const char* name, DType dtype);
   /// Names `type`, or with arguments `type`<`arguments`...>.
-  Stub& alias(const char* name, const char* type, std::initializer_list<std::int64_t> arguments);
+  Stub& alias(const char* name, const char* type, std::span<const std::int64_t> arguments);
+  Stub& alias(const char* name, const char* type, std::initializer_list<std::int64_t> arguments) {
+    return alias(name, type, std::span(arguments));
+  }
 
   /// Leaves registers for this many blocks a multiprocessor; 1 unless told. With 0 the assembler
   /// aims for as many as it can, even if each load then has to wait for the one before.

@@ -147,8 +147,8 @@ struct Tile {
   int channels;
 };
 
-TRANSOM_INLINE Tile block_tile(const Shape& shape, const Tiling& tiling, int height, int width) {
-  int number = static_cast<int>(blockIdx.x);
+TRANSOM_INLINE Tile block_tile(const Shape& shape, const Tiling& tiling, int height, int width,
+                               int number = static_cast<int>(blockIdx.x)) {
   Tile tile;
   tile.channel = tiling.chunks.take(number) * tiling.chunk.value;
   tile.left = tiling.tiles_across.take(number) * tiling.columns.value;
@@ -163,9 +163,10 @@ TRANSOM_INLINE Tile block_tile(const Shape& shape, const Tiling& tiling, int hei
 }
 
 template <class Config>
-TRANSOM_INLINE Tile block_tile(const Shape& shape, const Tiling& tiling) {
+TRANSOM_INLINE Tile block_tile(const Shape& shape, const Tiling& tiling,
+                               int number = static_cast<int>(blockIdx.x)) {
   return block_tile(shape, tiling, result_size<Config>(shape.axes[kHeight]),
-                    result_size<Config>(shape.axes[kWidth]));
+                    result_size<Config>(shape.axes[kWidth]), number);
 }
 
 /// Takes an element's channel within the tile's chunk off its number.

@@ -162,6 +162,9 @@ struct SeparableArguments {
   int pitch;
 };
 
+/// A run of windows loops over the taps that they all share, if there are more.
+inline constexpr int kLongestUnrolledCore = 24;
+
 struct SweepArguments {
   Shape shape;
   Tiling tiling;
@@ -169,7 +172,8 @@ struct SweepArguments {
   Divisor runs_down;  // Per tile.
   Divisor lines;      // Planes x rows.
   int pitch;
-  int row_bytes;  // From one row of the source to the next.
+  int row_bytes;      // From one row of the source to the next.
+  Divisor phases[3];  // See kernels/phases.cuh.
 };
 
 /// Strides between lines, in elements, and between the positions along one.
@@ -221,6 +225,81 @@ struct ScatterArguments {
   Divisor input_columns;
   int winner_pitch;
   int result_pitch;
+};
+
+/// How a tile of whole planes lies in global memory.
+enum class TileForm : int {
+  Flat,     // As one run, just as in shared memory.
+  Even,     // With one distance between all its pixels.
+  Strided,  // In any other way.
+};
+
+/// Which two 16-bit elements share a register.
+enum class Pairing : int { None, Channels, Planes };
+
+/// The copy of a tensor's tile in shared memory.
+struct Staging {
+  int at;  // In bytes.
+  TileForm form;
+  int pitch;
+  Divisor row;  // Width x chunk.
+  Divisor height;
+  Divisor depth;
+};
+
+/// The lines that a pass reads or writes in shared memory. Strides are in cells.
+struct LineStrides {
+  int at;  // In bytes.
+  int bytes;
+  int row;
+  int outer;
+  int step;  // Along a line.
+};
+
+/// One axis's pass over a tile. Its work items are numbered by group of lines, and then by their
+/// place along the lines. Lines are numbered by `adjacent`, by `rows`, and then by the rest.
+struct PlanePass {
+  BasicAxis<int> axis;
+  core::Range<int> sources;  // The positions that the tile holds. A block sets those of a band.
+  core::Range<int> results;
+  LineStrides from;
+  LineStrides to;
+  Divisor adjacent;
+  Divisor rows;
+  Divisor groups;
+  Divisor index_step;  // What one tap along the axis adds to an index.
+  int lines;
+  int pieces;  // The items to a group.
+  int share;   // The results along a line that an item makes.
+  int taps;
+  int fewest_taps;
+  int room;      // For source positions.
+  int certain;   // The sources from an item's first tap on that surely exist.
+  int extra_at;  // In bytes: the table of weights, or the indices that go with `to`.
+};
+
+/// All that does not depend on the batch, which a fitted kernel has as constants.
+struct PlaneLayout {
+  PlanePass passes[3];
+  Staging source;
+  Staging result;
+  Staging indices;
+  Divisor chunk;
+  Divisor chunks;
+  Divisor bands;  // Of a plane that is too large for one tile, along its outermost axis.
+  int band;       // The results of each.
+  int band_axis;
+  int band_pass;
+  int planes;  // Of a tile.
+  int inner;
+};
+static_assert(sizeof(PlaneLayout) == 194 * sizeof(int), "padding would put stray bytes in stubs");
+
+struct PlaneArguments {
+  Shape shape;
+  PlaneLayout layout;
+  int tiles;  // In each band.
+  int turns;  // The tiles that a block takes.
 };
 
 /// One uint8 image and the part of its resize that is wanted.
@@ -319,6 +398,10 @@ struct LogitArguments {
   int groups_in_all;
   Divisor groups;  // Of classes.
   Divisor inputs[3];
+
+  // Logits that are resized along the depth alone, and their pixels.
+  BasicView<Long> slice_logits;
+  int slice_pixels;
 };
 
 // NOLINTEND(*-avoid-c-arrays, google-runtime-int)

@@ -112,6 +112,15 @@ TRANSOM_INLINE void add_where_equal(unsigned pair, int number, float& low_sum, f
 #endif
 }
 
+/// Left to the compiler, this may be a branch, behind which the load of `value` has to wait.
+TRANSOM_INLINE float fused_unless_zero(float weight, float value, float sum) {
+  asm("{ .reg .pred counts; setp.neu.f32 counts, %1, 0f00000000;"
+      "  @counts fma.rn.f32 %0, %1, %2, %0; }"
+      : "+f"(sum)
+      : "f"(weight), "f"(value));
+  return sum;
+}
+
 TRANSOM_INLINE float rough_reciprocal(float x) {
   float result;
   asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
@@ -249,17 +258,26 @@ TRANSOM_INLINE void multiply_byte_tiles(int (&sums)[4], const unsigned (&a)[2], 
 #undef TRANSOM_MMA
 }
 
-/// Starts copying 16 aligned bytes from global to shared memory.
+/// Starts copying 4, 8 or 16 aligned bytes from global to shared memory.
+template <int kBytes = 16>
 TRANSOM_INLINE void start_copy(void* to, const void* from) {
 #if __CUDA_ARCH__ >= 800
   const auto address = static_cast<unsigned>(__cvta_generic_to_shared(to));
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from));
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from));
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(from),
+                 "n"(kBytes));
+  }
 #else
-  *static_cast<uint4*>(to) = *static_cast<const uint4*>(from);
+  struct alignas(kBytes) Piece {
+    unsigned words[kBytes / 4];
+  };
+  *static_cast<Piece*>(to) = *static_cast<const Piece*>(from);
 #endif
 }
 
-/// The same for bytes that will not be read again; or for zeros, unless they are `wanted`.
+/// The same for 16 bytes that will not be read again; or for zeros, unless they are `wanted`.
 TRANSOM_INLINE void start_last_copy(void* to, const void* from, bool wanted) {
   const auto address = static_cast<unsigned>(__cvta_generic_to_shared(to));
   unsigned long long policy;

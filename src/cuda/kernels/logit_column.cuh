@@ -18,6 +18,18 @@ TRANSOM_INLINE core::Cells<int> cells_along(const LogitArguments& arguments, int
   return core::Cells<int>(axis);
 }
 
+TRANSOM_INLINE Long offset_in(const BasicView<Long>& view, int item, int z, int y, int x) {
+  return item * view.batch + z * view.axis[kDepth] + y * view.axis[kHeight] + x * view.axis[kWidth];
+}
+
+template <class R, int kTaps, class Value>
+TRANSOM_INLINE R weighted(const R (&weights)[kTaps], Value value) {
+  if constexpr (kTaps == 1) return value(0);
+  R sum = weights[0] * value(0);
+  TRANSOM_UNROLL for (int at = 1; at < kTaps; ++at) sum = fused(weights[at], value(at), sum);
+  return sum;
+}
+
 template <class Config>
 class LogitColumn {
   using T = typename Config::Element;
@@ -80,11 +92,6 @@ class LogitColumn {
     }
   }
 
-  TRANSOM_INLINE static Long offset_in(const BasicView<Long>& view, int item, int z, int y, int x) {
-    return item * view.batch + z * view.axis[kDepth] + y * view.axis[kHeight] +
-           x * view.axis[kWidth];
-  }
-
   /// Of one of the thread's outputs, in a tensor with the shape of the labels.
   TRANSOM_INLINE Long offset(const BasicView<Long>& view, int row) const {
     return offset_in(view, item_, z_, y_of(row), x_);
@@ -127,14 +134,6 @@ class LogitColumn {
   }
 
  private:
-  template <int kTaps, class Value>
-  TRANSOM_INLINE static R weighted(const R (&weights)[kTaps], Value value) {
-    if constexpr (kTaps == 1) return value(0);
-    R sum = weights[0] * value(0);
-    TRANSOM_UNROLL for (int at = 1; at < kTaps; ++at) sum = fused(weights[at], value(at), sum);
-    return sum;
-  }
-
   TRANSOM_INLINE int y_of(int row) const { return top_ + lesser(row, rows - 1); }
 
   const LogitArguments& arguments_;

@@ -114,7 +114,7 @@ class LogitPartials {
     const auto write_first = [&](int count) {
       TRANSOM_UNROLL for (int done = 0; done < kAcross; ++done) {
         if (done == count) break;
-        slots[Long{cell + done} * pitch] = sums[0];
+        *advanced(slots, cell + done, pitch) = sums[0];
         TRANSOM_UNROLL for (int i = 1; i < kAcross; ++i) sums[i - 1] = sums[i];
         sums[kAcross - 1] = 0;
       }
@@ -169,8 +169,8 @@ class LogitGradient {
         sums[k] = sum;
       }
     });
-    T* const result = static_cast<T*>(pointers.result) +
-                      LogitColumn<Config>::offset_in(arguments.gradient, item, z, y, x);
+    T* const result =
+        static_cast<T*>(pointers.result) + offset_in(arguments.gradient, item, z, y, x);
     TRANSOM_UNROLL for (int k = 0; k < kGroup; ++k) {
       const int c = first + k * step;
       if (c < arguments.classes) result[c * arguments.gradient.plane] = narrow<T>(sums[k]);

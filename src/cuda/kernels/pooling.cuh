@@ -68,6 +68,14 @@ TRANSOM_INLINE Winner<V> max_by_place(Winner<V> a, Winner<V> b) {
   return {wins ? b.value : a.value, wins ? b.place : a.place};
 }
 
+/// The input position of output o's tap 0, which may be in the padding.
+template <class Config>
+TRANSOM_INLINE int window_origin(const BasicAxis<int>& any_axis, int o) {
+  const BasicAxis<int> axis = specialised<Config>(any_axis);
+  if (axis.sampling == Sampling::Sliding) return o * axis.stride - axis.pad_before;
+  return core::window(axis, o).start;
+}
+
 /// The three windows of one output.
 template <class Index>
 struct Box {

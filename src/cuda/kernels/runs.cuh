@@ -80,7 +80,7 @@ struct Run {
     } else {
       TRANSOM_UNROLL for (int i = 0; i < kLast; ++i) cells[i] = fold_taps(i * Stride, Stride);
       // A long core is a loop, so that the code does not grow with the window.
-      constexpr int kUnrolled = kCore <= 24 ? kCore : (kCore - 1) % kInFlight + 1;
+      constexpr int kUnrolled = kCore <= kLongestUnrolledCore ? kCore : (kCore - 1) % kInFlight + 1;
       cells[kLast] = fold_taps(kLast * Stride, kUnrolled);
       cells[kLast] =
           fold_batches<kLongSum>(cells[kLast], {kLast * Stride + kUnrolled, Taps}, fold,

@@ -49,13 +49,6 @@ class Scatter {
             source_range<Config>(axis, first + count - 1).last};
   }
 
-  /// The input position of tap 0, which may be in the padding.
-  TRANSOM_INLINE static int origin(const BasicAxis<int>& axis, int o) {
-    if (specialised<Config>(axis).sampling == Sampling::Sliding)
-      return o * axis.stride - axis.pad_before;
-    return core::window(specialised<Config>(axis), o).start;
-  }
-
   /// Turns an index into an input position; false if it names no winner.
   TRANSOM_INLINE static bool find_winner(const ScatterArguments& arguments, Index index,
                                          const int (&origins)[3], int (&winner)[3]) {
@@ -97,9 +90,10 @@ class Scatter {
           indices_plane<Config>(pointers, shape, tile.plane + plane, tile.channel + channel);
       Share* const column = shares + plane * arguments.tiling.rows.value * arguments.winner_pitch +
                             x * chunk + channel;
-      int origins[3] = {0, 0, origin(shape.axes[kWidth], ox)};
+      int origins[3] = {0, 0, window_origin<Config>(shape.axes[kWidth], ox)};
       for (int oz = slices.first; oz < slices.last; ++oz) {
-        if constexpr (Config::kHasDepth) origins[kDepth] = origin(shape.axes[kDepth], oz);
+        if constexpr (Config::kHasDepth)
+          origins[kDepth] = window_origin<Config>(shape.axes[kDepth], oz);
         _Pragma("unroll 1") for (int first = rows.first; first < rows.last; first += kInFlight) {
           T gradients[kInFlight];
           Index winners[kInFlight];
@@ -110,7 +104,7 @@ class Scatter {
           }
           TRANSOM_UNROLL for (int i = 0; i < kInFlight; ++i) {
             if (first + i >= rows.last) break;
-            origins[kHeight] = origin(shape.axes[kHeight], first + i);
+            origins[kHeight] = window_origin<Config>(shape.axes[kHeight], first + i);
             int winner[3];
             const bool found = find_winner(arguments, winners[i], origins, winner);
             const int y = winner[kHeight] - tile.top;

@@ -13,24 +13,28 @@ struct alignas(16) Stencil {
   unsigned short count;
   unsigned short counted;  // What an average divides by.
 
-  /// `divisor` is what an average's gradient divides by, if all windows have the same.
-  TRANSOM_INLINE static Stencil at(const BasicAxis<int>& axis, int position, double divisor) {
+  /// `divisor` is what an average's gradient divides by, if all windows have the same. The weights
+  /// are those from tap `first` on, which may be negative.
+  TRANSOM_INLINE static Stencil at(const BasicAxis<int>& axis, int position, double divisor,
+                                   int first = 0) {
     Stencil stencil{};
     if constexpr (Config::kBackward) {
       const Range<int> readers = core::readers(axis, position);
       stencil.start = readers.first;
       stencil.count = readers.last - readers.first;
-      TRANSOM_UNROLL for (int tap = 0; tap < kTaps; ++tap) {
+      TRANSOM_UNROLL for (int at = 0; at < kTaps; ++at) {
+        const int tap = first + at;
         const auto weight = transposed_weight<Config>(axis, readers.first + tap, position, divisor);
-        stencil.weights[tap] = tap < stencil.count ? weight : 0;
+        stencil.weights[at] = within(tap, stencil.count) ? weight : 0;
       }
     } else {
       core::with_filter(axis, position, [&](const auto& filter) {
         stencil.start = filter.window().start;
         stencil.count = filter.window().count;
-        TRANSOM_UNROLL for (int tap = 0; tap < kTaps; ++tap) {
+        TRANSOM_UNROLL for (int at = 0; at < kTaps; ++at) {
+          const int tap = first + at;
           const auto weight = as_weight<Config>(filter.weight(tap), axis);
-          stencil.weights[tap] = tap < stencil.count ? weight : 0;
+          stencil.weights[at] = within(tap, stencil.count) ? weight : 0;
         }
       });
       if constexpr (Config::kReduction == Reduction::Average) {

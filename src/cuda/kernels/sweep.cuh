@@ -2,6 +2,7 @@
 // lines in shared memory. Along a sliding axis a thread folds a run of windows at once.
 #pragma once
 
+#include "cuda/kernels/phases.cuh"
 #include "cuda/kernels/pooling.cuh"
 #include "cuda/kernels/runs.cuh"
 
@@ -28,8 +29,27 @@ class Sweep {
 
  public:
   TRANSOM_INLINE static void run(const Pointers& pointers, const SweepArguments& arguments) {
+    int block = static_cast<int>(blockIdx.x);
+    if constexpr (Config::kPhased) {
+      Pointers moved = pointers;
+      SweepArguments phase = arguments;
+      const int first_index = enter_phase<Config>(moved, phase.shape, arguments.phases, block);
+      run_tile(moved, phase, block, first_index);
+    } else {
+      run_tile(pointers, arguments, block, 0);
+    }
+  }
+
+ private:
+  TRANSOM_INLINE static void run_tile(const Pointers& pointers, const SweepArguments& arguments,
+                                      int block, int first_index) {
     const Shape& shape = arguments.shape;
-    const Tile tile = block_tile<Config>(shape, arguments.tiling);
+    const Tile tile = block_tile<Config>(shape, arguments.tiling, block);
+    // The tiles are those of the largest phase.
+    if (Config::kPhased &&
+        (tile.rows <= 0 || tile.columns <= 0 || tile.z >= shape.axes[kDepth].out)) {
+      return wait_for_earlier_kernels();
+    }
     const Range<int> columns{
         source_range<Config>(shape.axes[kWidth], tile.left).first,
         source_range<Config>(shape.axes[kWidth], tile.left + tile.columns - 1).last};
@@ -38,10 +58,9 @@ class Sweep {
     __syncthreads();
     fold_across(arguments, tile, columns);
     __syncthreads();
-    write(pointers, arguments, tile, columns.first);
+    write(pointers, arguments, tile, columns.first, first_index);
   }
 
- private:
   TRANSOM_INLINE static Cell* line_at(const SweepArguments& arguments, int line, int channel) {
     return reinterpret_cast<Cell*>(shared_memory()) + line * arguments.pitch + channel;
   }
@@ -168,7 +187,7 @@ class Sweep {
   }
 
   TRANSOM_INLINE static void write(const Pointers& pointers, const SweepArguments& arguments,
-                                   const Tile& tile, int first_column) {
+                                   const Tile& tile, int first_column, int first_index) {
     const Shape& shape = arguments.shape;
     // A thread stores a column of one run, to share the work of addressing it.
     const int items =
@@ -210,7 +229,7 @@ class Sweep {
         *settled(next) = narrow<T>(value);
         next += shape.result.axis[kHeight];
         if constexpr (Config::kIndexForm != IndexForm::None) {
-          *settled(index) = index_of_winner(shape, box, cell, first_column);
+          *settled(index) = first_index + index_of_winner(shape, box, cell, first_column);
           index += shape.indices.axis[kHeight];
         }
       }

@@ -26,7 +26,7 @@ Taps compiled_taps(const WindowProblem& problem, Taps taps) {
   return taps;
 }
 
-Estimate estimate(const WindowProblem& problem, const Hardware& /*hardware*/) {
+Estimate estimate(const WindowProblem& problem, const Hardware& hardware) {
   if (problem.is_fixed_point() && has_depth(problem)) {
     return Estimate::declined("uint8 volumes must be rounded along the depth last");
   }
@@ -36,7 +36,13 @@ Estimate estimate(const WindowProblem& problem, const Hardware& /*hardware*/) {
     return Estimate::declined("the weights do not fit in registers");
   }
   const bool area = problem.reduction == Reduction::Average && problem.resizes != 0;
-  if ((area && std::ranges::max(taps) > 4) ||
+  // The tensor cores' weights take long to set up, so a lone image stays here.
+  const bool shrinks_images = problem.is_fixed_point() && problem.axes[kWidth].smooths() &&
+                              source_step(problem, kWidth) * source_step(problem, kHeight) > 3 &&
+                              problem.inner <= core::kMaxImageChannels &&
+                              hardware.architecture >= 75 &&
+                              problem.source_elements() > Size{hardware.multiprocessors} << 16;
+  if (shrinks_images || (area && std::ranges::max(taps) > 4) ||
       (problem.reduction == Reduction::Average && taps[kHeight] > 4) ||
       (problem.reduction == Reduction::Resize && problem.is_backward() && taps[kDepth] > 2)) {
     return Estimate::slow("it loads too many taps for each result");

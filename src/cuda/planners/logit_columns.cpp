@@ -60,6 +60,15 @@ core::Strides dense_strides(Size planes, Size depth, Size height, Size width) {
   return {planes * depth * height * width, depth * height * width, {height * width, width, 1}};
 }
 
+/// What remains to do once the logits have been resized along the depth.
+ResizedLogits with_depth_done(ResizedLogits problem) {
+  auto& [depth, height, width] = problem.axes;
+  depth = {.sampling = Sampling::Nearest, .in = depth.out, .out = depth.out};
+  problem.dtype = problem.real_dtype();
+  problem.logits = dense_strides(problem.classes, depth.in, height.in, width.in);
+  return problem;
+}
+
 LogitArguments arguments_of(const ResizedLogits& problem, const Cut& cut) {
   const auto& [depth, height, width] = problem.axes;
   const Cells columns(width);
@@ -91,6 +100,8 @@ LogitArguments arguments_of(const ResizedLogits& problem, const Cut& cut) {
       .groups_in_all = static_cast<int>(groups_in_all(problem)),
       .groups = divisor_by(ceil_div(problem.classes, group)),
       .inputs = {divisor_by(depth.in), divisor_by(height.in), divisor_by(width.in)},
+      .slice_logits = view_of(with_depth_done(problem).logits),
+      .slice_pixels = static_cast<int>(problem.batch * depth.out * height.in * width.in),
   };
 }
 
@@ -150,6 +161,21 @@ Launch sum_of_partials(const ResizedLogits& problem, const Cut& cut) {
           ceil_div<Size>(groups_in_all(problem), kThreads)};
 }
 
+Launch resize_of_depth(const ResizedLogits& problem, const Cut& cut) {
+  const LogitArguments arguments = arguments_of(problem, cut);
+  return {stub_of(problem, cut, "logit_slices.cuh", "LogitSlices"), arguments,
+          ceil_div<Size>(arguments.slice_pixels, kThreads)};
+}
+
+/// The result must be far smaller than the resized logits, which are not to be stored.
+bool is_worth_resizing_depth_first(const ResizedLogits& problem) {
+  const Size pixels =
+      problem.batch * problem.axes[kDepth].out * problem.axes[kHeight].in * problem.axes[kWidth].in;
+  const Size count = core::saturating_product(pixels, problem.classes);
+  return Cells(problem.axes[kDepth]).taps() > 1 && count >= 1 << 14 && count <= kMostResults &&
+         pixels <= problem.pixels() / 8;
+}
+
 /// The lanes of a warp would each read a cache line of their own, once for every class.
 bool is_worth_transposing(const ResizedLogits& problem) {
   const auto& [depth, height, width] = problem.axes;
@@ -164,48 +190,61 @@ bool is_worth_transposing(const ResizedLogits& problem) {
 Estimate estimate(const ResizedLogits& problem, const Hardware& /*hardware*/) {
   constexpr Size kLongestSide = Size{1} << 30;
   constexpr Size kTallest = Size{1} << 24;  // A Cut looks at every cell of the height.
-  const bool fits =
-      std::ranges::all_of(
-          problem.axes,
-          [](const Axis& axis) { return std::max(axis.in, axis.out) < kLongestSide; }) &&
-      problem.axes[kHeight].in < kTallest && std::abs(problem.logits.plane) <= INT_MAX &&
-      groups_in_all(problem) <= kMostResults && Cut(problem).warps <= kMostResults;
+  const bool fits = std::ranges::all_of(problem.axes,
+                                        [](const Axis& axis) {
+                                          return std::max(axis.in, axis.out) < kLongestSide;
+                                        }) &&
+                    problem.classes < kLongestSide / 4 && problem.axes[kHeight].in < kTallest &&
+                    std::abs(problem.logits.plane) <= INT_MAX &&
+                    groups_in_all(problem) <= kMostResults && Cut(problem).warps <= kMostResults;
   return fits ? Estimate::suited() : Estimate::declined("the tensors are too large");
 }
 
-std::optional<Schedule> plan(const ResizedLogits& original, const Hardware& /*hardware*/,
+/// A launch that first copies the logits in a form that is quicker to read, and the problem of
+/// reading that copy.
+std::optional<std::pair<Launch, ResizedLogits>> preparation(const ResizedLogits& problem,
+                                                            const Cut& cut) {
+  if (is_worth_resizing_depth_first(problem)) {
+    return std::pair(resize_of_depth(problem, cut), with_depth_done(problem));
+  }
+  if (!is_worth_transposing(problem)) return std::nullopt;
+  const auto& [depth, height, width] = problem.axes;
+  ResizedLogits planar = problem;
+  planar.logits = dense_strides(problem.classes, depth.in, height.in, width.in);
+  Launch move = transposition(
+      problem.dtype, problem.batch,
+      {problem.logits.batch, problem.logits.axis[kWidth], static_cast<int>(problem.classes)},
+      {planar.logits.batch, planar.logits.plane, static_cast<int>(planar.logits.plane)});
+  return std::pair(std::move(move), planar);
+}
+
+std::optional<Schedule> plan(const ResizedLogits& problem, const Hardware& /*hardware*/,
                              int variant) {
   constexpr std::array kLoadsInFlight{16, 32, 8};
   if (variant >= std::ssize(kLoadsInFlight)) return std::nullopt;
   const int loads = kLoadsInFlight[std::max(variant, 0)];
-  ResizedLogits problem = original;
-  const auto& [depth, height, width] = problem.axes;
   const Cut cut(problem);
-  const bool transposes = is_worth_transposing(original);
-  if (transposes) problem.logits = dense_strides(problem.classes, depth.in, height.in, width.in);
+  auto prepared = preparation(problem, cut);
+  const ResizedLogits& read = prepared ? prepared->second : problem;
 
   Schedule schedule{{}, concat(cut.rows, " rows a thread, ", loads, " loads in flight")};
-  if (cut.warps > 0) schedule.launches.push_back(pass_over_logits(problem, cut, loads));
+  if (cut.warps > 0) schedule.launches.push_back(pass_over_logits(read, cut, loads));
   Size bytes = 0;
   if (problem.task == Task::Gradient) {
     schedule.launches.push_back(sum_of_partials(problem, cut));
     const LogitArguments sizes = arguments_of(problem, cut);
-    bytes = core::saturating_product(cut.bands * Cells(height).taps(),
+    bytes = core::saturating_product(cut.bands * Cells(problem.axes[kHeight]).taps(),
                                      Size{sizes.slots_per_line} * sizes.padded_classes) *
             size_of(problem.real_dtype());
   } else if (problem.reduction != LossReduction::None) {
     schedule.launches.push_back(total_of_losses(problem, cut));
     bytes = cut.warps * 2 * Size{sizeof(double)};
   }
-  if (transposes) {
+  if (prepared) {
     bytes = round_up(bytes, 128);
-    Launch move = transposition(
-        problem.dtype, problem.batch,
-        {original.logits.batch, original.logits.axis[kWidth], static_cast<int>(problem.classes)},
-        {problem.logits.batch, problem.logits.plane, static_cast<int>(problem.logits.plane)});
-    move.result_in_workspace = schedule.launches.front().source_in_workspace = bytes;
-    schedule.launches.insert(schedule.launches.begin(), std::move(move));
-    bytes += problem.logit_count() * size_of(problem.dtype);
+    prepared->first.result_in_workspace = schedule.launches.front().source_in_workspace = bytes;
+    schedule.launches.insert(schedule.launches.begin(), std::move(prepared->first));
+    bytes += read.logit_count() * size_of(read.dtype);
   }
   schedule.workspace_bytes = bytes;
   return schedule;

@@ -18,7 +18,8 @@ Estimate forward_preference(const WindowProblem& problem, const Hardware& hardwa
   const Size taps = problem.window_taps();
   const Size adjacent_taps = Arrangement(arranged).with_global_axes_joined().axes[kWidth].taps;
   const bool long_rows = problem.inner == 1 && adjacent_taps > 12 && overlap(problem) <= 4;
-  const bool few = has_few_outputs(problem, hardware) && overlap(problem) <= 64;
+  const bool few = has_few_outputs(problem, hardware) && overlap(problem) <= 64 &&
+                   !(is_dilated(problem) && taps <= 125);
   if (taps >= 32 && (long_rows || (few && (problem.inner == 1 || taps > 320)))) {
     return Estimate::slow("one thread reads such a large window too slowly");
   }
@@ -30,9 +31,11 @@ Estimate forward_preference(const WindowProblem& problem, const Hardware& hardwa
   const bool maximum = problem.reduction == Reduction::Max;
   const bool pairs = maximum && size_of(problem.dtype) == 2 && problem.inner > 1 &&
                      problem.axes[kWidth].stride > 1;
-  const Size most_taps = has_depth(problem)           ? 216
+  // Indices double the registers that a tile of floats needs.
+  const bool is_heavy = problem.has_indices() && size_of(problem.dtype) > 2;
+  const Size most_taps = has_depth(problem)           ? (is_heavy ? 124 : 216)
                          : pairs && problem.inner > 4 ? 361
-                         : maximum                    ? 81
+                         : maximum && !is_heavy       ? 81
                                                       : 63;
   // Sums that load whole packs hold out a little longer.
   const bool sums_packs =

@@ -1,6 +1,8 @@
 // Plans kernels/sweep.cuh: pooling with large windows that overlap.
 #include "cuda/planners/sweep.hpp"
 
+#include <numeric>
+
 #include "cuda/planners/runs.hpp"
 #include "cuda/planners/tiling.hpp"
 
@@ -27,6 +29,24 @@ Arrangement arranged(const WindowProblem& problem) {
   Arrangement made(problem);
   return is_placed(problem) && problem.planes >= kMostPlacedRows / 2 ? made
                                                                      : made.with_planes_as_rows();
+}
+
+Size phase_count(const Axis& axis) { return axis.dilation / std::gcd(axis.stride, axis.dilation); }
+
+/// The undilated problem with the sizes of the largest phase; see kernels/phases.cuh.
+Arrangement one_phase(Arrangement problem) {
+  for (int a = 0; a < 3; ++a) {
+    Axis& axis = problem.axes[a];
+    const Size phases = phase_count(axis);
+    problem.source.axis[a] *= axis.dilation;
+    problem.result.axis[a] *= phases;
+    problem.indices.axis[a] *= phases;
+    axis.in = ceil_div(axis.in, axis.dilation);
+    axis.out = ceil_div(axis.out, phases);
+    axis.stride = axis.stride * phases / axis.dilation;
+    axis.dilation = 1;
+  }
+  return problem;
 }
 
 /// The sizes that follow from a problem and a tile.
@@ -111,10 +131,15 @@ Estimate estimate(const WindowProblem& problem, const Hardware& /*hardware*/) {
 }  // namespace
 
 std::optional<std::string_view> why_not_sweep(const WindowProblem& problem) {
-  if (problem.pass != Pass::Forward || is_dilated(problem)) {
-    return "it runs forward pooling without dilation";
-  }
+  if (problem.pass != Pass::Forward) return "it runs forward pooling";
   if (!fits_32_bits(problem)) return kTooLarge;
+  // Each phase needs a few inputs and outputs along every axis.
+  if (std::ranges::any_of(problem.axes, [](const Axis& axis) {
+        return axis.dilation > 1 &&
+               (axis.dilation > axis.in / 2 || phase_count(axis) > 2 * axis.out);
+      })) {
+    return "the dilation is too long for its input";
+  }
   const Axis& height = problem.axes[kHeight];
   if (is_placed(problem) &&
       (problem.axes[kDepth].in * height.in + height.taps >= kMostPlacedRows)) {
@@ -124,7 +149,7 @@ std::optional<std::string_view> why_not_sweep(const WindowProblem& problem) {
   if (problem.reduction == Reduction::Average && additions(problem) > kMostAdditions) {
     return "its sum over this many slices would drift";
   }
-  const Arrangement regrouped = arranged(problem);
+  const Arrangement regrouped = one_phase(arranged(problem));
   if (!fits_in_bytes(row_stride(regrouped), problem.dtype)) return kTooLarge;
   const Lines lines(regrouped, {default_longest_run(problem)});
   if (!lines.has_room()) {
@@ -135,7 +160,8 @@ std::optional<std::string_view> why_not_sweep(const WindowProblem& problem) {
 
 std::optional<Schedule> plan_sweep(const WindowProblem& original, const Hardware& /*hardware*/,
                                    int variant) {
-  const Arrangement problem = arranged(original);
+  const Arrangement whole = arranged(original);
+  const Arrangement problem = one_phase(whole);
   const Size taps = problem.axes[kWidth].taps;
   const bool small_planes = problem.inner == 1 && problem.result_size(kWidth) <= 32;
   Effort standard{default_longest_run(problem), taps > 32 ? 256 : 128, small_planes ? 128 : 256};
@@ -158,23 +184,28 @@ std::optional<Schedule> plan_sweep(const WindowProblem& original, const Hardware
 
   const Lines lines(problem, *effort);
   const TileShape tile = lines.tile_for(*effort);
-  const SweepArguments arguments{problem.shape(),
-                                 tiling_of(problem, tile),
-                                 divisor_by(lines.span(tile)),
-                                 divisor_by(tile.rows / lines.down),
-                                 divisor_by(tile.lines()),
-                                 static_cast<int>(lines.pitch(tile)),
-                                 static_cast<int>(row_stride(problem) * size_of(problem.dtype))};
+  std::array<Size, 3> phases{};
+  std::ranges::transform(whole.axes, phases.begin(), phase_count);
+  const Size blocks = block_count(problem, tile) * phases[0] * phases[1] * phases[2];
+  const SweepArguments arguments{
+      whole.shape(),
+      tiling_of(problem, tile),
+      divisor_by(lines.span(tile)),
+      divisor_by(tile.rows / lines.down),
+      divisor_by(tile.lines()),
+      static_cast<int>(lines.pitch(tile)),
+      static_cast<int>(row_stride(problem) * size_of(problem.dtype)),
+      {divisor_by(phases[0]), divisor_by(phases[1]), divisor_by(phases[2])}};
   Stub stub = problem.stub("sweep.cuh", "Sweep", "SweepArguments", effort->threads);
   stub.resident_blocks(resident_threads(problem) / effort->threads)
       .constant("kChunk", tile.chunk)
+      .flag("kPhased", is_dilated(whole))
       .flag("kSkewed", lines.is_skewed());
   add_run(stub, "Down", problem, kHeight, lines.down);
   add_run(stub, "Across", problem, kWidth, lines.across);
-  return Schedule{
-      {Launch(std::move(stub), arguments, block_count(problem, tile), lines.bytes(tile))},
-      concat(tile.label(), ", runs of ", lines.down, "x", lines.across, ", ", effort->threads,
-             " threads")};
+  return Schedule{{Launch(std::move(stub), arguments, blocks, lines.bytes(tile))},
+                  concat(tile.label(), ", runs of ", lines.down, "x", lines.across, ", ",
+                         effort->threads, " threads")};
 }
 
 constinit const Planner kSweep =

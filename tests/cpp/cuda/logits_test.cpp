@@ -31,5 +31,16 @@ TEST(EmulatedLogits, ChannelsLastLogitsAreTransposed) {
   check_logits(problem, kGpu, false);
 }
 
+TEST(EmulatedLogits, AVolumeIsResizedAlongItsDepthFirst) {
+  const LogitCase problem{channels_last(DType::BFloat16, {2, 21, 3, 7, 9}),
+                          {7, 20, 27},
+                          {.mode = Mode::Trilinear, .ignore_index = 3}};
+  TensorSpec input = problem.input;
+  input.device = kGpu;
+  EXPECT_EQ(Plan::argmax({.size = problem.size, .mode = Mode::Trilinear}, input).workspace_bytes(),
+            sizeof(float) * 2 * 21 * 7 * 7 * 9);
+  check_logits(problem, kGpu, false);
+}
+
 }  // namespace
 }  // namespace transom::test

@@ -11,7 +11,7 @@
 namespace transom::test {
 namespace {
 
-constexpr cuda::Hardware kH100{90, 132};
+constexpr cuda::Hardware kH100{90, 132, 227 * 1024};
 constexpr Device kGpu{DeviceType::Cuda};
 
 cuda::Schedule default_schedule(const Sample& sample, int variant = 0) {
@@ -78,7 +78,7 @@ TEST(Planners, GiveAReasonOrLaunchableVariantsWithDistinctLabels) {
         for (const cuda::Launch& launch : schedule->launches) {
           EXPECT_GT(launch.grid.blocks, 0U);
           EXPECT_LE(launch.grid.threads, 1024U);
-          EXPECT_LE(launch.grid.shared_bytes, unsigned{cuda::kSharedBytes});
+          EXPECT_LE(launch.grid.shared_bytes, unsigned{kH100.most_shared_bytes});
         }
       }
       ASSERT_FALSE(labels.empty());

@@ -129,6 +129,19 @@ const std::vector<Sample>& samples() {
   const auto planar = [](DType dtype, const Dims& shape) { return contiguous(dtype, shape); };
   const auto packed = [](DType dtype, const Dims& shape) { return channels_last(dtype, shape); };
   static const std::vector<Sample> all{
+      {"planes", max_pool(2, 9, 1, 4, Offsets), planar(kHalf, {3, 7, 19, 19})},
+      {"planes", max_pool(2, 5, 1, 2, Flat), packed(kBrain, {2, 48, 20, 20})},
+      {"planes", max_pool(3, 4, 2, 1, None), planar(kFloat, {1, 3, 7, 50, 16})},
+      {"planes", AdaptiveMaxPool{2, {14, 4}, Offsets}, packed(kBrain, {21, 3, 7, 7})},
+      {"planes", avg_pool(2, 27, 1, 3), planar(kFloat, {1, 3, 70, 31})},
+      {"planes", max_pool(2, 13, 1, 6, Offsets), packed(kHalf, {1, 32, 20, 24}), kBackward},
+      {"planes", AdaptiveMaxPool{3, {3, 90, 4}, Flat}, planar(kFloat, {1, 2, 7, 60, 8}), kBackward},
+      {"planes", resize(Mode::Bicubic, {13, 17}, true), planar(kHalf, {2, 3, 47, 60})},
+      {"planes", resize(Mode::Bicubic, {4, 4}), packed(kByte, {50, 3, 7, 7})},
+      {"planes", resize(Mode::Trilinear, {9, 20, 24}), planar(kFloat, {2, 3, 3, 7, 9}), kBackward},
+      {"planes", max_pool(2, 9, 2, 4, Flat), planar(kHalf, {1, 2, 301, 211})},
+      {"planes", max_pool(3, 4, 1, 1, Flat), planar(kFloat, {1, 1, 70, 30, 33}), kBackward},
+      {"planes", resize(Mode::Bilinear, {170, 25}, true), packed(kFloat, {1, 16, 400, 37})},
       {"strip", max_pool(2, 5, 1, 2, Flat, 2), planar(kFloat, {1, 3, 40, 64})},
       {"strip", max_pool(2, 3, 2, 1, None), planar(kHalf, {2, 3, 33, 48})},
       {"strip", max_pool(3, 3, 1, 1, Offsets), packed(kBrain, {1, 16, 5, 9, 11})},
@@ -154,6 +167,7 @@ const std::vector<Sample>& samples() {
       {"sweep", avg_pool(2, 11, 2, 5), packed(kFloat, {1, 19, 30, 31})},
       {"sweep", max_pool(1, 61, 2, 30, Flat), planar(kBrain, {3, 7, 700})},
       {"sweep", max_pool(1, 37, 2, 5, None), planar(kFloat, {1, 2, 5000})},
+      {"sweep", max_pool(2, 13, 2, 6, Flat, 3), planar(kFloat, {1, 2, 70, 95})},
       {"two_pass", max_pool(2, 61, 1, 30, None), packed(kBrain, {2, 72, 37, 70})},
       {"two_pass", avg_pool(2, 21, 2, 10), packed(kHalf, {2, 19, 45, 50})},
       {"two_pass", max_pool(2, 35, 1, 4, None), planar(kHalf, {2, 3, 70, 100})},

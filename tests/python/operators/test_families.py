@@ -40,11 +40,21 @@ TYPICAL = {
     "max-very-large-channels-last": Problem(
         "max_pool2d", (1, 16, 70, 75), bfloat16, window(61, 1, 30), CL, data="special"
     ),
+    "max-large-dilated": Problem(
+        "max_pool2d", (2, 130, 150), float32, window(35, 2, 17, dilation=3, return_indices=True)
+    ),
     "max-huge": Problem("max_pool2d", (2, 230, 260), float32, window(100, 100, 50)),
     "max-1d": Problem("max_pool1d", (2, 3, 2048), float16, window(5, 1, 2, return_indices=True)),
     "max-3d": Problem("max_pool3d", (1, 2, 9, 14, 40), float32, window(3, 2, 1)),
     "max-3d-channels-last": Problem("max_pool3d", (1, 16, 7, 9, 11), bfloat16, window(3, 1, 1), CL),
     "max-global": Problem("adaptive_max_pool2d", (2, 136, 7, 7), bfloat16, {"output_size": 1}, CL),
+    "max-many-small-planes": Problem(
+        "max_pool2d", (7, 311, 19, 19), float16, window(9, 1, 4), data="special"
+    ),
+    "max-many-small-images": Problem(
+        "max_pool2d", (5, 320, 20, 20), bfloat16, window(9, 1, 4), CL, data="ties"
+    ),
+    "max-bands": Problem("max_pool3d", (1, 9, 45, 30, 33), float32, window(4, 1, 1)),
     "max-stepped": Problem(
         "max_pool2d", (2, 3, 9, 11), float64, window(3, 2), "transposed", "stepped"
     ),
@@ -79,6 +89,9 @@ TYPICAL = {
     "antialias": Problem(
         "interpolate", (1, 3, 97, 140), float32, resize((40, 66), "bicubic", antialias=True)
     ),
+    "antialias-bands": Problem(
+        "interpolate", (9, 3, 541, 37), float32, resize((297, 20), "bicubic", antialias=True)
+    ),
     "antialias-photograph": Problem(
         "interpolate", (1, 3, 187, 250), uint8, resize((64, 85), "bicubic", antialias=True), CL
     ),
@@ -92,7 +105,7 @@ TYPICAL = {
 }
 
 
-SLOW_TO_COMPILE = ("max-large", "max-small-planes", "max-3d", "avg-large")
+SLOW_TO_COMPILE = ("max-large", "max-many", "max-bands", "max-small-planes", "max-3d", "avg-large")
 
 
 def verify(problem, device, breadth):

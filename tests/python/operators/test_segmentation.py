@@ -120,11 +120,12 @@ def test_random_problem(seed, device, pytestconfig):
         ((2, 19, 9, 11), (72, 88), "bilinear", torch.contiguous_format),
         ((2, 37, 30, 31), (65, 70), "bilinear", torch.channels_last),
         ((1, 3, 4, 5, 6), (9, 11, 35), "trilinear", torch.channels_last_3d),
+        ((2, 21, 3, 7, 9), (7, 20, 27), "trilinear", torch.contiguous_format),
         ((1, 5, 70, 90), (9, 40), "bicubic", torch.contiguous_format),
         ((1, 4000, 2, 3), (7, 9), "bilinear", torch.contiguous_format),
         ((1, 2, 1, 2), (900, 1100), "bilinear", torch.contiguous_format),
     ],
-    ids=["planar", "channels-last", "3d", "shrinking", "many classes", "long sums"],
+    ids=["planar", "channels-last", "3d", "depth first", "shrinking", "many classes", "long sums"],
 )
 def test_typical_and_extreme_problems(shape, size, mode, layout, device):
     x, target = drawn(shape, size, device)

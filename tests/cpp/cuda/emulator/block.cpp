@@ -14,7 +14,8 @@ namespace {
 
 constexpr std::size_t kStackBytes = std::size_t{256} << 10U;
 constexpr std::size_t kMostThreads = 1024;
-constexpr std::size_t kGuard = std::size_t{64} << 10U;
+constexpr std::size_t kGuard = std::size_t{256} << 10U;
+static_assert(kGuard >= kMostSharedBytes);
 constexpr std::size_t kMostWords = 8;
 
 enum class State { Running, AtWarpBarrier, AtBlockBarrier, Done };

@@ -3,6 +3,8 @@
 
 namespace emulator {
 
+inline constexpr unsigned kMostSharedBytes = 227 * 1024;
+
 struct Index {
   unsigned x;
 };

@@ -77,6 +77,8 @@ int cuDeviceGetName(char* name, int size, int /*device*/) {
 int cuDeviceGetAttribute(int* value, int attribute, int device) {
   constexpr int kMultiprocessors = 16;
   constexpr int kMajor = 75;
+  constexpr int kSharedBytes = 97;
+  if (attribute == kSharedBytes) return give(value, int{emulator::kMostSharedBytes});
   // Few multiprocessors, so that small problems get the tiles of large ones.
   if (attribute == kMultiprocessors) return give(value, 2);
   const int architecture = driver_state().architectures.at(device);
@@ -144,6 +146,10 @@ int cuLibraryGetKernel(void** kernel, void* library, const char* name) {
   return *kernel != nullptr ? 0 : kInvalidValue;
 }
 
+int cuKernelSetAttribute(int /*attribute*/, int /*value*/, void* /*kernel*/, int /*device*/) {
+  return 0;
+}
+
 int cuKernelGetFunction(void** function, void* kernel) {
   return context_stack().empty() ? kInvalidContext : give(function, kernel);
 }
@@ -156,7 +162,8 @@ int cuMemcpyHtoDAsync_v2(void* destination, const void* source, size_t bytes,
 
 int cuLaunchKernelEx(const LaunchConfig* config, void* function, void** parameters,
                      void** /*extra*/) {
-  if (config->grid[0] == 0 || config->block[0] > 1024 || config->shared_bytes > 48 * 1024) {
+  if (config->grid[0] == 0 || config->block[0] > 1024 ||
+      config->shared_bytes > emulator::kMostSharedBytes) {
     return kInvalidValue;
   }
   driver_state().last_kernel = function;

@@ -53,6 +53,10 @@ inline void add_where_equal(unsigned pair, int number, float& low_sum, float low
   if (static_cast<int>(pair >> 16) == number) high_sum += high_share;
 }
 
+inline float fused_unless_zero(float weight, float value, float sum) {
+  return weight != 0 ? __builtin_fmaf(weight, value, sum) : sum;
+}
+
 inline unsigned shuffle_across(unsigned word, int distance) {
   unsigned all[32];
   emulator::exchange_in_warp(&word, 1, all);
@@ -154,11 +158,12 @@ void multiply_byte_tiles(int (&sums)[4], const unsigned (&a)[2], unsigned b) {
   }
 }
 
-inline void start_copy(void* to, const void* from) {
+template <int kBytes = 16>
+void start_copy(void* to, const void* from) {
   const auto addresses =
       reinterpret_cast<unsigned long>(to) | reinterpret_cast<unsigned long>(from);
-  if (addresses % 16 != 0) __builtin_trap();
-  memcpy(to, from, 16);
+  if (addresses % kBytes != 0) __builtin_trap();
+  memcpy(to, from, kBytes);
 }
 
 inline void start_last_copy(void* to, const void* from, bool wanted) {

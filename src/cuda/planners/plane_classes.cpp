@@ -1,0 +1,146 @@
+// The classes of problem on which kernels/planes.cuh wins, from timings on an H200. Its passes are
+// cheap where a thread takes a whole line, and its copies where a tile has all the channels.
+#include "cuda/planners/plane_classes.hpp"
+
+#include "cuda/planners/plane_division.hpp"
+
+namespace transom::cuda {
+namespace {
+
+/// What the rules ask of the default tile. It is chosen only if one of them gets that far.
+class TileFacts {
+ public:
+  TileFacts(const PlanePasses& passes, const Hardware& hardware)
+      : passes_(passes), hardware_(hardware) {}
+
+  [[nodiscard]] bool has_many_planes() const {
+    const Arrangement& problem = passes_.problem;
+    return problem.all_planes() * problem.inner >= Size{2} * hardware_.multiprocessors;
+  }
+  [[nodiscard]] bool has_all_channels() const {
+    return division().tile.chunk == passes_.problem.inner;
+  }
+  [[nodiscard]] bool is_cut() const { return division().tile.band > 0; }
+  [[nodiscard]] bool is_whole(int pass) const { return division().works[pass].is_whole; }
+  [[nodiscard]] bool is_all_whole() const {
+    return std::ranges::count_if(division().works, &PassWork::is_whole) == passes_.count;
+  }
+  /// Whether the pass that meets the most data takes whole lines.
+  [[nodiscard]] bool is_mostly_whole() const {
+    const Arrangement& problem = passes_.problem;
+    return is_whole(problem.source_elements() >= problem.result_elements() ? 0 : passes_.count - 1);
+  }
+  /// A view of 16-bit elements may have to be loaded one element at a time.
+  [[nodiscard]] bool loads_well() const {
+    const Arrangement& problem = passes_.problem;
+    const Staging& source = division().layout.source;
+    return source.form == TileForm::Flat ||
+           division().memory.pack(source, problem.source, problem.dtype) * size_of(problem.dtype) >=
+               4;
+  }
+  [[nodiscard]] bool uses_memory_well() const {
+    const PlaneDivision& chosen = division();
+    return (has_all_channels() || chosen.tile.chunk * size_of(passes_.problem.dtype) >= 32) &&
+           chosen.tiles * chosen.layout.bands.value >= hardware_.multiprocessors / 2;
+  }
+
+ private:
+  [[nodiscard]] const PlaneDivision& division() const {
+    if (!division_) division_.emplace(passes_, PlaneEffort{}, true, hardware_);
+    return *division_;
+  }
+
+  const PlanePasses& passes_;
+  const Hardware& hardware_;
+  mutable std::optional<PlaneDivision> division_;
+};
+
+int row_pack_bytes(const Arrangement& problem) {
+  const int pack = problem.is_backward() ? problem.result_row_pack() : problem.source_row_pack();
+  return pack * size_of(problem.dtype);
+}
+
+bool has_short_axis(const PlanePasses& passes) {
+  return std::ranges::any_of(std::span(passes.order).first(passes.count),
+                             [&](int a) { return passes.can_unroll(a); });
+}
+
+bool suits_maxima(const PlanePasses& passes, const TileFacts& tile) {
+  const Arrangement& problem = passes.problem;
+  const Size taps = problem.window_taps();
+  if (!is_sliding(problem)) return taps < 32 && !tile.is_cut() && tile.loads_well();
+  if (has_depth(problem)) return taps >= 64;
+  // Registers hold their own on small windows, if they are loaded in whole packs.
+  const Size least_taps = problem.lanes() >= 4 ? 64 : row_pack_bytes(problem) == 16 ? 36 : 25;
+  if (taps < least_taps || overlap(problem) == 1) return false;
+  if (tile.is_all_whole()) return true;
+  return taps >= 81 && tile.loads_well() && (!tile.is_cut() || tile.is_whole(0));
+}
+
+bool suits_maxima_gradient(const PlanePasses& passes, const TileFacts& tile) {
+  const Arrangement& problem = passes.problem;
+  const Axis& width = problem.axes[kWidth];
+  if (!is_sliding(problem) || overlap(problem) > 50) return true;
+  if (overlap(problem) >= 16 && passes.count > 1 && tile.is_all_whole()) return true;
+  if (problem.lanes() > 1) return false;
+  const bool has_odd_stride = width.stride > 2 && problem.result_row_pack() % width.stride != 0;
+  const bool has_tiny_rows = width.in <= 16 && row_pack_bytes(problem) <= 4;
+  return (overlap(problem) == 1 && has_odd_stride) || has_tiny_rows ||
+         (problem.window_taps() >= 100 && passes.can_unroll(kWidth));
+}
+
+/// In either direction.
+bool suits_averages(const PlanePasses& passes, const TileFacts& tile) {
+  const Arrangement& problem = passes.problem;
+  if (!has_short_axis(passes) || !tile.has_many_planes()) return false;
+  if (!is_sliding(problem)) {
+    return tile.has_all_channels() && !(problem.is_backward() && tile.is_cut());
+  }
+  const bool has_packs = row_pack_bytes(problem) >= 4 * size_of(problem.dtype);
+  const bool is_large = problem.is_backward() && problem.window_taps() >= 100;
+  const bool is_short = size_of(problem.dtype) == 2 && problem.window_taps() >= 16 && !has_packs;
+  if (!(is_large || is_short) || !tile.has_all_channels() || tile.is_cut()) return false;
+  return tile.loads_well() && tile.is_mostly_whole();
+}
+
+bool suits_resizing(const PlanePasses& passes, const TileFacts& tile) {
+  const Arrangement& problem = passes.problem;
+  const Axis& width = problem.axes[kWidth];
+  if (problem.is_backward()) {
+    const bool has_many_readers = passes.taps[kHeight] > 8 && width.in <= 128;
+    const bool has_short_lines = has_short_axis(passes) && tile.has_many_planes() &&
+                                 tile.is_mostly_whole() && (!tile.is_cut() || width.out > width.in);
+    return (has_many_readers || has_short_lines) && tile.has_all_channels();
+  }
+  if (width.smooths() && width.out < width.in && !problem.is_fixed_point()) {
+    return width.in <= 200 && tile.has_all_channels() && tile.loads_well();
+  }
+  // Plain shrinking need not read every row.
+  const bool skips = !width.smooths() && width.in > 16 && width.in > 2 * width.out;
+  return width.out <= 64 && !skips && has_short_axis(passes) && tile.has_all_channels() &&
+         tile.loads_well() && tile.is_all_whole();
+}
+
+}  // namespace
+
+bool suits_planes(const PlanePasses& passes, const Hardware& hardware) {
+  const Arrangement& problem = passes.problem;
+  // A short call is over before its barriers are repaid.
+  const Size bytes =
+      (problem.source_elements() + problem.result_elements()) * size_of(problem.dtype);
+  if (bytes < Size{hardware.multiprocessors} << 14 ||
+      std::ranges::all_of(problem.axes, core::is_global)) {
+    return false;
+  }
+  const TileFacts tile(passes, hardware);
+  if (passes.method == PlaneMethod::Scatter) {
+    return suits_maxima_gradient(passes, tile) && tile.uses_memory_well();
+  }
+  if (passes.count == 1 && !has_short_axis(passes)) return false;  // Lines would be few.
+  const bool suits = problem.reduction == Reduction::Max      ? suits_maxima(passes, tile)
+                     : problem.reduction == Reduction::Resize ? suits_resizing(passes, tile)
+                                                              : suits_averages(passes, tile);
+  return suits && tile.uses_memory_well();
+}
+
+}  // namespace transom::cuda
