@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 if(CMAKE_HOST_WIN32)
   message(FATAL_ERROR "transom does not build on Windows. Use Linux, WSL or macOS.")
 endif()
-project(transom VERSION 0.1.0 LANGUAGES CXX)
+project(transom VERSION 0.2.0 LANGUAGES CXX)
 
 option(TRANSOM_BUILD_TESTS "Build the C++ tests" OFF)
 option(TRANSOM_WERROR "Treat compiler warnings as errors" OFF)

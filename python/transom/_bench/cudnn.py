@@ -113,4 +113,5 @@ def cudnn_call(row: Row, inputs: Inputs) -> Call | None:
             input, output = context.saved_tensors
             return run("cudnnPoolingBackward", row.shape, output, gradient, input)
 
-    return Pooling.apply
+    call: Call = Pooling.apply
+    return call

@@ -58,9 +58,9 @@ def dispatch(images: Any, options: dict[str, Any], boxes: Any, flips: Any, out: 
 
 def _encoded(value: Any, form: str) -> Any:
     if value is None or "[]" not in form:
-        return value
-    values = per_axis(value, 1)
-    return [float(each) for each in values] if form.startswith("float") else values
+        return schema.plain_number(value)
+    convert = float if form.startswith("float") else schema.plain_number
+    return [convert(each) for each in per_axis(value, 1)]
 
 
 def _decoded(sizes_each: bool, values: tuple[Any, ...]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ Exported programs store these schemas, so they must not change.
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy
 import torch
 
 from .. import _native
@@ -75,8 +76,13 @@ def encode(name: str, arguments: Arguments, input_shape: Sequence[int]) -> list[
         elif form == "scale_factor" and value is not None:
             values.append([float(factor) for factor in _spread(value, rank)])
         else:
-            values.append(value)
+            values.append(plain_number(value))
     return values
+
+
+def plain_number(value: Any) -> Any:
+    """Dynamo traces a NumPy scalar as a tensor, which an op's `int` and `float` refuse."""
+    return value.item() if isinstance(value, (numpy.generic, numpy.ndarray)) else value
 
 
 def decode(name: str, values: Sequence[Any]) -> Arguments:

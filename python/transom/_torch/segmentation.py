@@ -38,7 +38,7 @@ def cross_entropy(input: Any, target: Any, weight: Any, options: Arguments) -> A
     if _takes_two_steps(route, inputs):
         return cross_entropy_in_two_steps(inputs, options)
     if route == _native.DISPATCHED:
-        return schema.registered_op(LOSS)(*inputs, *options)
+        return schema.registered_op(LOSS)(*inputs, *map(schema.plain_number, options))
     if route == _native.DIRECT:
         return _native.cross_entropy(inputs, options, False)
     return Loss.apply(

@@ -9,6 +9,15 @@
 #include <span>
 
 namespace transom::cpu {
+namespace {
+
+/// Such a tensor lies partly before its address.
+bool is_reversed(const core::Strides& strides) {
+  const auto [z, y, x] = strides.axis;
+  return std::min({strides.batch, strides.plane, z, y, x, strides.inner}) < 0;
+}
+
+}  // namespace
 
 #ifdef MADV_HUGEPAGE
 namespace {
@@ -63,11 +72,7 @@ bool should_stream([[maybe_unused]] const core::WindowProblem& problem,
   // A Zen 5 core streams 44 GB/s, and stores 28. Other makers' processors have not been timed.
   constexpr std::int64_t kLeastBytes = 48 << 20;
   const std::int64_t bytes = problem.result_elements() * size_of(problem.dtype);
-  const auto [z, y, x] = problem.result.axis;
-  if (bytes < kLeastBytes || !__builtin_cpu_is("amd") ||
-      std::min({problem.result.batch, problem.result.plane, z, y, x}) < 0) {
-    return false;
-  }
+  if (bytes < kLeastBytes || !__builtin_cpu_is("amd") || is_reversed(problem.result)) return false;
   const std::span memory(static_cast<std::byte*>(buffers.result), static_cast<std::size_t>(bytes));
   return !seems_unmapped(memory.subspan(memory.size() / 2));
 #else
@@ -77,10 +82,7 @@ bool should_stream([[maybe_unused]] const core::WindowProblem& problem,
 
 void advise_huge_pages(const core::WindowProblem& problem, const Buffers& buffers) {
   const auto advise = [&](void* data, DType dtype, const core::Strides& strides) {
-    const auto [z, y, x] = strides.axis;
-    // A reversed tensor lies partly before its address.
-    if (std::min({strides.batch, strides.plane, z, y, x, strides.inner}) < 0) return;
-    advise_huge_pages(data, problem.result_elements() * size_of(dtype));
+    if (!is_reversed(strides)) advise_huge_pages(data, problem.result_elements() * size_of(dtype));
   };
   advise(buffers.result, problem.dtype, problem.result);
   if (problem.has_indices() && !problem.is_backward()) {

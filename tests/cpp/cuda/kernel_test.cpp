@@ -215,8 +215,8 @@ unsigned random_cases() {
 INSTANTIATE_TEST_SUITE_P(Emulated, RandomProblems, testing::Range(0U, random_cases()));
 
 TEST(OneShotCalls, TakeAnotherKernelForWantOfAWorkspace) {
-  const MaxPool op{.kernel_size = {40}, .stride = {1}};
-  const TensorSpec input = channels_last(DType::Float32, {1, 8, 50, 50}, kGpu);
+  const MaxPool op{.kernel_size = {130, 40}, .stride = {1}};
+  const TensorSpec input = channels_last(DType::Float32, {1, 8, 135, 50}, kGpu);
   const Plan plan = Plan::forward(op, input);
   ASSERT_GT(plan.workspace_bytes(), 0U);
   const Memory source(input, false);

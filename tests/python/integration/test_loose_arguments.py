@@ -41,6 +41,23 @@ def test_every_way_in_takes_what_pytorch_takes(name, kwargs):
         torch.testing.assert_close(module(**kwargs)(X), expected[0])
 
 
+LABELS = torch.arange(2 * 9 * 9).view(2, 9, 9) % 3
+BATCH = (X * 100 + 100).byte()
+ONE, FOUR, TENTH = np.int64(1), np.int32(4), np.float64(0.1)
+WITH_NUMPY_SCALARS = {
+    "divisor": lambda: T.avg_pool2d(X, FOUR, divisor_override=ONE),
+    "loss": lambda: T.interpolate_cross_entropy(X, LABELS, ignore_index=ONE, label_smoothing=TENTH),
+    "image": lambda: transom.preprocess(BATCH, 3, max_size=FOUR, channels=[ONE], pad=5, fill=ONE),
+}
+
+
+@pytest.mark.parametrize("name", WITH_NUMPY_SCALARS)
+def test_numpy_scalars_under_compile(name):
+    torch.compiler.reset()
+    call = WITH_NUMPY_SCALARS[name]
+    assert torch.equal(torch.compile(call, backend="aot_eager")(), call())
+
+
 @pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no TorchScript")
 @pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore:Converting a tensor")
 def test_torchscript_works_or_says_to_use_enable():
