@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 #include <vector>
 
@@ -49,6 +51,19 @@ SharedLibrary find_nvrtc(int newest_major) {
   throw DeviceError(core::concat(
       "transom: NVRTC was not found (", name(newest), "); install it with `pip install ",
       newest == 13 ? "nvidia-cuda-nvrtc" : "nvidia-cuda-nvrtc-cu12", "`, or set CUDA_HOME"));
+}
+
+/// For compute capabilities 9 and 10, the assemblers of CUDA 12.8 to 13.0, at least, can merge
+/// `max(min(a, b), 0) == b` into one VIMNMX.RELU whose predicate is wrong. This finds any such.
+bool has_miscompiled_clamp(std::string_view cubin) {
+  std::array<std::uint64_t, 2> words{};
+  for (; cubin.size() >= sizeof words; cubin.remove_prefix(sizeof words)) {
+    std::memcpy(words.data(), cubin.data(), sizeof words);
+    const bool is_clamp = (words[0] & 0x1ffU) == 0x048 && (words[1] & 0x381ffffU) == 0x3801100;
+    const bool sets_predicate = (words[1] >> 17U & 0x3fU) != 0x3f;
+    if (is_clamp && sets_predicate) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -153,12 +168,18 @@ std::string Compiler::compile(const std::string& source, int architecture, std::
     throw DeviceError("transom: NVRTC could not create a program");
   }
   const std::unique_ptr<Api::Program, int (*)(Api::Program*)> owner(&program, api_->destroy);
-  if (api_->compile(program, static_cast<int>(options.size()), options.data()) != 0) {
-    throw DeviceError(core::concat("transom: NVRTC ", version_, " could not compile\n", source,
-                                   api_->log.of(program).c_str()));
-  }
-  if (log != nullptr) *log = api_->log.of(program);
-  return (native ? api_->cubin : api_->ptx).of(program);
+  const auto build = [&] {
+    if (api_->compile(program, static_cast<int>(options.size()), options.data()) != 0) {
+      throw DeviceError(core::concat("transom: NVRTC ", version_, " could not compile\n", source,
+                                     api_->log.of(program).c_str()));
+    }
+    if (log != nullptr) *log = api_->log.of(program);
+    return (native ? api_->cubin : api_->ptx).of(program);
+  };
+  std::string image = build();
+  if (!native || !has_miscompiled_clamp(image)) return image;
+  options.push_back("--ptxas-options=-O0");  // Every other level merges them.
+  return build();
 }
 
 }  // namespace transom::cuda

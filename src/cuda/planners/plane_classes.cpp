@@ -98,7 +98,9 @@ bool suits_averages(const PlanePasses& passes, const TileFacts& tile) {
   }
   const bool has_packs = row_pack_bytes(problem) >= 4 * size_of(problem.dtype);
   const bool is_large = problem.is_backward() && problem.window_taps() >= 100;
-  const bool is_short = size_of(problem.dtype) == 2 && problem.window_taps() >= 16 && !has_packs;
+  // Where windows do not overlap, the flexible schedule is slower than PyTorch.
+  const bool is_short = size_of(problem.dtype) == 2 && problem.window_taps() >= 16 && !has_packs &&
+                        (problem.is_backward() || overlap(problem) > 1);
   if (!(is_large || is_short) || !tile.has_all_channels() || tile.is_cut()) return false;
   return tile.loads_well() && tile.is_mostly_whole();
 }

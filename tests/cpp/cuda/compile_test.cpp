@@ -60,6 +60,23 @@ TEST(Compiler, CompilesTheIntrinsicsForEveryArchitectureThatItKnows) {
   }
 }
 
+// Left to itself, the assembler gives both comparisons the same code.
+TEST(Compiler, TellsAClampThatMetItsBoundFromOneThatDidNot) {
+  const auto& compiler = installed_compiler();
+  if (!compiler) GTEST_SKIP() << "NVRTC is not installed";
+
+  const std::string kernel = R"(
+    extern "C" __global__ void clamp(int* data, int bound) {
+      asm("{ .reg .pred p; min.s32 %0, %2, %3; max.s32 %0, %0, 0;"
+          "  setp.eq.s32 p, %0, OPERAND; selp.s32 %1, 7, 9, p; }"
+          : "=r"(data[0]), "=r"(data[1]) : "r"(data[2]), "r"(bound));
+    })";
+  const auto compared_with = [&](const char* operand) {
+    return compiler->compile(std::regex_replace(kernel, std::regex("OPERAND"), operand), 90);
+  };
+  EXPECT_TRUE(compared_with("%2") != compared_with("%3"));
+}
+
 void expect_no_spills(const cuda::Schedule& schedule, int architecture) {
   for (const cuda::Launch& launch : schedule.launches) {
     std::string log;

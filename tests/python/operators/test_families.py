@@ -86,6 +86,9 @@ TYPICAL = {
     ),
     "trilinear": Problem("interpolate", (1, 2, 7, 7, 7), float32, resize(32, "trilinear")),
     "uint8-3d": Problem("interpolate", (1, 2, 9, 8, 7), uint8, resize(5, "trilinear")),
+    "uint8-3d-large": Problem(
+        "interpolate", (1, 1, 3, 260, 270), uint8, resize((2, 150, 90), "trilinear")
+    ),
     "antialias": Problem(
         "interpolate", (1, 3, 97, 140), float32, resize((40, 66), "bicubic", antialias=True)
     ),
