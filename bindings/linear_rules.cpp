@@ -38,6 +38,8 @@ bool is_slow_on_cpu(const Weight& weight) {
       (weight.is_transposed || weight.elements() < 1 << 23)) {
     return true;
   }
+  // On an Ice Lake core, 16 transposed float32 outputs took 3.6 times PyTorch's time, and 196 2.2.
+  if (weight.is_transposed && size_of(weight.dtype) >= 4 && weight.outputs < 256) return true;
   // At 1,024 outputs, float32 rows of 16 bytes took up to 8 times PyTorch's time, of 256 bytes 1.9,
   // and of 1 KiB 1.1.
   return weight.has_many_rows_under(1536 / size_of(weight.dtype));

@@ -26,6 +26,10 @@ class Tiling {
   [[nodiscard]] int64_t count() const { return batch_ * volume(counts_); }
   [[nodiscard]] int64_t item(int64_t tile) const { return tile / volume(counts_); }
   [[nodiscard]] Region region(int64_t tile) const;
+  /// The tile whose turn it is, if each region is done in every item before the next region.
+  [[nodiscard]] int64_t with_batch_fastest(int64_t turn) const {
+    return turn % batch_ * volume(counts_) + turn / batch_;
+  }
 
  private:
   int64_t batch_;

@@ -1,4 +1,4 @@
-// The routines of `linear`. They pack its input, and multiply it with a panel of weight rows.
+// The routines of `linear`. They widen its input, and multiply it with a panel of weight rows.
 #include "cpu/linear/dot_simd.hpp"
 
 #include <algorithm>
@@ -200,15 +200,13 @@ class Panel {
 
 }  // namespace
 
-void pack_for_dot(DType dtype, const void* input, void* packed, int64_t elements) {
+void widen_for_dot(DType dtype, const void* input, float* widened, int64_t elements) {
   dispatch_floating(dtype, [&]<class T>(T) HWY_ATTR {
-    if constexpr (!kIsHalf<T>) {
-      std::memcpy(packed, input, elements * sizeof(T));
-    } else {
+    if constexpr (kIsHalf<T>) {
       for (int64_t at = 0; at < elements; at += kStep<T>) {
         unrolled<2>([&](int half) HWY_ATTR {
           store(load_half(static_cast<const T*>(input) + at, half),
-                static_cast<Builtin<T>*>(packed) + at + half * kLanes<T>);
+                widened + at + half * kLanes<T>);
         });
       }
     }
@@ -225,8 +223,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace transom::cpu::simd {
 
-void pack_for_dot(DType dtype, const void* input, void* packed, std::int64_t elements) {
-  TRANSOM_DISPATCH(pack_for_dot)(dtype, input, packed, elements);
+void widen_for_dot(DType dtype, const void* input, float* widened, std::int64_t elements) {
+  TRANSOM_DISPATCH(widen_for_dot)(dtype, input, widened, elements);
 }
 
 void dot(const Dots& job) { TRANSOM_DISPATCH(dot)(job); }

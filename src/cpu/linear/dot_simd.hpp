@@ -12,8 +12,8 @@ inline constexpr int kPanelRows = 12;
 /// Packed rows are padded with zeros to a multiple of this many elements.
 inline constexpr int kDotPadding = 32;
 
-/// Puts padded input in the form that `dot` takes. An element needs up to a float32, or a float64.
-void pack_for_dot(DType dtype, const void* input, void* packed, std::int64_t elements);
+/// Puts padded 16-bit input in the form that `dot` takes. It takes wider dtypes as they are.
+void widen_for_dot(DType dtype, const void* input, float* widened, std::int64_t elements);
 
 /// A product has one vector of partial sums, whatever is computed beside it, so its bits depend on
 /// nothing but its two rows.

@@ -57,20 +57,31 @@ class Linear final : public core::Program {
                               Buffer& buffer, Scratch& scratch) const {
     const Sizes size{1, 1, rows.last - rows.first, product_.in_features, 1};
     const Box copy = allocate_box(buffer, dtype_, size, pitch_);
-    std::memset(copy.data, 0, size[kY] * pitch_ * size_of(dtype_));
+    for (int64_t row = 0; row < size[kY]; ++row) {
+      std::memset(copy.from({0, 0, row, size[kX], 0}).data, 0,
+                  (pitch_ - size[kX]) * size_of(dtype_));
+    }
     const Box whole = view_of(matrix, dtype_, {0, 0, strides.row, strides.column, 0});
     copy_box(whole.from({0, 0, rows.first, 0, 0}), copy, size, scratch);
     return copy.data;
   }
 
+  const void* packed_input(const Buffers& buffers, Range rows, Scratch& scratch) const {
+    Buffer& kept = scratch[Scratch::kOtherValues];
+    const bool widens = size_of(dtype_) == 2;
+    const std::byte* dense = dense_copy(buffers.source, product_.source, rows,
+                                        widens ? scratch[Scratch::kValues] : kept, scratch);
+    if (!widens) return dense;
+    const int64_t elements = (rows.last - rows.first) * pitch_;
+    auto* const widened = kept.reserve_array<float>(elements);
+    simd::widen_for_dot(dtype_, dense, widened, elements);
+    return widened;
+  }
+
   template <class T>
   void multiply(const Buffers& buffers, Range rows, Range features, Scratch& scratch) const {
     const int64_t count = rows.last - rows.first;
-    auto* packed = scratch[Scratch::kOtherValues].reserve_array<Builtin<T>>(count * pitch_);
-    simd::pack_for_dot(
-        dtype_,
-        dense_copy(buffers.source, product_.source, rows, scratch[Scratch::kValues], scratch),
-        packed, count * pitch_);
+    const void* packed = packed_input(buffers, rows, scratch);
     const bool is_dense = product_.weight.column == 1;
     const int64_t band_rows = !is_dense                 ? kBandRows
                               : streams_ && !is_serial_ ? features.last - features.first

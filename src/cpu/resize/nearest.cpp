@@ -49,7 +49,9 @@ class Nearest final : public core::Program {
                         {kX, kPlane, kZ, kY, kChannel});
     share(context, tiling.count(), cost, [&](int64_t first, int64_t last) {
       std::optional<PickTable> own;
-      for (int64_t at = first; at < last; ++at) {
+      for (int64_t turn = first; turn < last; ++turn) {
+        // A table that is not shared serves all of the batch before the next one is made.
+        const int64_t at = shared_ ? turn : tiling.with_batch_fastest(turn);
         const Region tile = tiling.region(at);
         fill(tile, table_for(tile.range(kWidth), own),
              operands_of(problem_, buffers, tiling.item(at)), streams);

@@ -300,7 +300,8 @@ def test_pytorch_records_the_gradient_of_a_small_linear(device):
     ("shape", "view", "pytorchs_on"),
     [
         ((64, 512), lambda weight: weight, ()),
-        ((512, 64), lambda weight: weight.T, ()),
+        ((512, 64), lambda weight: weight.T, ("cpu",)),
+        ((512, 256), lambda weight: weight.T, ()),
         ((64, 1024), lambda weight: weight[::2, :512], ()),
         ((16, 4), lambda weight: weight, ()),
         ((512, 4), lambda weight: weight, ("cuda",)),

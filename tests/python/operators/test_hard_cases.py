@@ -223,6 +223,11 @@ def test_coordinates_past_what_float32_holds(device):
     assert_all([r[0, 0, 1:-3].view(-1, 4).cpu() for r in results], [0.25, 0.75, 0.75, 0.25])
 
 
+def test_nearest_on_long_signals_whose_items_lie_apart(device):
+    x = ar(5, 3, 4501).to(device)[:, :2]
+    assert torch.equal(T.interpolate(x, scale_factor=3), x.repeat_interleave(3, -1))
+
+
 def test_an_output_of_one_pixel(case):
     assert_all(case("interpolate", ar(1, 1, 2, 2), size=1, mode="bilinear").forward(), 1.5)
 
