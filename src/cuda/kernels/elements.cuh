@@ -229,7 +229,7 @@ template <class T>
 class Mean {
  public:
   TRANSOM_INLINE explicit Mean(Real<T> count)
-      : count_(count), reciprocal_(rough_reciprocal(static_cast<float>(count))) {}
+      : count_(count), reciprocal_(reciprocal_of(static_cast<float>(count))) {}
 
   /// Within 1.5 units in the last place of a float.
   TRANSOM_INLINE Real<T> roughly_of(Real<T> sum) const {
@@ -247,6 +247,12 @@ class Mean {
   }
 
  private:
+  /// The hardware's may be a unit off, and that of a constant is not. One step makes them agree.
+  TRANSOM_INLINE static float reciprocal_of(float count) {
+    const float rough = rough_reciprocal(count);
+    return fused(fused(-count, rough, 1.0F), rough, rough);
+  }
+
   Real<T> count_;
   float reciprocal_;
 };

@@ -209,9 +209,11 @@ PlaneDivision::PlaneDivision(const PlanePasses& passes, const PlaneEffort& effor
     pass.groups = divisor_by(work.groups);
     pass.pieces = static_cast<int>(work.pieces);
     pass.share = static_cast<int>(work.share);
-    const int last_origin =
-        (pass.pieces - 1) * pass.share * pass.axis.stride - pass.axis.pad_before;
-    if (!is_banded && work.length > 0) pass.certain = pass.axis.in - last_origin;
+    if (!is_banded && work.length > 0) {
+      const int last_origin =
+          (pass.pieces - 1) * pass.share * pass.axis.stride - pass.axis.pad_before;
+      pass.certain = pass.axis.in - last_origin;
+    }
     threads = std::max(threads, even_share(work.groups * work.pieces, rough * 3 / 2));
   }
   threads = fitted ? round_up(std::max(threads, rough / 2), 32) : rough;

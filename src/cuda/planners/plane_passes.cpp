@@ -157,7 +157,10 @@ Staging PlaneMemory::staging(const Stage& stage, Size at, const core::Strides& s
     run *= size;
   }
   is_even &= (strides.plane == run || tile_.planes == 1) && run * tile_.planes <= INT32_MAX;
-  const bool is_flat = tile_.chunk == problem_.inner && pitch == width * tile_.chunk;
+  // A flat tile keeps its alignment, and pairs of channels must lie in whole words.
+  const bool splits_pairs = tile_.pairing == Pairing::Channels && strides.plane % 2 != 0;
+  const bool is_flat =
+      tile_.chunk == problem_.inner && pitch == width * tile_.chunk && !splits_pairs;
   return {
       to_int(at),         !is_even ? TileForm::Strided : is_flat ? TileForm::Flat : TileForm::Even,
       to_int(pitch),      divisor_by(width * tile_.chunk),
