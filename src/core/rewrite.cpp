@@ -21,6 +21,23 @@ bool slides_by_one(const Axis& axis) {
 
 }  // namespace
 
+WindowProblem with_global_axes_sorted(WindowProblem problem) {
+  if (problem.reduction != Reduction::Average || !std::ranges::all_of(problem.axes, is_global)) {
+    return problem;
+  }
+  const auto& steps = problem.input().axis;
+  for (const auto& [outer, inner] :
+       {std::pair(kDepth, kHeight), {kDepth, kWidth}, {kHeight, kWidth}}) {
+    const bool are_long = problem.axes[outer].in > 1 && problem.axes[inner].in > 1;
+    if (!are_long || steps[outer] <= 0 || steps[outer] >= steps[inner]) continue;
+    std::swap(problem.axes[outer], problem.axes[inner]);
+    // The output has one position, so its strides mean nothing.
+    auto& input = problem.is_backward() ? problem.result : problem.source;
+    std::swap(input.axis[outer], input.axis[inner]);
+  }
+  return problem;
+}
+
 WindowProblem with_global_axes_joined(WindowProblem problem) {
   const Strides& input = problem.input();
   Axis& row = problem.axes[kWidth];

@@ -16,6 +16,10 @@ inline bool is_global(const Axis& axis) {
          axis.pad_before == 0;
 }
 
+/// Gives the axes of a global average the order that they have in the input's memory, so that those
+/// of a transposed view can be joined too.
+WindowProblem with_global_axes_sorted(WindowProblem problem);
+
 /// Joins the height, and then the depth, to the width while both are global and the input has no
 /// gap between them, so that global pooling reads one long row. Indices keep their values.
 WindowProblem with_global_axes_joined(WindowProblem problem);

@@ -6,6 +6,7 @@
 #include "core/call.hpp"
 #include "core/geometry.hpp"
 #include "core/parameters.hpp"
+#include "core/rewrite.hpp"
 
 namespace transom::core {
 namespace {
@@ -144,6 +145,7 @@ void lay_out(WindowProblem& problem, const Call& call, int rank) {
     problem.indices = strides_of(*indices, rank, channels_inner);
   }
   problem.merge_batch_into_planes();
+  problem = with_global_axes_sorted(problem);
 }
 
 }  // namespace

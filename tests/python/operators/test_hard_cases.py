@@ -1,5 +1,6 @@
 """Small inputs that have broken other libraries, each with its right result, on every kernel."""
 
+import itertools
 import math
 
 import pytest
@@ -134,6 +135,22 @@ def test_transposed_input_and_gradient(op, kwargs, device):
     verifier = Verifier(Problem(op, shape, float32, kwargs, "transposed"), device)
     verifier.forward()
     verifier.backward()
+
+
+@pytest.mark.parametrize("order", [*itertools.permutations((1, 2, 3, 4))], ids=str)
+def test_global_average_of_axes_in_any_order(order, device):
+    stored = torch.randn(2, 3, 5, 1, 7, generator=torch.manual_seed(0)).to(device)
+    x = stored.permute(0, *order).requires_grad_()
+    ours, theirs = T.adaptive_avg_pool3d(x, 1), x.mean((2, 3, 4), keepdim=True)
+    assert_close(ours, theirs)
+    assert_close(*(torch.autograd.grad(y, x, theirs) for y in (ours, theirs)))
+
+
+def test_channels_last_images_an_odd_stride_apart(device):
+    stored = torch.randn(300, 5777, generator=torch.manual_seed(0)).to(device, torch.float16)
+    x = stored[:, :-1].view(300, 19, 19, 16).permute(0, 3, 1, 2)
+    plan = transom.plan("max_pool2d", x, 9, 1, 4)
+    assert torch.equal(plan(x), T.max_pool2d(x.contiguous(), 9, 1, 4))
 
 
 @pytest.mark.parametrize(("op", "kwargs"), EVERY_OPERATOR, ids=str)
