@@ -4,19 +4,20 @@ A step draws a height and a width from 300 to 900, and resizes such an image to 
 800 with antialias. It then runs features of a quarter of that height and width through max pooling,
 a bilinear resize back to their size and adaptive average pooling, with gradients.
 
-PyTorch runs the steps first, before `enable()` is ever called. The cold run repeats them with an
-empty disk cache. The warm run has other sizes, and keeps the kernels that the cold run compiled; it
-takes turns with PyTorch on each step. A total includes the device's time, and a median is of the
+PyTorch's side runs in a process that never calls `enable()`, and the sides take turns of a few
+steps. The cold run starts with an empty disk cache. The warm run has other sizes, and keeps the
+kernels that the cold run compiled. A total includes the device's time, and a median is of the
 host's time alone. Making the inputs is in neither.
 """
 
 import argparse
-import contextlib
+import multiprocessing
 import os
 import statistics
 import tempfile
 import time
 from collections.abc import Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor
 from random import Random
 from typing import NamedTuple
 
@@ -27,6 +28,9 @@ import transom
 
 SIDES = (300, 900)
 SHORTER_SIDE = 800
+STEPS_PER_TURN = 15
+
+Size = tuple[int, int]
 
 
 class Step(NamedTuple):
@@ -36,21 +40,24 @@ class Step(NamedTuple):
     whole: float
 
 
-def run_step(size: tuple[int, int], device: str, enabled: bool) -> Step:
+def run_step(size: Size, device: str) -> Step:
     image = torch.rand(1, 3, *size, device=device)
     resized = [side * SHORTER_SIDE // min(size) for side in size]
     quarter = [side // 4 for side in size]
     features = torch.rand(2, 64, *quarter, device=device, requires_grad=True)
     wait = getattr(torch, device).synchronize
-    with transom.enabled() if enabled else contextlib.nullcontext():
-        wait()
-        start = time.perf_counter()
-        F.interpolate(image, resized, mode="bilinear", antialias=True)
-        restored = F.interpolate(F.max_pool2d(features, 3, 2, 1), quarter, mode="bilinear")
-        F.adaptive_avg_pool2d(restored, 6).sum().backward()
-        launched = time.perf_counter()
-        wait()
-        return Step(launched - start, time.perf_counter() - start)
+    wait()
+    start = time.perf_counter()
+    F.interpolate(image, resized, mode="bilinear", antialias=True)
+    restored = F.interpolate(F.max_pool2d(features, 3, 2, 1), quarter, mode="bilinear")
+    F.adaptive_avg_pool2d(restored, 6).sum().backward()
+    launched = time.perf_counter()
+    wait()
+    return Step(launched - start, time.perf_counter() - start)
+
+
+def run_steps(sizes: Sequence[Size], device: str) -> list[Step]:
+    return [run_step(size, device) for size in sizes]
 
 
 def print_run(title: str, ours: Sequence[Step], theirs: Sequence[Step], compiled: int) -> None:
@@ -63,30 +70,29 @@ def print_run(title: str, ours: Sequence[Step], theirs: Sequence[Step], compiled
     )
 
 
-def compare(count: int, device: str, seed: int) -> None:
-    random = Random(seed)
-    sizes = [(random.randint(*SIDES), random.randint(*SIDES)) for _ in range(2 * count)]
-    # These start CUDA, load PyTorch's kernels and fill its allocator.
-    for extreme in [(height, width) for height in SIDES for width in SIDES] * 2:
-        run_step(extreme, device, False)
+def warm_up(device: str) -> None:
+    """Starts CUDA, loads PyTorch's kernels and fills its allocator."""
+    run_steps([(height, width) for height in SIDES for width in SIDES] * 2, device)
 
+
+def compare(count: int, device: str, seed: int, stock: Executor) -> None:
     print(f"{count} steps on {device}")
     print(
         f"{'':<6}{'total, s':>10}{'PyTorch':>10}{'compiled':>10}"
         f"{'median, us':>12}{'PyTorch':>10}{'times':>7}{'slowest, ms':>13}"
     )
-    stock = [run_step(size, device, False) for size in sizes[:count]]
-    cold = [run_step(size, device, True) for size in sizes[:count]]
-    compiled = transom.cache_info().compiled
-    print_run("cold", cold, stock, compiled)
-
-    transom.cache_clear()
-    turns: dict[bool, list[Step]] = {False: [], True: []}
-    for at, size in enumerate(sizes[count:]):
-        # The second step at a size finds the allocator ready, so each side goes first in turn.
-        for enabled in (False, True) if at % 2 else (True, False):
-            turns[enabled].append(run_step(size, device, enabled))
-    print_run("warm", turns[True], turns[False], transom.cache_info().compiled - compiled)
+    random = Random(seed)
+    for title in ("cold", "warm"):
+        sizes = [(random.randint(*SIDES), random.randint(*SIDES)) for _ in range(count)]
+        transom.cache_clear()
+        compiled = transom.cache_info().compiled
+        ours: list[Step] = []
+        theirs: list[Step] = []
+        for first in range(0, count, STEPS_PER_TURN):
+            turn = sizes[first : first + STEPS_PER_TURN]
+            theirs += stock.submit(run_steps, turn, device).result()
+            ours += run_steps(turn, device)
+        print_run(title, ours, theirs, transom.cache_info().compiled - compiled)
 
 
 def main() -> None:
@@ -102,7 +108,12 @@ def main() -> None:
         if arguments.device == "cuda" and not torch.cuda.is_available():
             parser.error("there is no CUDA device")
         device = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
-        compare(arguments.steps, device, arguments.seed)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as stock:
+            is_warm = stock.submit(warm_up, device)
+            warm_up(device)
+            is_warm.result()
+            transom.enable()
+            compare(arguments.steps, device, arguments.seed, stock)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@
 #include <iterator>
 #include <list>
 #include <unordered_map>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -60,17 +61,28 @@ struct Cache {
     std::vector<std::int64_t> key;
     std::shared_ptr<const Planned> plan;
     std::size_t bytes;
+    bool has_recurred = false;
   };
   using Entries = std::list<Entry>;
+
+  Entries& list_of(const Entry& entry) { return entry.has_recurred ? recurring : newcomers; }
 
   void drop(Entries::iterator entry, Entries& dropped) {
     by_hash.erase(entry->hash);
     bytes -= entry->bytes;
-    dropped.splice(dropped.end(), recent_first, entry);
+    dropped.splice(dropped.end(), list_of(*entry), entry);
   }
 
-  Entries recent_first;
+  /// Whether this call was planned before, unless another has taken its slot since.
+  bool was_planned(std::uint64_t hash) {
+    return std::exchange(planned_hashes[(hash >> 32U) % planned_hashes.size()], hash) == hash;
+  }
+
+  // Each has the plan that was used last first.
+  Entries recurring;
+  Entries newcomers;
   std::unordered_map<std::uint64_t, Entries::iterator> by_hash;
+  std::array<std::uint64_t, 4 * kPlanCacheCapacity> planned_hashes{};
   std::size_t bytes = 0;
   std::int64_t hits = 0;
   std::int64_t misses = 0;
@@ -141,7 +153,8 @@ std::shared_ptr<const Planned> find_plan(const PlanKey& key) {
     return nullptr;
   }
   ++plans.hits;
-  plans.recent_first.splice(plans.recent_first.begin(), plans.recent_first, found->second);
+  plans.recurring.splice(plans.recurring.begin(), plans.list_of(*found->second), found->second);
+  found->second->has_recurred = true;
   return found->second->plan;
 }
 
@@ -159,10 +172,17 @@ void remember_plan(const PlanKey& key, std::shared_ptr<const Planned> plan) {
     plans.drop(found->second, dropped);
   }
   plans.by_hash.emplace(hash, entry.begin());
-  plans.recent_first.splice(plans.recent_first.begin(), entry);
+  entry.front().has_recurred = plans.was_planned(hash);
+  Cache::Entries& list = plans.list_of(entry.front());
+  list.splice(list.begin(), entry);
   plans.bytes += bytes;
-  while (plans.recent_first.size() > kPlanCacheCapacity || plans.bytes > kPlanCacheBytes) {
-    plans.drop(std::prev(plans.recent_first.end()), dropped);
+  const auto drop_oldest = [&](Cache::Entries& of) { plans.drop(std::prev(of.end()), dropped); };
+  if (plans.newcomers.size() > kMostNewcomers) drop_oldest(plans.newcomers);
+  if (plans.by_hash.size() > kPlanCacheCapacity) drop_oldest(plans.recurring);
+  // The plan that was just added stays, so that a repeat of its call finds it.
+  const std::size_t spared = &list == &plans.newcomers ? 1 : 0;
+  while (plans.bytes > kPlanCacheBytes) {
+    drop_oldest(plans.newcomers.size() > spared ? plans.newcomers : plans.recurring);
   }
 }
 
@@ -174,7 +194,7 @@ CacheInfo cache_info() {
     info.compiled += backend->compiled_kernels();
   }
   const std::lock_guard lock(core::fork_safe_mutex<core::Cache>());
-  info.plans = static_cast<std::int64_t>(core::cache().recent_first.size());
+  info.plans = static_cast<std::int64_t>(core::cache().by_hash.size());
   info.hits = core::cache().hits;
   info.misses = core::cache().misses;
   return info;

@@ -34,12 +34,15 @@ class PlanKey {
 };
 
 inline constexpr std::size_t kPlanCacheCapacity = 1024;
+/// Plans that have served one call. Where sizes never recur, keeping few lets each new plan reuse
+/// memory that is still in the processor's cache, which saves a third of its time.
+inline constexpr std::size_t kMostNewcomers = 32;
 inline constexpr std::size_t kPlanCacheBytes = std::size_t{64} << 20U;
 /// What a plan counts for besides its program's tables.
 inline constexpr std::size_t kBytesPerPlan = std::size_t{8} << 10U;
 
-/// Both are thread-safe. Beyond either limit, the plans that were used longest ago are dropped. One
-/// that is too large by itself is not kept.
+/// Both are thread-safe. Beyond any limit, the plans that were used longest ago are dropped. A call
+/// that is planned a second time is no newcomer. A plan that is too large by itself is not kept.
 std::shared_ptr<const Planned> find_plan(const PlanKey& key);
 void remember_plan(const PlanKey& key, std::shared_ptr<const Planned> plan);
 

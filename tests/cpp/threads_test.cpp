@@ -99,19 +99,38 @@ TEST_F(Threads, CallersShareThePoolAndTheCacheWhileItIsCleared) {
   });
 }
 
+void plan_sizes(int64_t first, int64_t last) {
+  for (int64_t size = first; size <= last; ++size) {
+    const Plan plan =
+        Plan::forward(Interpolate{.size = {2}}, contiguous(DType::UInt8, {size, 1, 4}));
+    ASSERT_EQ(plan.result().shape, (Dims{size, 1, 2}));
+  }
+}
+
 TEST_F(Threads, ThePlanCacheStaysBoundedAndCountsEveryCall) {
   constexpr int64_t kShapes = core::kPlanCacheCapacity + 100;
   const CacheInfo before = cache_info();
   on_threads(3, [](int /*caller*/) {
     for (int64_t size = 1; size <= kShapes; ++size) {
-      const Plan plan =
-          Plan::forward(Interpolate{.size = {2}}, contiguous(DType::UInt8, {size, 1, 4}));
-      ASSERT_EQ(plan.result().shape, (Dims{size, 1, 2}));
+      plan_sizes(size, size);
+      plan_sizes(size, size);
     }
   });
   const CacheInfo after = cache_info();
   EXPECT_EQ(after.plans, core::kPlanCacheCapacity);
-  EXPECT_EQ(after.hits + after.misses - before.hits - before.misses, 3 * kShapes);
+  EXPECT_EQ(after.hits + after.misses - before.hits - before.misses, 6 * kShapes);
+}
+
+TEST(PlanCache, KeepsWhatRecursWhileSizesThatDoNotPassThrough) {
+  constexpr int64_t kRecurring = 500;
+  cache_clear();
+  for (int step = 0; step < 4; ++step) plan_sizes(1, kRecurring);
+  EXPECT_EQ(cache_info().plans, kRecurring);
+  plan_sizes(1000, 3000);
+  EXPECT_LE(cache_info().plans, kRecurring + core::kMostNewcomers);
+  const int64_t misses = cache_info().misses;
+  plan_sizes(1, kRecurring);
+  EXPECT_EQ(cache_info().misses, misses);
 }
 
 /// Apart from the others, since sanitizers and emulators cannot start threads after such a fork.

@@ -1,6 +1,7 @@
 // Lists the tiles that a thread of the strip kernels can own, and estimates their times.
 #include "cuda/planners/strip_tile.hpp"
 
+#include <cstring>
 #include <numeric>
 
 #include "cuda/planners/ranking.hpp"
@@ -75,7 +76,7 @@ StripTile StripTile::remembered(const Arrangement& problem) {
   thread_local std::size_t count = 0;
   const auto bytes = std::bit_cast<decltype(Answer::problem), WindowProblem>(problem);
   for (const Answer& each : answers) {
-    if (each.problem == bytes) {
+    if (std::memcmp(each.problem.data(), bytes.data(), bytes.size()) == 0) {
       return {problem, each.sides, each.lanes, each.turns};
     }
   }
