@@ -16,6 +16,8 @@ class DotLinear {
   static constexpr int kEach = Config::kFeatures / kTeams;
   static constexpr int kSums = kEach * kRows;
   static constexpr int kRound = Config::kSplit * 32 * kPack;
+  // Where rows hold no whole packs, lanes take every 32nd element, so that their loads coalesce.
+  static constexpr int kApart = Config::kRagged ? 32 : 1;
 
  public:
   TRANSOM_INLINE static void run(const Pointers& pointers, const LinearArguments& arguments) {
@@ -23,21 +25,24 @@ class DotLinear {
     const int warp = threadIdx.x / 32;
     const int first_feature = warp / Config::kSplit * kEach;
     Real<T> sums[kSums] = {};
-    block.prefetch_weights(4096);
+    block.prefetch_weights();
     wait_for_earlier_kernels();
 
-    _Pragma("unroll 1") for (Long first = threadIdx.x % (Config::kSplit * 32) * kPack;
-                             first < arguments.in_features; first += kRound * kTurns) {
+    const int start =
+        warp % Config::kSplit * 32 * kPack + threadIdx.x % 32 * (kApart > 1 ? 1 : kPack);
+    _Pragma("unroll 1") for (Long first = start; first < arguments.in_features;
+                             first += kRound * kTurns) {
       const int left = block.left(first, kRound * kTurns);
       Pack<T, kPack> weights[kTurns][kEach];
       TRANSOM_UNROLL for (int at = 0; at < kTurns * kEach; ++at) {
         const int k = at / kEach * kRound;
-        weights[at / kEach][at % kEach] =
-            block.weights.template run<true>(first_feature + at % kEach, first + k, left - k);
+        weights[at / kEach][at % kEach] = block.weights.template run<true, kApart>(
+            first_feature + at % kEach, first + k, left - k);
       }
       TRANSOM_UNROLL for (int turn = 0; turn < kTurns; ++turn) {
         TRANSOM_UNROLL for (int row = 0; row < kRows; ++row) {
-          const auto inputs = block.inputs.run(row, first + turn * kRound, left - turn * kRound);
+          const auto inputs = block.inputs.template run<false, kApart>(row, first + turn * kRound,
+                                                                       left - turn * kRound);
           TRANSOM_UNROLL for (int at = 0; at < kEach * kPack; ++at) {
             Real<T>& sum = sums[row * kEach + at / kPack];
             sum =

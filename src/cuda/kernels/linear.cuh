@@ -34,13 +34,13 @@ class Rows {
     return at(lesser(row, count_ - 1), k);
   }
 
-  /// Zero where the row does not exist, and past the `left` elements that do.
-  template <bool kOnce = false>
+  /// Elements `kApart` apart. Zero where the row does not exist, and past the `left` that do.
+  template <bool kOnce = false, int kApart = 1>
   TRANSOM_INLINE Run run(int row, Long k, int left) const {
     Run run{};
     if constexpr (!kPacks) {
       TRANSOM_UNROLL for (int i = 0; i < kPack; ++i)
-          run.set(i, has(row) && i < left ? *at(row, k + i) : T{});
+          run.set(i, has(row) && i * kApart < left ? *at(row, k + i * kApart) : T{});
     } else if constexpr (kOnce && kStreams && sizeof(T) < 8) {
       if (has(row) && left > 0) load_once(at(row, k), run.words);
     } else {
@@ -77,11 +77,14 @@ class LinearBlock {
 
   /// Asks the L2 for the start of the block's weight rows, which can then arrive while the layer
   /// before is finishing.
-  TRANSOM_INLINE void prefetch_weights(int bytes) const {
-    bytes = left(0, bytes / sizeof(T)) * sizeof(T);
-    if (weights.kStreams && threadIdx.x < Config::kFeatures && weights.has(threadIdx.x) &&
-        bytes > 0) {
-      prefetch(weights.at(threadIdx.x, 0), bytes);
+  TRANSOM_INLINE void prefetch_weights() const {
+    const int row = threadIdx.x;
+    if constexpr (Config::kDenseRows && Config::kPrefetchedBytes > 0) {
+      if (row >= Config::kFeatures || !weights.has(row)) return;
+      const char* const start = reinterpret_cast<const char*>(weights.at(row, 0));
+      const int skipped = weights.kStreams ? 0 : -bit_cast<Long>(start) & 15;
+      const int bytes = left(0, Config::kPrefetchedBytes / sizeof(T)) * sizeof(T);
+      if (bytes - skipped >= 16) prefetch(start + skipped, (bytes - skipped) & -16);
     }
   }
 

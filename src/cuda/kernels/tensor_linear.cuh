@@ -26,7 +26,7 @@ class TensorLinear {
     const Block block(pointers, arguments);
     const int warp = threadIdx.x / 32;
     float sums[kWide][4] = {};
-    block.prefetch_weights(1024);
+    block.prefetch_weights();
     wait_for_earlier_kernels();
     TRANSOM_UNROLL for (int i = 0; i < kSlots; ++i)
         start_turn(block, slot_of(warp, i), warp * kTurn + i * kRound);

@@ -21,16 +21,21 @@ Size power_of_two_in(Size value, Size low, Size high) {
   return power_of_two_above(std::clamp(value, low, high));
 }
 
+Size row_bytes(const Product& product) { return product.in_features * size_of(product.dtype); }
+
+/// Whether a row holds no whole number of 16-byte packs.
+bool is_ragged(const Product& product) { return row_bytes(product) % 16 != 0; }
+
 /// Whether the matrix's rows load 16 bytes at a time.
 bool packs(const Product& product, const Product::Matrix& matrix) {
-  const Size pack = 16 / size_of(product.dtype);
-  return matrix.column == 1 && matrix.row % pack == 0 && product.in_features % pack == 0;
+  return matrix.column == 1 && matrix.row * size_of(product.dtype) % 16 == 0 && !is_ragged(product);
 }
 
 struct Template {
   const char* file;
   const char* name;
   bool weights_pack;
+  Size prefetched_bytes = 0;  // Of each weight row.
 };
 
 Schedule schedule_for(const Product& product, const Template& kernel, Size threads, Size split,
@@ -49,7 +54,9 @@ Schedule schedule_for(const Product& product, const Template& kernel, Size threa
       .constant("kRows", rows)
       .constant("kFeatures", effort.features)
       .constant("kTurnsInFlight", effort.turns_in_flight)
+      .constant("kPrefetchedBytes", kernel.prefetched_bytes)
       .flag("kDenseRows", product.source.column == 1 && product.weight.column == 1)
+      .flag("kRagged", is_ragged(product))
       .flag("kInputsPack", packs(product, product.source))
       .flag("kWeightsPack", kernel.weights_pack);
   const Size blocks = row_groups * ceil_div(product.out_features, effort.features);
@@ -99,7 +106,9 @@ std::optional<Schedule> plan_columns(const Product& product, const Hardware& har
 
 std::optional<Schedule> plan_tensor(const Product& product, const Hardware& hardware, int variant) {
   constexpr Size kTurnBytes = 256;
-  const Size split = power_of_two_in(product.in_features / 256, 1, 8);
+  // More warps share a row where each multiprocessor has a single block.
+  const Size most_split = product.out_features <= Size{hardware.multiprocessors} * 8 ? 16 : 8;
+  const Size split = power_of_two_in((product.in_features + 127) / 256, 1, most_split);
   const Size rows = product.rows > 8 ? 16 : 8;
   const bool streams = packs(product, product.weight);
   const auto effort_of = [&](Size features, Size turns) {
@@ -115,7 +124,9 @@ std::optional<Schedule> plan_tensor(const Product& product, const Hardware& hard
   const bool narrow = product.out_features < Size{hardware.multiprocessors} * 16;
   const bool tall =
       !narrow && (rows > 8 || split < 8 || !streams || fullness(16, 3) > fullness(8, 4) + 0.2);
-  const Effort standard = effort_of(tall ? 16 : 8, streams && !(tall && split == 8) ? 2 : 1);
+  const Size standard_features = tall ? 16 : 8;
+  const Effort standard =
+      effort_of(standard_features, streams && split * standard_features < 128 ? 2 : 1);
   std::vector<Effort> others;
   for (const Size features : {8, 16}) {
     for (Size turns = 1; turns <= (streams ? 3 : 1); ++turns) {
@@ -125,15 +136,19 @@ std::optional<Schedule> plan_tensor(const Product& product, const Hardware& hard
   }
   const auto effort = pick_variant(standard, others, variant);
   if (!effort) return std::nullopt;
-  return schedule_for(product, {"tensor_linear.cuh", "TensorLinear", streams}, split * 32, split,
-                      rows, *effort,
-                      split * effort->features * effort->turns_in_flight * kTurnBytes);
+  return schedule_for(
+      product, {"tensor_linear.cuh", "TensorLinear", streams, streams ? 1024 : 4096}, split * 32,
+      split, rows, *effort, split * effort->features * effort->turns_in_flight * kTurnBytes);
 }
 
 std::optional<Schedule> plan_dot(const Product& product, const Hardware& hardware, int variant) {
-  const bool narrow = product.out_features < Size{hardware.multiprocessors} * 16;
-  const Size loads = product.in_features * size_of(product.dtype) / 16;
-  const Size split = power_of_two_in(loads / 128, 1, narrow ? 8 : 4);
+  const Size features_each = product.out_features / hardware.multiprocessors;
+  const Size loads = row_bytes(product) / 16;
+  // The fewer the features, the more warps share each.
+  const Size split = power_of_two_in(loads / 96, 1,
+                                     features_each < 4   ? 16
+                                     : features_each < 8 ? 8
+                                                         : 4);
   const Size warps = std::max<Size>(split, 4);
   const Size teams = warps / split;
   const Size rows = power_of_two_in(product.rows, 1, kRowsPerBlock);
@@ -144,15 +159,20 @@ std::optional<Schedule> plan_dot(const Product& product, const Hardware& hardwar
       if (each <= most_each && each * turns * rows <= 128) others.push_back({each * teams, turns});
     }
   }
-  // Inputs that load an element at a time are worth sharing among more features.
+  // Many inputs are worth sharing among more features, as far as that leaves the device full.
   const bool gathers = rows > 2 && !packs(product, product.source);
-  const Size each = std::min<Size>(narrow && rows <= 4 ? 1 : gathers && !narrow ? 4 : 2, most_each);
-  const auto effort =
-      pick_variant(Effort{each * teams, gathers || rows > 8 ? 1 : 2}, others, variant);
+  const Size wanted_each = rows > 4 || gathers               ? (features_each < 2 ? 2 : 4)
+                           : rows == 1 && features_each < 16 ? 1
+                                                             : 2;
+  // The sums of many rows leave few registers, and 16 warps fewer still.
+  const bool takes_two = rows <= 4 ? !gathers : !gathers && split < 8 && loads > split * 96;
+  const auto effort = pick_variant(
+      Effort{std::min(wanted_each, most_each) * teams, takes_two ? 2 : 1}, others, variant);
   if (!effort) return std::nullopt;
-  return schedule_for(product, {"dot_linear.cuh", "DotLinear", packs(product, product.weight)},
-                      warps * 32, split, rows, *effort,
-                      split * rows * effort->features * sum_bytes(product.dtype));
+  return schedule_for(
+      product,
+      {"dot_linear.cuh", "DotLinear", packs(product, product.weight), loads > 512 ? 4096 : 0},
+      warps * 32, split, rows, *effort, split * rows * effort->features * sum_bytes(product.dtype));
 }
 
 }  // namespace
