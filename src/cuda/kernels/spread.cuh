@@ -45,9 +45,11 @@ class Spread {
       BasicAxis<int> axis = shape.axes[a];
       axis.sampling = Sampling::Sliding;
       axis.dilation = 1;
-      const int position = item.at[a] + (a == kWidth ? column : 0);
-      reader[a] = position + axis.pad_before;
-      const int tap = arguments.strides[a].take(reader[a]);
+      const int further = a == kWidth ? column : 0;
+      const int position = item.at[a] + further;
+      // Columns with one reader then share its division and its loads.
+      reader[a] = (Config::kOneReader ? item.at[a] : position) + axis.pad_before;
+      const int tap = arguments.strides[a].take(reader[a]) + (Config::kOneReader ? further : 0);
       if constexpr (!Config::kWindowsTile) is_read &= tap < axis.taps && reader[a] < axis.out;
       count *= greater(core::divisor(axis, reader[a]), 1);
       index = Config::kIndexForm == IndexForm::Flat ? index + position * shape.flat_step[a]

@@ -60,28 +60,54 @@ int row_pack_bytes(const Arrangement& problem) {
   return pack * size_of(problem.dtype);
 }
 
+bool has_packs(const Arrangement& problem) {
+  return row_pack_bytes(problem) >= 4 * size_of(problem.dtype);
+}
+
 bool has_short_axis(const PlanePasses& passes) {
   return std::ranges::any_of(std::span(passes.order).first(passes.count),
                              [&](int a) { return passes.can_unroll(a); });
 }
 
+/// Whether planar 16-bit rows have an odd length, so that no pair of elements moves as a word.
+bool has_odd_rows(const Arrangement& problem, int row_pack) {
+  return size_of(problem.dtype) == 2 && problem.inner == 1 && row_pack == 1 && !is_dilated(problem);
+}
+
+/// For sliding windows, forward. Registers hold their own on small ones, if they load whole packs.
+bool has_many_taps(const Arrangement& problem) {
+  const Size least = has_depth(problem)              ? 64
+                     : problem.lanes() >= 4          ? 49
+                     : row_pack_bytes(problem) == 16 ? 36
+                                                     : 25;
+  return problem.window_taps() >= least;
+}
+
 bool suits_maxima(const PlanePasses& passes, const TileFacts& tile) {
   const Arrangement& problem = passes.problem;
   const Size taps = problem.window_taps();
-  if (!is_sliding(problem)) return taps < 32 && !tile.is_cut() && tile.loads_well();
-  if (has_depth(problem)) return taps >= 64;
-  // Registers hold their own on small windows, if they are loaded in whole packs.
-  const Size least_taps = problem.lanes() >= 4 ? 64 : row_pack_bytes(problem) == 16 ? 36 : 25;
-  if (taps < least_taps || overlap(problem) == 1) return false;
+  if (!is_sliding(problem)) {
+    const bool has_tiny_slices =
+        has_depth(problem) && problem.axes[kHeight].taps * problem.axes[kWidth].taps < 32;
+    return (taps < 32 || has_tiny_slices) && !tile.is_cut() && tile.loads_well();
+  }
+  if (overlap(problem) == 1) return false;
+  if (has_depth(problem)) return has_many_taps(problem);
+  if (!has_many_taps(problem)) {
+    return has_odd_rows(problem, problem.source_row_pack()) && has_short_axis(passes) &&
+           !tile.is_cut() && tile.is_whole(0) && tile.loads_well();
+  }
   if (tile.is_all_whole()) return true;
-  return taps >= 81 && tile.loads_well() && (!tile.is_cut() || tile.is_whole(0));
+  if (taps < 81) return taps >= 64 && !tile.is_cut() && tile.is_whole(0) && tile.loads_well();
+  return tile.loads_well() && (!tile.is_cut() || tile.is_whole(0));
 }
 
 bool suits_maxima_gradient(const PlanePasses& passes, const TileFacts& tile) {
   const Arrangement& problem = passes.problem;
   const Axis& width = problem.axes[kWidth];
   if (!is_sliding(problem) || overlap(problem) > 50) return true;
-  if (overlap(problem) >= 16 && passes.count > 1 && tile.is_all_whole()) return true;
+  const double least_overlap = has_odd_rows(problem, problem.result_row_pack()) ? 4 : 12;
+  if (overlap(problem) >= least_overlap && passes.count > 1 && tile.is_all_whole()) return true;
   if (problem.lanes() > 1) return false;
   const bool has_odd_stride = width.stride > 2 && problem.result_row_pack() % width.stride != 0;
   const bool has_tiny_rows = width.in <= 16 && row_pack_bytes(problem) <= 4;
@@ -89,20 +115,44 @@ bool suits_maxima_gradient(const PlanePasses& passes, const TileFacts& tile) {
          (problem.window_taps() >= 100 && passes.can_unroll(kWidth));
 }
 
-/// In either direction.
-bool suits_averages(const PlanePasses& passes, const TileFacts& tile) {
+bool suits_adaptive_averages(const PlanePasses& passes, const TileFacts& tile) {
+  return has_short_axis(passes) && tile.has_many_planes() && tile.has_all_channels() &&
+         !(passes.problem.is_backward() && tile.is_cut());
+}
+
+bool suits_sliding_averages(const PlanePasses& passes, const TileFacts& tile) {
   const Arrangement& problem = passes.problem;
-  if (!has_short_axis(passes) || !tile.has_many_planes()) return false;
-  if (!is_sliding(problem)) {
-    return tile.has_all_channels() && !(problem.is_backward() && tile.is_cut());
-  }
-  const bool has_packs = row_pack_bytes(problem) >= 4 * size_of(problem.dtype);
-  const bool is_large = problem.is_backward() && problem.window_taps() >= 100;
   // Where windows do not overlap, the flexible schedule is slower than PyTorch.
-  const bool is_short = size_of(problem.dtype) == 2 && problem.window_taps() >= 16 && !has_packs &&
-                        (problem.is_backward() || overlap(problem) > 1);
-  if (!(is_large || is_short) || !tile.has_all_channels() || tile.is_cut()) return false;
-  return tile.loads_well() && tile.is_mostly_whole();
+  if (overlap(problem) == 1) return false;
+  const bool is_narrow =
+      size_of(problem.dtype) == 2 && problem.window_taps() >= 16 && !has_packs(problem);
+  const bool is_odd = passes.count > 1 && has_odd_rows(problem, problem.result_row_pack());
+  if (!(has_many_taps(problem) || is_narrow || is_odd) || tile.is_cut() || !tile.loads_well())
+    return false;
+  return tile.has_all_channels() ? tile.is_whole(0) : tile.is_all_whole();
+}
+
+bool suits_sliding_averages_gradient(const PlanePasses& passes, const TileFacts& tile) {
+  const Arrangement& problem = passes.problem;
+  const Size taps = problem.window_taps();
+  // Other kernels would scatter their stores, or divide for each.
+  if (overlap(problem) == 1 && problem.inner == 1 && problem.axes[kWidth].stride > 2 &&
+      problem.result_row_pack() == 1) {
+    return has_depth(problem) || !tile.is_cut();
+  }
+  const bool is_large =
+      taps >= 100 || (!has_packs(problem) && taps >= (size_of(problem.dtype) == 2 ? 16 : 25));
+  if (!is_large || !has_short_axis(passes) || !tile.has_all_channels() || tile.is_cut())
+    return false;
+  const bool is_whole =
+      taps >= 100 || overlap(problem) == 1 ? tile.is_mostly_whole() : tile.is_all_whole();
+  return is_whole && tile.loads_well();
+}
+
+bool suits_averages(const PlanePasses& passes, const TileFacts& tile) {
+  if (!is_sliding(passes.problem)) return suits_adaptive_averages(passes, tile);
+  return passes.problem.is_backward() ? suits_sliding_averages_gradient(passes, tile)
+                                      : suits_sliding_averages(passes, tile);
 }
 
 bool suits_resizing(const PlanePasses& passes, const TileFacts& tile) {
@@ -110,17 +160,22 @@ bool suits_resizing(const PlanePasses& passes, const TileFacts& tile) {
   const Axis& width = problem.axes[kWidth];
   if (problem.is_backward()) {
     const bool has_many_readers = passes.taps[kHeight] > 8 && width.in <= 128;
-    const bool has_short_lines = has_short_axis(passes) && tile.has_many_planes() &&
-                                 tile.is_mostly_whole() && (!tile.is_cut() || width.out > width.in);
+    const bool has_short_lines =
+        has_short_axis(passes) &&
+        (has_depth(problem) || (tile.has_many_planes() && tile.is_mostly_whole() &&
+                                (!tile.is_cut() || width.out > width.in)));
     return (has_many_readers || has_short_lines) && tile.has_all_channels();
   }
   if (width.smooths() && width.out < width.in && !problem.is_fixed_point()) {
     return width.in <= 200 && tile.has_all_channels() && tile.loads_well();
   }
   // Plain shrinking need not read every row.
-  const bool skips = !width.smooths() && width.in > 16 && width.in > 2 * width.out;
-  return width.out <= 64 && !skips && has_short_axis(passes) && tile.has_all_channels() &&
-         tile.loads_well() && tile.is_all_whole();
+  const bool skips = !width.smooths() && width.in > 2 * width.out;
+  const bool has_many_loads =
+      size_of(problem.dtype) == 2 && passes.taps[kWidth] >= 4 && width.out > width.in;
+  if (skips || width.out > (has_many_loads ? 128 : 64) || !has_short_axis(passes)) return false;
+  return tile.has_all_channels() && tile.loads_well() &&
+         (has_many_loads ? tile.is_mostly_whole() : tile.is_all_whole());
 }
 
 }  // namespace

@@ -8,10 +8,18 @@ bool is_tiled(const Axis& axis) {
   return axis.pad_before == 0 && axis.taps == axis.stride && axis.out * axis.taps == axis.in;
 }
 
+/// Whether each pack of so many columns lies within one stride.
+bool has_one_reader(const WindowProblem& problem, int columns) {
+  const Axis& width = problem.axes[kWidth];
+  return width.stride % columns == 0 && width.pad_before % columns == 0;
+}
+
 /// Regrouped for the widest stores.
 Arrangement arranged(const WindowProblem& problem) {
   const Arrangement joined = Arrangement(problem).with_global_axes_joined();
   const Arrangement one_row = Arrangement(joined).with_planes_as_windows();
+  // Columns of one window share their winner, which is worth more than the widest store.
+  if (problem.reduction == Reduction::Max && joined.result_row_pack() >= 4) return joined;
   return one_row.result_row_pack() > joined.result_row_pack() ? one_row : joined;
 }
 
@@ -23,7 +31,11 @@ Estimate estimate(const WindowProblem& problem, const Hardware& /*hardware*/) {
   if (!fits_32_bits(problem)) return Estimate::declined(kTooLarge);
   const Arrangement regrouped = arranged(problem);
   const int pack = problem.inner == 1 ? regrouped.result_row_pack() : regrouped.lanes();
-  return pack > 1 ? Estimate::suited() : Estimate::slow("it is slow without packs");
+  if (pack == 1) return Estimate::slow("it is slow without packs");
+  const bool divides = problem.reduction == Reduction::Average && problem.inner == 1 &&
+                       !std::ranges::all_of(problem.axes, is_tiled) &&
+                       !has_one_reader(regrouped, pack);
+  return divides ? Estimate::slow("it works out a divisor for each column") : Estimate::suited();
 }
 
 std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hardware, int variant) {
@@ -47,6 +59,7 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
       .constant("kLanes", lanes)
       .constant("kStoreColumns", columns)
       .constant("kPacksPerThread", *packs)
+      .flag("kOneReader", !flexible && has_one_reader(problem, columns))
       .flag("kWindowsTile", !flexible && std::ranges::all_of(problem.axes, is_tiled));
   return Schedule{
       {Launch(std::move(stub), arguments, ceil_div(arguments.items.count, kThreads * *packs))},

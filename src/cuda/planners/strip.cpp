@@ -19,7 +19,7 @@ Estimate forward_preference(const WindowProblem& problem, const Hardware& hardwa
   const Size adjacent_taps = Arrangement(arranged).with_global_axes_joined().axes[kWidth].taps;
   const bool long_rows = problem.inner == 1 && adjacent_taps > 12 && overlap(problem) <= 4;
   const bool few = has_few_outputs(problem, hardware) && overlap(problem) <= 64 &&
-                   !(is_dilated(problem) && taps <= 125);
+                   !((is_dilated(problem) || has_depth(problem)) && taps <= 125);
   if (taps >= 32 && (long_rows || (few && (problem.inner == 1 || taps > 320)))) {
     return Estimate::slow("one thread reads such a large window too slowly");
   }
@@ -62,9 +62,12 @@ Estimate backward_preference(const WindowProblem& problem) {
     return Estimate::slow("its cost grows with windows that overlap this much");
   }
   // Where windows overlap, the work that a tile shares outweighs its stores, but for planar
-  // averages.
+  // averages. Dilated windows have no kernel that stores long pixels or signals better.
+  const bool is_signal = is_unit(problem.axes[kDepth]) && is_unit(problem.axes[kHeight]);
   const bool stores_matter =
-      overlap(problem) == 1 || (problem.reduction == Reduction::Average && problem.inner == 1);
+      is_dilated(problem) ? overlap(problem) == 1 && problem.inner < 8 && !is_signal
+                          : overlap(problem) == 1 ||
+                                (problem.reduction == Reduction::Average && problem.inner == 1);
   if (stores_matter && !stores_well(Arrangement(problem))) {
     return Estimate::slow("its stores would be scattered at this stride");
   }

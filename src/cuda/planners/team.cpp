@@ -37,11 +37,14 @@ Estimate estimate(const WindowProblem& problem, const Hardware& hardware) {
   }
   const Size taps = problem.window_taps();
   const bool few_outputs = has_few_outputs(problem, hardware);
-  // Uneven maxima suit even a team of one.
-  if (taps < 32 && (problem.reduction != Reduction::Max || is_sliding(problem))) {
+  const bool has_tall_pixels =
+      problem.resizes == 0 && problem.inner >= 16 && problem.axes[kHeight].taps > 4;
+  // Uneven windows suit even a team of one, if they are maxima or their loads coalesce.
+  if (taps < 32 &&
+      (is_sliding(problem) || !(problem.reduction == Reduction::Max || has_tall_pixels))) {
     return Estimate::slow("the windows are too small to share");
   }
-  if (problem.reduction == Reduction::Average && !is_sliding(problem)) {
+  if (problem.reduction == Reduction::Average && !is_sliding(problem) && !has_tall_pixels) {
     // A team's size follows the window's, so resizing would compile many kernels.
     const bool suits = problem.resizes != 0
                            ? taps >= 8192 && few_outputs
@@ -62,6 +65,20 @@ Size least_members(const Arrangement& problem) {
   const Size per_sector = 32 / (problem.inner * size_of(problem.dtype));
   const Size least = std::clamp<Size>(std::min(per_sector, loads / 12), 1, 8);
   return problem.inner > 1 ? least : std::clamp<Size>(loads / 32, least, 32);
+}
+
+/// Teams grow past the least only to fill the device, which takes `filling` members.
+Size members_for(const Arrangement& problem, Size filling, Size abreast) {
+  const Size loads = problem.window_taps() / load_columns(problem);
+  const Size most = std::min(kMostThreads / abreast, power_of_two_above(ceil_div<Size>(loads, 8)));
+  Size members = power_of_two_above(std::min(filling, most));
+  // Maxima cost more to combine than sums.
+  if (problem.reduction == Reduction::Max && (loads <= 48 * members || members == kMostThreads))
+    members /= 2;
+  members = std::max(members, least_members(problem));
+  // A team shares out a slice, but not the depth.
+  const Size slice = loads / problem.axes[kDepth].taps;
+  return power_of_two_above(slice < loads ? std::clamp<Size>(slice / 4, 1, members) : members);
 }
 
 /// About `members` threads. Planar ones go along the row first, so that their loads coalesce.
@@ -108,10 +125,7 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
   const Size abreast = std::min<Size>(power_of_two_above(problem.inner / lanes), 16);
 
   const Size wanted = Size{hardware.multiprocessors} * 1024;
-  const Size most = std::min(kMostThreads / abreast, power_of_two_above(ceil_div<Size>(loads, 8)));
-  // Teams grow past the least only to fill the device.
-  const Size members = power_of_two_above(
-      std::max(std::min(ceil_div<Size>(wanted, items.count), most), least_members(problem)));
+  const Size members = members_for(problem, ceil_div<Size>(wanted, items.count), abreast);
   std::vector<Team> others;
   // The team's shape decides the order of a sum.
   for (Size other = std::max<Size>(members / 8, 1);

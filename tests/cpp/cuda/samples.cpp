@@ -131,6 +131,7 @@ const std::vector<Sample>& samples() {
   static const std::vector<Sample> all{
       {"planes", max_pool(2, 9, 1, 4, Offsets), planar(kHalf, {3, 7, 19, 19})},
       {"planes", max_pool(2, 5, 1, 2, Flat), packed(kBrain, {2, 48, 20, 20})},
+      {"planes", max_pool(2, 9, 1, 4, None), {kHalf, {}, {3, 16, 19, 19}, {5777, 1, 304, 16}}},
       {"planes", max_pool(3, 4, 2, 1, None), planar(kFloat, {1, 3, 7, 50, 16})},
       {"planes", AdaptiveMaxPool{2, {14, 4}, Offsets}, packed(kBrain, {21, 3, 7, 7})},
       {"planes", avg_pool(2, 27, 1, 3), planar(kFloat, {1, 3, 70, 31})},
@@ -161,6 +162,8 @@ const std::vector<Sample>& samples() {
        planar(kFloat, {2, 1, 40, 45}), kBackward},
       {"mirror", AvgPool{3, {3, 5, 7}, {1}}, packed(kHalf, {1, 4, 6, 5, 9}), kBackward},
       {"spread", AdaptiveAvgPool{2, {1}}, planar(kHalf, {2, 12, 7, 7}), kBackward},
+      {"spread", max_pool(2, 10, 12, 4, Offsets), planar(kFloat, {1, 3, 21, 40}), kBackward},
+      {"spread", AdaptiveMaxPool{2, {1}, Flat}, planar(kHalf, {2, 3, 6, 10}), kBackward},
       {"spread", max_pool(2, 7, 8, 2, Offsets), packed(kFloat, {2, 8, 21, 20}), kBackward},
       {"sweep", max_pool(2, 13, 1, 6, Offsets), planar(kHalf, {3, 7, 19, 19})},
       {"sweep", max_pool(2, 25, 1, 12, None), planar(kFloat, {1, 1, 70, 300})},
@@ -198,8 +201,10 @@ const std::vector<Sample>& samples() {
       {"column_linear", {}, planar(kFloat, {3, 2052}), false, 204, kOpposed},
       {"column_linear", {}, planar(kBrain, {19, 1077}), false, 37, kOpposed},
       {"tensor_linear", {}, planar(kBrain, {11, 1096}), false, 37},
+      {"tensor_linear", {}, planar(kHalf, {2, 2312}), false, 11},
       {"tensor_linear", {}, planar(kHalf, {19, 77}), false, 9},
       {"dot_linear", {}, planar(kFloat, {3, 2052}), false, 37},
+      {"dot_linear", {}, planar(kFloat, {5, 3301}), false, 7},
       {"dot_linear", {}, planar(DType::Float64, {18, 33}), false, 5},
   };
   return all;

@@ -66,6 +66,9 @@ TYPICAL = {
     "avg-large-channels-last": Problem(
         "avg_pool2d", (1, 19, 60, 66), float16, window(51, 1, 25, count_include_pad=False), CL
     ),
+    "avg-many-divisors": Problem(
+        "avg_pool2d", (3, 90, 33, 33), float16, window(31, 1, 15, count_include_pad=False)
+    ),
     "avg-3d-channels-last": Problem("avg_pool3d", (2, 24, 9, 28, 29), bfloat16, window(2, 1), CL),
     "avg-global": Problem("adaptive_avg_pool2d", (3, 70, 7, 7), float16, {"output_size": 1}),
     "avg-one-plane": Problem("adaptive_avg_pool2d", (1, 1, 600, 700), float32, {"output_size": 1}),
@@ -104,11 +107,21 @@ TYPICAL = {
     "linear-transposed": linear(3, 200, 1100, float32, "transposed"),
     "linear-transposed-odd": linear(16, 77, 517, bfloat16, "transposed"),
     "linear-transposed-large": linear(16, 600, 1024, float32, "transposed"),
+    "linear-long": linear(9, 21, 3592, float16),
+    "linear-long-odd": linear(16, 19, 3301, float32),
     "linear-double": linear(3, 9, 300, float64),
 }
 
 
-SLOW_TO_COMPILE = ("max-large", "max-many", "max-bands", "max-small-planes", "max-3d", "avg-large")
+SLOW_TO_COMPILE = (
+    "max-large",
+    "max-many",
+    "max-bands",
+    "max-small-planes",
+    "max-3d",
+    "avg-large",
+    "avg-many",
+)
 
 
 def verify(problem, device, breadth):
