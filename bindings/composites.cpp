@@ -35,7 +35,7 @@ struct LeastRecorded {
 };
 
 constexpr LeastRecorded kOnCpu{64 << 10, 8 << 20, 4 << 20, 0};
-constexpr LeastRecorded kOnCuda{4 << 20, 32 << 20, INT64_MAX, 4 << 20};
+constexpr LeastRecorded kOnCuda{4 << 20, 96 << 20, INT64_MAX, 4 << 20};
 constexpr LeastRecorded kInTests{64 << 10, 64 << 10, 4 << 20, 0};
 
 bool uses_test_limits = false;

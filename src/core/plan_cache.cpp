@@ -75,14 +75,15 @@ struct Cache {
 
   /// Whether this call was planned before, unless another has taken its slot since.
   bool was_planned(std::uint64_t hash) {
-    return std::exchange(planned_hashes[(hash >> 32U) % planned_hashes.size()], hash) == hash;
+    const auto part = static_cast<std::uint16_t>(hash >> 48U | 1U);
+    return std::exchange(planned_hashes[(hash >> 32U) % planned_hashes.size()], part) == part;
   }
 
   // Each has the plan that was used last first.
   Entries recurring;
   Entries newcomers;
   std::unordered_map<std::uint64_t, Entries::iterator> by_hash;
-  std::array<std::uint64_t, 4 * kPlanCacheCapacity> planned_hashes{};
+  std::array<std::uint16_t, 4 * kPlanCacheCapacity> planned_hashes{};
   std::size_t bytes = 0;
   std::int64_t hits = 0;
   std::int64_t misses = 0;

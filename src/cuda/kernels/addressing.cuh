@@ -186,6 +186,14 @@ TRANSOM_INLINE Index divisor_of(const BasicAxis<Index>& axis, Index o, Index cou
   return axis.count_include_pad ? core::divisor(axis, o) : count;
 }
 
+/// As core::window() for pooling, but dividing by the number of `outputs` by multiplication.
+TRANSOM_INLINE Window<int> pooling_window(const BasicAxis<int>& axis, int o,
+                                          const Divisor& outputs) {
+  if (axis.sampling == Sampling::Sliding) return core::window(axis, o);
+  const int start = outputs.divide(o * axis.in);
+  return {start, outputs.divide((o + 1) * axis.in - 1) + 1 - start, 0};
+}
+
 /// An average's divisor, given the product of its axes' factors. Where all windows have one
 /// divisor, the planner passes it as the override, and the work on `count` compiles away.
 template <class Config, class Index>

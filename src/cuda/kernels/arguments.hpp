@@ -268,6 +268,8 @@ struct PlanePass {
   Divisor rows;
   Divisor groups;
   Divisor index_step;  // What one tap along the axis adds to an index.
+  unsigned out_magic;  // These two divide by `axis.out`, as a Divisor's do.
+  unsigned out_shift;
   int lines;
   int pieces;  // The items to a group.
   int share;   // The results along a line that an item makes.
@@ -293,7 +295,7 @@ struct PlaneLayout {
   int planes;  // Of a tile.
   int inner;
 };
-static_assert(sizeof(PlaneLayout) == 194 * sizeof(int), "padding would put stray bytes in stubs");
+static_assert(sizeof(PlaneLayout) == 200 * sizeof(int), "padding would put stray bytes in stubs");
 
 struct PlaneArguments {
   Shape shape;

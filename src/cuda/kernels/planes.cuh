@@ -46,7 +46,7 @@ TRANSOM_INLINE Line line_of(const PlanePass& pass, int number) {
 template <class Config, class Work>
 TRANSOM_INLINE void for_each_item(const PlanePass& pass, Work work) {
   const int items = static_cast<int>(pass.groups.value) * pass.pieces;
-  _Pragma("unroll 1") for (int item = threadIdx.x; item < items; item += Config::kThreads) {
+  _Pragma("unroll 1") for (int item = threadIdx.x; item < items; item += block_threads<Config>()) {
     int piece = pass.pieces == 1 ? 0 : item;
     const int group = pass.pieces == 1 ? item : take_digit<Config>(pass.groups, piece);
     work(group, piece);

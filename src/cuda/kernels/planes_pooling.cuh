@@ -57,6 +57,12 @@ class PoolingCells {
     return moved(cell, steps);
   }
 
+  TRANSOM_INLINE Window<int> window(int o) const {
+    const BasicAxis<int> axis = specialised<Config>(pass_.axis);
+    const Divisor outputs{static_cast<unsigned>(axis.out), pass_.out_magic, pass_.out_shift};
+    return Config::kFitted ? core::window(axis, o) : pooling_window(axis, o, outputs);
+  }
+
   TRANSOM_INLINE Cell moved(Cell cell, int steps) const {
     if constexpr (kIndexed) cell.place += steps * pass_.index_step.value * (kPaired ? 0x10001 : 1);
     return cell;
@@ -65,7 +71,7 @@ class PoolingCells {
   TRANSOM_INLINE void write(const Line& line, int o, Cell cell) const {
     const int at = line.to + o * pass_.to.step;
     if constexpr (!kMax && !Config::kOneDivisor) {
-      cell = Mean<T>(core::divisor(specialised<Config>(pass_.axis), o)).of(cell);
+      cell = Mean<T>(divisor_of(specialised<Config>(pass_.axis), o, window(o).count)).of(cell);
     } else if constexpr (!kMax && kIsLast) {
       cell = mean_over<Config>(shape_, 1).of(cell);
     }
@@ -167,7 +173,7 @@ class PoolingPasses {
   TRANSOM_INLINE static void fold_window(const Cells& cells, const PlanePass& pass,
                                          const Line* lines, int o, typename Cells::Cell* folded) {
     const BasicAxis<int> axis = specialised<Config>(pass.axis);
-    const Window<int> window = core::window(axis, o);
+    const Window<int> window = cells.window(o);
     const auto read = [&](int line, int tap) {
       const int position = window.start + tap * axis.dilation;
       return cells.read(lines[line], position, kCountsTaps ? window.skipped + tap : position);

@@ -40,7 +40,7 @@ class ScatterPasses {
   TRANSOM_INLINE static void clear(const PlaneLayout& layout) {
     const PlanePass& pass = layout.passes[kPass];
     _Pragma("unroll 4") for (int at = threadIdx.x * 16; at < pass.to.bytes;
-                             at += Config::kThreads * 16) {
+                             at += block_threads<Config>() * 16) {
       store<true>(cells_at<unsigned>(pass.to.at + at), Pack<unsigned, 4>{});
     }
   }

@@ -72,7 +72,7 @@ class WeightedPasses {
     const Table table(pass);
     const int last_start = pass.sources.first + pass.room - pass.taps;
     _Pragma("unroll 1") for (int at = threadIdx.x * kAtOnce; at < table.size;
-                             at += Config::kThreads * kAtOnce) {
+                             at += block_threads<Config>() * kAtOnce) {
       const int position = pass.results.first + at / table.pitch;
       const int start = source_range<Config>(axis, position).first;
       const int first = at % table.pitch - greater(start - last_start, 0);

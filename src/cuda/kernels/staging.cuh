@@ -18,6 +18,12 @@ TRANSOM_INLINE int take_digit(const Divisor& base, int& number) {
   }
 }
 
+/// A flexible stub only bounds their number, which follows the size of the tile.
+template <class Config>
+TRANSOM_INLINE int block_threads() {
+  return Config::kFitted ? Config::kThreads : static_cast<int>(blockDim.x);
+}
+
 struct PlaneTile {
   int plane;
   int planes;
@@ -81,7 +87,7 @@ class Staged {
     const int thread = static_cast<int>(threadIdx.x);
     if (staging_.form != TileForm::Flat) {
       _Pragma("unroll 8") for (int at = thread * kPack; at < count_;
-                               at += Config::kThreads * kPack) {
+                               at += block_threads<Config>() * kPack) {
         int row = at;
         const int along = take_digit<Config>(staging_.row, row);
         move<kInwards, kPack, kAligned>(shared() + row * staging_.pitch + along,
@@ -92,7 +98,7 @@ class Staged {
     const int head = lesser(-lead_ & (kWidest - 1), count_);
     const int tail = count_ - ((count_ - head) & (kWidest - 1));
     _Pragma("unroll 2") for (int at = head + thread * kWidest; at < tail;
-                             at += Config::kThreads * kWidest) {
+                             at += block_threads<Config>() * kWidest) {
       move<kInwards, kWidest, true>(shared() + at, first_ + at);
     }
     const int rim = thread < head ? thread : tail + thread - head;

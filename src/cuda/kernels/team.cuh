@@ -100,14 +100,8 @@ class Team {
   TRANSOM_INLINE static Box<int> box_at(const TeamArguments& arguments, const Item& item) {
     Box<int> box{{{0, 1, 0}, {}, {}}};
     TRANSOM_UNROLL for (int a = Config::kHasDepth ? kDepth : kHeight; a < 3; ++a) {
-      BasicAxis<int> axis = specialised<Config>(arguments.shape.axes[a]);
-      if (axis.sampling == Sampling::Sliding) {
-        box.along[a] = core::window(axis, item.at[a]);
-      } else {
-        const Divisor& outputs = arguments.items.along[a];
-        const int start = outputs.divide(item.at[a] * axis.in);
-        box.along[a] = {start, outputs.divide((item.at[a] + 1) * axis.in - 1) + 1 - start, 0};
-      }
+      box.along[a] = pooling_window(specialised<Config>(arguments.shape.axes[a]), item.at[a],
+                                    arguments.items.along[a]);
     }
     return box;
   }

@@ -91,7 +91,11 @@ bool suits_maxima(const PlanePasses& passes, const TileFacts& tile) {
         has_depth(problem) && problem.axes[kHeight].taps * problem.axes[kWidth].taps < 32;
     return (taps < 32 || has_tiny_slices) && !tile.is_cut() && tile.loads_well();
   }
-  if (overlap(problem) == 1) return false;
+  if (overlap(problem) == 1) {
+    // Only large planar boxes that leave no input out.
+    const Axis& width = problem.axes[kWidth];
+    return has_depth(problem) && problem.inner == 1 && taps >= 125 && width.stride == width.span();
+  }
   if (has_depth(problem)) return has_many_taps(problem);
   if (!has_many_taps(problem)) {
     return has_odd_rows(problem, problem.source_row_pack()) && has_short_axis(passes) &&
@@ -138,7 +142,7 @@ bool suits_sliding_averages_gradient(const PlanePasses& passes, const TileFacts&
   // Other kernels would scatter their stores, or divide for each.
   if (overlap(problem) == 1 && problem.inner == 1 && problem.axes[kWidth].stride > 2 &&
       problem.result_row_pack() == 1) {
-    return has_depth(problem) || !tile.is_cut();
+    return has_depth(problem) || (tile.has_many_planes() && !tile.is_cut());
   }
   const bool is_large =
       taps >= 100 || (!has_packs(problem) && taps >= (size_of(problem.dtype) == 2 ? 16 : 25));

@@ -7,8 +7,6 @@
 namespace transom::cuda {
 namespace {
 
-constexpr Size kFlexibleThreads = 256;
-
 /// Two blocks fit on a multiprocessor, so that one can work while the other waits for memory.
 Size most_bytes(const Hardware& hardware) {
   return std::max(hardware.most_shared_bytes / 2 - 512, kSharedBytes);
@@ -199,8 +197,9 @@ PlaneDivision::PlaneDivision(const PlanePasses& passes, const PlaneEffort& effor
       memory(passes, tile),
       layout(memory.layout()),
       tiles(tile_count(passes.problem, tile)) {
-  const Size rough = fitted ? std::clamp<Size>(memory.bytes() / effort.bytes_per_thread, 64, 640)
-                            : kFlexibleThreads;
+  const Size wanted = memory.bytes() / effort.bytes_per_thread;
+  const Size rough = fitted ? std::clamp<Size>(wanted, 64, 640)
+                            : round_up(std::clamp<Size>(wanted, 128, kMostFlexibleThreads), 32);
   for (int at = 0; at < passes.count; ++at) {
     PlanePass& pass = layout.passes[at];
     const bool is_banded = tile.band > 0 && at == passes.band_pass;

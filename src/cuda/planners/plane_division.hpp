@@ -5,10 +5,12 @@
 
 namespace transom::cuda {
 
+inline constexpr Size kMostFlexibleThreads = 512;
+
 struct PlaneEffort {
   Size kilobytes = 24;  // Of a tile of whole planes, unless one is larger.
-  Size band_kilobytes =
-      40;  // Of a band, unless much of that would be the rim that others read too.
+  // Of a band, unless much of that would be the rim that others read too.
+  Size band_kilobytes = 40;
   Size bytes_per_thread = 200;
 };
 

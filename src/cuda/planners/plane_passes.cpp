@@ -190,6 +190,7 @@ PlanePass PlaneMemory::pass_at(int pass) const {
   const Stage& to = stages_[pass + 1];
   const auto [depth, height, width] = to.sizes;
   const Size cells = planes_of_cells_ * depth * height * width * cells_per_pixel_;
+  const Divisor outputs = divisor_by(passes_.axis(pass).out);
   const bool has_table = passes_.method == PlaneMethod::Weighted;
   return {.axis = converted<int>(passes_.axis(pass)),
           .sources = {0, to_int(problem_.source_size(a))},
@@ -200,6 +201,8 @@ PlanePass PlaneMemory::pass_at(int pass) const {
           .rows = divisor_by(a == kDepth ? height : 1),
           .groups = {},
           .index_step = divisor_by(core::label_radix(problem_, a)),
+          .out_magic = outputs.magic,
+          .out_shift = outputs.shift,
           .lines = to_int(cells / to.sizes[a]),
           .pieces = 0,
           .share = 0,

@@ -72,7 +72,7 @@ Stub stub_for(const PlanePasses& passes, const PlaneDivision& division, bool fit
     return fitted ? division.memory.pack(staging, strides, dtype) : 1;
   };
   Stub stub = problem.stub(kFiles[method], kKernels[method], "PlaneArguments",
-                           static_cast<int>(division.threads));
+                           static_cast<int>(fitted ? division.threads : kMostFlexibleThreads));
   stub.resident_blocks(fitted ? resident_blocks(passes, division, hardware) : 2)
       .flag("kFitted", fitted)
       .constant("kPairing", "Pairing", static_cast<int>(division.tile.pairing))
@@ -155,9 +155,10 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
   const PlaneArguments arguments{passes.problem.shape(), division.layout,
                                  static_cast<int>(division.tiles), static_cast<int>(turns)};
   const Size blocks = ceil_div(division.tiles, turns) * division.layout.bands.value;
-  return Schedule{{Launch(stub_for(passes, division, fitted, hardware), arguments, blocks,
-                          division.memory.bytes())},
-                  division.label()};
+  Launch launch(stub_for(passes, division, fitted, hardware), arguments, blocks,
+                division.memory.bytes());
+  launch.grid.threads = static_cast<unsigned>(division.threads);
+  return Schedule{{std::move(launch)}, division.label()};
 }
 
 }  // namespace

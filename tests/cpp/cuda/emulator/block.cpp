@@ -118,7 +118,7 @@ void launch(Entry entry, void** parameters, unsigned blocks, unsigned threads,
   block.parameters = parameters;
   block.fibers.resize(threads);
   for (unsigned number = 0; number < blocks; ++number) {
-    block.now = {{0}, {number}, {blocks}, fresh_shared_memory(shared_bytes)};
+    block.now = {{0}, {number}, {threads}, {blocks}, fresh_shared_memory(shared_bytes)};
     run_block();
   }
 }

@@ -13,6 +13,7 @@ struct Index {
 struct Thread {
   Index thread;
   Index block;
+  Index threads;
   Index blocks;
   unsigned char* shared;
 };

@@ -8,6 +8,7 @@
 #define __forceinline__ inline
 #define threadIdx (emulator::current().thread)
 #define blockIdx (emulator::current().block)
+#define blockDim (emulator::current().threads)
 #define gridDim (emulator::current().blocks)
 #define __syncthreads emulator::synchronize_block
 
