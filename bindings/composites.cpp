@@ -8,13 +8,11 @@
 // object. It takes only ordinary eager calls, and passes every other on as it came.
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "calls.hpp"
-#include "core/arithmetic.hpp"
 #include "core/layout.hpp"
 #include "device_kernels.hpp"
 #include "linear_rules.hpp"
@@ -101,24 +99,24 @@ bool holds_ints(nb::handle value, long least, long most) {
   return std::all_of(entries, entries + PySequence_Fast_GET_SIZE(value.ptr()), fits);
 }
 
-/// About the inputs for each output of max pooling, whose arguments hold ints.
-double inputs_per_maximum(int rank, nb::handle kernel_size, nb::handle stride) {
-  const nb::handle steps = PyLong_Check(stride.ptr()) || nb::len(stride) > 0 ? stride : kernel_size;
-  if (PyLong_Check(steps.ptr())) return std::pow(nb::cast<double>(steps), rank);
-  double product = 1;
-  for (const nb::handle step : steps) product *= nb::cast<double>(step);
-  return nb::len(steps) == 1 ? std::pow(product, rank) : product;
+const LeastRecorded& least_recorded(bool is_on_cuda) {
+  return uses_test_limits ? kInTests : is_on_cuda ? kOnCuda : kOnCpu;
 }
 
-/// `values` has one for each of the function's parameters.
-bool is_worth_a_node(const NamedOperator& named, const nb::tuple& values) {
-  const auto [elements, bytes, is_on_cuda] = footprint_of(values[named.is_product() ? 1 : 0]);
-  const LeastRecorded& least = uses_test_limits ? kInTests : is_on_cuda ? kOnCuda : kOnCpu;
+/// As far as the size of the input, or of the weight, tells.
+bool is_worth_a_node(const NamedOperator& named, const nb::tuple& tensors) {
+  const auto [elements, bytes, is_on_cuda] = footprint_of(tensors[named.is_product() ? 1 : 0]);
+  const LeastRecorded& least = least_recorded(is_on_cuda);
   if (named.is_product()) return bytes >= least.weight;
   if (!named.selects()) return bytes >= least.average_input;
-  return bytes >= least.max_pool_input &&
-         core::real(elements) >=
-             core::real(least.maxima) * inputs_per_maximum(named.rank, values[1], values[2]);
+  return bytes >= least.max_pool_input && elements >= least.maxima;
+}
+
+bool has_few_maxima(const NamedOperator& named, const TensorSpec& input,
+                    const nb::tuple& arguments) {
+  const Operator op = parse_operator(named, arguments, input.shape.size(), false);
+  return element_count(output_shape(op, input.shape)) <
+         least_recorded(input.device.type == DeviceType::Cuda).maxima;
 }
 
 /// A call on plain tensors that no mode, transform or tracer is watching.
@@ -139,8 +137,8 @@ class OrdinaryCall {
   [[nodiscard]] bool needs_gradient() const { return route_ == Route::Recorded; }
 
   /// Whether it needs a gradient that only PyTorch should record.
-  [[nodiscard]] bool is_recorded_by_pytorch(const nb::tuple& values) const {
-    return needs_gradient() && !(is_worth_a_node(*composite_.named, values) &&
+  [[nodiscard]] bool is_recorded_by_pytorch() const {
+    return needs_gradient() && !(is_worth_a_node(*composite_.named, tensors_) &&
                                  call(composite_.may_record, tensors_).is(Py_True));
   }
 
@@ -190,13 +188,14 @@ nb::object try_max_pool(const Composite& composite, const nb::tuple& values) {
   }
   if (!PyBool_Check(nb::handle(values[5]).ptr())) return nb::none();
   // Every training step of a small model leaves here, before the input has been viewed.
-  if (route == Route::Recorded && !is_worth_a_node(named, values)) return nb::none();
+  if (route == Route::Recorded && !is_worth_a_node(named, tensors)) return nb::none();
   const OrdinaryCall call(composite, tensors, route);
   const nb::tuple arguments =
       nb::make_tuple(values[1], values[2], values[3], values[4], values[5], false);
   if (!call || may_be_cast(named, call.spec(), arguments) ||
       !(is_floating(call.spec().dtype) || pytorch_has_dtype(named, call.spec())) ||
-      call.is_recorded_by_pytorch(values)) {
+      (call.needs_gradient() && has_few_maxima(named, call.spec(), arguments)) ||
+      call.is_recorded_by_pytorch()) {
     return nb::none();
   }
   return call.run(arguments);
@@ -211,7 +210,7 @@ nb::object try_global_average(const Composite& composite, const nb::tuple& value
       may_be_cast(*composite.named, call.spec(), arguments)) {
     return nb::none();
   }
-  return call.is_recorded_by_pytorch(values) ? hand_off_gradient(composite) : call.run(arguments);
+  return call.is_recorded_by_pytorch() ? hand_off_gradient(composite) : call.run(arguments);
 }
 
 nb::object try_linear(const Composite& composite, const nb::tuple& tensors, bool is_cast = false) {
@@ -234,8 +233,7 @@ nb::object try_linear(const Composite& composite, const nb::tuple& tensors, bool
     if (cast.is_none()) return hand_off("linear: autocast keeps a copy of the weight");
     return try_linear(composite, nb::borrow<nb::tuple>(cast), true);
   }
-  return call.is_recorded_by_pytorch(tensors) ? hand_off_gradient(composite)
-                                              : call.run(nb::tuple());
+  return call.is_recorded_by_pytorch() ? hand_off_gradient(composite) : call.run(nb::tuple());
 }
 
 /// None if the call is PyTorch's.

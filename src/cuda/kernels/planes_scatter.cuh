@@ -13,7 +13,8 @@ template <class Config>
 class ScatterPasses {
   using T = typename Config::Element;
   using Rest = unsigned short;
-  static constexpr int kInFlight = 8;
+  // A flexible stub reads a whole batch however few windows a line has.
+  static constexpr int kInFlight = Config::kFitted ? 8 : 4;
 
  public:
   TRANSOM_INLINE static void prepare(const PlaneLayout& layout, const Shape& /*shape*/) {

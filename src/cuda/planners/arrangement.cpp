@@ -64,6 +64,12 @@ bool is_dilated(const WindowProblem& problem) {
   return std::ranges::any_of(problem.axes, [](const Axis& axis) { return axis.dilation > 1; });
 }
 
+bool is_tiled(const WindowProblem& problem) {
+  return std::ranges::all_of(problem.axes, [](const Axis& axis) {
+    return axis.pad_before == 0 && axis.taps == axis.stride && axis.out * axis.taps == axis.in;
+  });
+}
+
 bool has_depth(const WindowProblem& problem) { return !is_unit(problem.axes[kDepth]); }
 
 bool has_flat_result(const WindowProblem& problem) {

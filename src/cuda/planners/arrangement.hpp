@@ -63,6 +63,8 @@ std::optional<Choice> pick_variant(const Choice& first, const std::vector<Choice
 bool is_pooling(const WindowProblem& problem);
 bool is_sliding(const WindowProblem& problem);
 bool is_dilated(const WindowProblem& problem);
+/// Whether sliding windows cover each input exactly once.
+bool is_tiled(const WindowProblem& problem);
 bool has_depth(const WindowProblem& problem);
 /// Whether the whole result is one run of memory.
 bool has_flat_result(const WindowProblem& problem);

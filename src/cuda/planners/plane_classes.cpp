@@ -74,6 +74,11 @@ bool has_odd_rows(const Arrangement& problem, int row_pack) {
   return size_of(problem.dtype) == 2 && problem.inner == 1 && row_pack == 1 && !is_dilated(problem);
 }
 
+/// For sliding windows, forward. Only those that share most of their taps repay the passes.
+bool overlaps_on_odd_rows(const Arrangement& problem, int row_pack) {
+  return has_odd_rows(problem, row_pack) && overlap(problem) > 4;
+}
+
 /// For sliding windows, forward. Registers hold their own on small ones, if they load whole packs.
 bool has_many_taps(const Arrangement& problem) {
   const Size least = has_depth(problem)              ? 64
@@ -98,7 +103,7 @@ bool suits_maxima(const PlanePasses& passes, const TileFacts& tile) {
   }
   if (has_depth(problem)) return has_many_taps(problem);
   if (!has_many_taps(problem)) {
-    return has_odd_rows(problem, problem.source_row_pack()) && has_short_axis(passes) &&
+    return overlaps_on_odd_rows(problem, problem.source_row_pack()) && has_short_axis(passes) &&
            !tile.is_cut() && tile.is_whole(0) && tile.loads_well();
   }
   if (tile.is_all_whole()) return true;
@@ -130,7 +135,7 @@ bool suits_sliding_averages(const PlanePasses& passes, const TileFacts& tile) {
   if (overlap(problem) == 1) return false;
   const bool is_narrow =
       size_of(problem.dtype) == 2 && problem.window_taps() >= 16 && !has_packs(problem);
-  const bool is_odd = passes.count > 1 && has_odd_rows(problem, problem.result_row_pack());
+  const bool is_odd = passes.count > 1 && overlaps_on_odd_rows(problem, problem.result_row_pack());
   if (!(has_many_taps(problem) || is_narrow || is_odd) || tile.is_cut() || !tile.loads_well())
     return false;
   return tile.has_all_channels() ? tile.is_whole(0) : tile.is_all_whole();
@@ -139,6 +144,7 @@ bool suits_sliding_averages(const PlanePasses& passes, const TileFacts& tile) {
 bool suits_sliding_averages_gradient(const PlanePasses& passes, const TileFacts& tile) {
   const Arrangement& problem = passes.problem;
   const Size taps = problem.window_taps();
+  if (is_tiled(problem) && has_packs(problem)) return false;  // Spreading runs at a copy's speed.
   // Other kernels would scatter their stores, or divide for each.
   if (overlap(problem) == 1 && problem.inner == 1 && problem.axes[kWidth].stride > 2 &&
       problem.result_row_pack() == 1) {

@@ -4,10 +4,6 @@
 namespace transom::cuda {
 namespace {
 
-bool is_tiled(const Axis& axis) {
-  return axis.pad_before == 0 && axis.taps == axis.stride && axis.out * axis.taps == axis.in;
-}
-
 /// Whether each pack of so many columns lies within one stride.
 bool has_one_reader(const WindowProblem& problem, int columns) {
   const Axis& width = problem.axes[kWidth];
@@ -33,8 +29,7 @@ Estimate estimate(const WindowProblem& problem, const Hardware& /*hardware*/) {
   const int pack = problem.inner == 1 ? regrouped.result_row_pack() : regrouped.lanes();
   if (pack == 1) return Estimate::slow("it is slow without packs");
   const bool divides = problem.reduction == Reduction::Average && problem.inner == 1 &&
-                       !std::ranges::all_of(problem.axes, is_tiled) &&
-                       !has_one_reader(regrouped, pack);
+                       !is_tiled(problem) && !has_one_reader(regrouped, pack);
   return divides ? Estimate::slow("it works out a divisor for each column") : Estimate::suited();
 }
 
@@ -60,7 +55,7 @@ std::optional<Schedule> plan(const WindowProblem& original, const Hardware& hard
       .constant("kStoreColumns", columns)
       .constant("kPacksPerThread", *packs)
       .flag("kOneReader", !flexible && has_one_reader(problem, columns))
-      .flag("kWindowsTile", !flexible && std::ranges::all_of(problem.axes, is_tiled));
+      .flag("kWindowsTile", !flexible && is_tiled(problem));
   return Schedule{
       {Launch(std::move(stub), arguments, ceil_div(arguments.items.count, kThreads * *packs))},
       concat(*packs, " packs per thread")};

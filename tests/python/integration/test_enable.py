@@ -151,9 +151,10 @@ def test_a_gradient_does_not_need_the_inputs_storage(call, device):
         (lambda x: F.max_pool2d(x, 3, 2, 1), (16, 64, 128, 128), "MaxPoolWithOffsets"),
         (lambda x: F.max_pool2d(x, 3, 2, 1), (15, 64, 128, 128), "MaxPool2DWithIndices"),
         (lambda x: F.max_pool2d(x, (2, 2)), (15, 64, 128, 128), "MaxPool2DWithIndices"),
-        (lambda x: F.max_pool2d(x, 3, [1]), (4, 64, 128, 128), "MaxPoolWithOffsets"),
-        (lambda x: F.adaptive_avg_pool2d(x, 1), (8, 64, 128, 128), "GlobalAverage"),
-        (lambda x: F.adaptive_avg_pool2d(x, 1), (7, 64, 128, 128), "Mean"),
+        (lambda x: F.max_pool2d(x, 3, [1], 1), (4, 64, 128, 128), "MaxPoolWithOffsets"),
+        (lambda x: F.max_pool2d(x, 6, 1), (128, 2048, 7, 7), "MaxPool2DWithIndices"),
+        (lambda x: F.adaptive_avg_pool2d(x, 1), (24, 64, 128, 128), "GlobalAverage"),
+        (lambda x: F.adaptive_avg_pool2d(x, 1), (23, 64, 128, 128), "Mean"),
         (lambda x: F.linear(x[:2], x), (4096, 4096), "Mm"),
     ],
 )
