@@ -7,7 +7,7 @@ empty plan cache. A time is the median wall time of one call, with its gradient 
 until the device has finished. Rows that look slow are timed afresh for longer. The heap keeps
 what is freed, so on both sides a result of up to 32 MiB is written into memory that is mapped.
 
-Off, PyTorch's operators cost about a microsecond more than if `enable()` had never been called, so
+Off, PyTorch's operators cost up to about 3 us more than if `enable()` had never been called, so
 tiny calls are left to host_time.py.
 """
 
