@@ -103,7 +103,12 @@ class TileChooser {
     const Size eight_more = bytes_of(passes_, {9 * tile.planes, tile.chunk, tile.pairing}) - first;
     const Size fitting =
         1 + (8 * (wanted_bytes - first) + eight_more / 2) / std::max<Size>(eight_more, 16);
+    const Size step = tile.planes;
     tile.planes *= std::max<Size>(std::min(fitting, tile_count(problem_, tile) / wanted_tiles_), 1);
+    // The estimate rounds up, which can pass all that an older GPU has.
+    while (tile.planes > step && bytes_of(passes_, tile) > hardware_.most_shared_bytes) {
+      tile.planes -= step;
+    }
     return tile;
   }
 
