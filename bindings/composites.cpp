@@ -114,9 +114,10 @@ bool is_worth_a_node(const NamedOperator& named, const nb::tuple& tensors) {
 
 bool has_few_maxima(const NamedOperator& named, const TensorSpec& input,
                     const nb::tuple& arguments) {
+  const std::int64_t least = least_recorded(input.device.type == DeviceType::Cuda).maxima;
+  if (least == 0) return false;
   const Operator op = parse_operator(named, arguments, input.shape.size(), false);
-  return element_count(output_shape(op, input.shape)) <
-         least_recorded(input.device.type == DeviceType::Cuda).maxima;
+  return element_count(output_shape(op, input.shape)) < least;
 }
 
 /// A call on plain tensors that no mode, transform or tracer is watching.
@@ -136,10 +137,13 @@ class OrdinaryCall {
   }
   [[nodiscard]] bool needs_gradient() const { return route_ == Route::Recorded; }
 
+  [[nodiscard]] bool may_record() const {
+    return call(composite_.may_record, tensors_).is(Py_True);
+  }
+
   /// Whether it needs a gradient that only PyTorch should record.
   [[nodiscard]] bool is_recorded_by_pytorch() const {
-    return needs_gradient() && !(is_worth_a_node(*composite_.named, tensors_) &&
-                                 call(composite_.may_record, tensors_).is(Py_True));
+    return needs_gradient() && !(is_worth_a_node(*composite_.named, tensors_) && may_record());
   }
 
   /// None if the GPU cannot run it.
@@ -193,9 +197,11 @@ nb::object try_max_pool(const Composite& composite, const nb::tuple& values) {
   const nb::tuple arguments =
       nb::make_tuple(values[1], values[2], values[3], values[4], values[5], false);
   if (!call || may_be_cast(named, call.spec(), arguments) ||
-      !(is_floating(call.spec().dtype) || pytorch_has_dtype(named, call.spec())) ||
-      (call.needs_gradient() && has_few_maxima(named, call.spec(), arguments)) ||
-      call.is_recorded_by_pytorch()) {
+      !(is_floating(call.spec().dtype) || pytorch_has_dtype(named, call.spec()))) {
+    return nb::none();
+  }
+  if (call.needs_gradient() &&
+      (has_few_maxima(named, call.spec(), arguments) || !call.may_record())) {
     return nb::none();
   }
   return call.run(arguments);
