@@ -29,4 +29,9 @@ constexpr std::int64_t even_share(std::int64_t total, std::int64_t most) {
 /// For estimates of cost.
 constexpr double real(std::int64_t value) { return static_cast<double>(value); }
 
+/// An estimate without its fraction. One that reaches kSizeLimit stays there.
+constexpr std::int64_t saturating_size(double value) {
+  return static_cast<std::int64_t>(std::min(value, real(kSizeLimit)));
+}
+
 }  // namespace transom::core

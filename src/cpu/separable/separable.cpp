@@ -45,7 +45,7 @@ class Separable final : public core::Program {
 
   void run(const Buffers& buffers, const Context& context) const override {
     advise_huge_pages(order_.problem, buffers);
-    const auto cost = static_cast<int64_t>(std::min(order_.cost, 1e18));
+    const int64_t cost = core::saturating_size(order_.cost);
     const Tiling tiling(order_.problem.batch, sizes_, tile_, threads_for(context, cost),
                         dim_order_);
     share(context, tiling.count(), cost, [&](int64_t first, int64_t last) {

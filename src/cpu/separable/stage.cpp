@@ -137,7 +137,8 @@ class Transposer {
     const double elements = real(kColumnBytes) / real(rows * channels_);
     const double fitting = std::min(elements / size_of(source_.values.dtype) / shape.step,
                                     elements / size_of(result_.values.dtype));
-    const auto most = static_cast<int64_t>(std::max(fitting, 6 * (shape.span / shape.step - 1)));
+    const int64_t most =
+        core::saturating_size(std::max(fitting, 6 * (shape.span / shape.step - 1)));
     const int64_t results = job_.results.last - job_.results.first;
     return round_up(ceil_div(results, std::max<int64_t>(results / (most + 1), 1)), 8);
   }

@@ -46,7 +46,7 @@ int64_t grouped_rows(const AxisOrder& order, const Sizes& tile) {
   for (int stage = 0; stage < order.stages.size(); ++stage) {
     if (order.stages[stage].axis != kWidth || tile[kChannel] >= order.width) continue;
     const Extents extents = extents_after(order, tile, stage);
-    return static_cast<int64_t>(extents[kPlane] * extents[kZ] * extents[kY]);
+    return core::saturating_size(extents[kPlane] * extents[kZ] * extents[kY]);
   }
   return 0;
 }
@@ -70,7 +70,7 @@ int64_t least_extent(const AxisOrder& order, const Sizes& tile, int dim,
     const AxisShape shape = shape_of(order.problem, axis);
     least = std::max(least, length_per_overlap * (shape.span - shape.step) / shape.step);
   }
-  return static_cast<int64_t>(std::ceil(least));
+  return core::saturating_size(std::ceil(least));
 }
 
 /// The last extent in [low, high] that `holds`, for a property that ends once; else `low`.

@@ -7,7 +7,7 @@
 namespace transom::cuda {
 namespace {
 
-Size ceiling(double value) { return static_cast<Size>(std::ceil(std::min(value, 1e18))); }
+Size ceiling(double value) { return core::saturating_size(std::ceil(value)); }
 
 double input_step(const Axis& axis) {
   if (axis.sampling == Sampling::Sliding) return static_cast<double>(axis.stride);

@@ -129,7 +129,7 @@ int64_t pixels_per_strip(const WindowProblem& problem, int64_t budget) {
   // Strips are whole vectors, and start at the same phase of a gradient's stride.
   const int64_t unit = float_lanes() / std::gcd(float_lanes(), problem.inner) *
                        (problem.is_backward() ? axis.stride : 1);
-  const int64_t wanted = std::max(static_cast<int64_t>(std::max(fitting, least)), unit);
+  const int64_t wanted = std::max(core::saturating_size(std::max(fitting, least)), unit);
   return round_up(ceil_div(results, std::max<int64_t>((results + wanted / 2) / wanted, 1)), unit);
 }
 
