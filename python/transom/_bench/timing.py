@@ -1,12 +1,14 @@
 """The clocks, and the floor. All times are in microseconds per call."""
 
+import contextlib
 import ctypes
 import functools
+import gc
 import math
 import platform
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -107,17 +109,26 @@ def time_graph(call: Call, sets: Sequence[Inputs]) -> float:
 
         graph = torch.cuda.CUDAGraph()
         outputs: list[Any] = [None] * len(sets)  # Kept, so that the outputs rotate too.
-        # Not torch.cuda.graph, which empties the allocator's cache each time.
-        graph.capture_begin()
-        try:
+        with _capturing(graph):
             for index in range(calls):
                 outputs[index % len(sets)] = call(*sets[index % len(sets)])
-        finally:
-            graph.capture_end()
 
         first = _device_times(graph.replay, 1)[0]
         replays = max(int(_REPLAY_BUDGET_US / first), 3)
         return statistics.median(_device_times(graph.replay, replays)) / calls
+
+
+@contextlib.contextmanager
+def _capturing(graph: torch.cuda.CUDAGraph) -> Iterator[None]:
+    """Unlike torch.cuda.graph, it does not empty the allocator's cache each time."""
+    with contextlib.ExitStack() as stack:
+        # Freeing a dead graph or module, on any thread, would invalidate the capture.
+        if gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
+        graph.capture_begin()
+        stack.callback(graph.capture_end)
+        yield
 
 
 def time_kernels(step: Callable[[], object]) -> float:

@@ -1,6 +1,7 @@
 """Streams, graphs and devices."""
 
 import ctypes
+import gc
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ from torch.nn import functional as F
 
 import transom
 from transom import functional as T
+from transom._bench.timing import time_graph
 
 from . import failing_nvrtc
 from .common import ONE_PER_FAMILY, assert_equal, each, with_gradient
@@ -83,6 +85,26 @@ def test_a_captured_list_of_images_is_freed_with_its_graph():
     for _ in range(30):
         capture()
     assert allocated_host_bytes() - before < 7e6
+
+
+def test_dead_graphs_are_not_collected_while_the_benchmark_captures():
+    x = torch.zeros(2, 3, 8, 8, device="cuda")
+    graphs = [torch.cuda.CUDAGraph()]
+    with torch.cuda.graph(graphs[0]):
+        x.neg_()
+
+    def call():
+        if graphs and torch.cuda.is_current_stream_capturing():
+            cycle = [graphs.pop()]
+            cycle.append(cycle)
+            del cycle
+            _ = [[] for _ in range(100_000)]  # Enough to start the collector.
+        return T.max_pool2d(x, 2)
+
+    assert time_graph(call, [()]) > 0
+    assert not graphs
+    assert gc.isenabled()
+    gc.collect()
 
 
 FIRST_CALL_IN_CAPTURE = """
