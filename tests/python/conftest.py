@@ -31,8 +31,6 @@ def pytest_configure(config):
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     # Spinning threads would starve the other processes that the tests start, which inherit this.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-    # Freeing an earlier test's dead CUDA objects during a capture would invalidate it.
-    torch.compiler.config.force_cudagraph_gc = True
     if hasattr(config, "workerinput"):
         torch.set_num_threads(min(torch.get_num_threads(), 2))  # The workers share the cores.
 

@@ -126,7 +126,8 @@ def _capturing(graph: torch.cuda.CUDAGraph) -> Iterator[None]:
         if gc.isenabled():
             gc.disable()
             stack.callback(gc.enable)
-        graph.capture_begin()
+        # By default, so would a query from a data loader's thread, or from XLA's.
+        graph.capture_begin(capture_error_mode="thread_local")
         stack.callback(graph.capture_end)
         yield
 

@@ -119,6 +119,14 @@ def assert_equal(actual, expected):
     torch.testing.assert_close(actual, expected, rtol=0, atol=0)
 
 
+def capturing(graph):
+    """Once JAX has used the GPU, a thread of its own breaks captures in the default mode.
+
+    Tests of that mode run in a new process.
+    """
+    return torch.cuda.graph(graph, capture_error_mode="thread_local")
+
+
 @contextlib.contextmanager
 def counted():
     """Yields a report that, after the block, holds the block's own counts."""

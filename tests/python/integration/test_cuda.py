@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -12,7 +13,7 @@ from transom import functional as T
 from transom._bench.timing import time_graph
 
 from . import failing_nvrtc
-from .common import ONE_PER_FAMILY, assert_equal, each, with_gradient
+from .common import ONE_PER_FAMILY, assert_equal, capturing, each, with_gradient
 
 pytestmark = pytest.mark.cuda
 
@@ -48,7 +49,7 @@ def test_a_graph_replays_after_the_cache_is_cleared(function):
     x = torch.zeros(2, 3, 40, 40, device="cuda")
     function(x)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capturing(graph):
         result = function(x)
     transom.cache_clear()
     function(torch.randn(2, 3, 50, 44, device="cuda"))  # Would reuse anything that was freed.
@@ -77,7 +78,7 @@ def test_a_captured_list_of_images_is_freed_with_its_graph():
     images = torch.zeros(4000, 1, 2, 2, dtype=torch.uint8, device="cuda")  # A list of 700 KB.
 
     def capture():
-        with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        with capturing(torch.cuda.CUDAGraph()):
             transom.preprocess(images, 2)
 
     capture()
@@ -90,7 +91,7 @@ def test_a_captured_list_of_images_is_freed_with_its_graph():
 def test_dead_graphs_are_not_collected_while_the_benchmark_captures():
     x = torch.zeros(2, 3, 8, 8, device="cuda")
     graphs = [torch.cuda.CUDAGraph()]
-    with torch.cuda.graph(graphs[0]):
+    with capturing(graphs[0]):
         x.neg_()
 
     def call():
@@ -105,6 +106,19 @@ def test_dead_graphs_are_not_collected_while_the_benchmark_captures():
     assert not graphs
     assert gc.isenabled()
     gc.collect()
+
+
+def test_other_threads_may_query_the_gpu_while_the_benchmark_captures():
+    x = torch.zeros(2, 3, 8, 8, device="cuda")
+    event = torch.cuda.Event()
+    event.record()
+
+    def call():
+        other.submit(event.query).result()
+        return T.max_pool2d(x, 2)
+
+    with ThreadPoolExecutor(1) as other:
+        assert time_graph(call, [()]) > 0
 
 
 FIRST_CALL_IN_CAPTURE = """
@@ -131,13 +145,26 @@ def test_the_first_call_of_a_process_may_come_during_capture(python, tmp_path):
     assert python("-c", FIRST_CALL_IN_CAPTURE, TRANSOM_CACHE_DIR=tmp_path).split() == ["True"] * 2
 
 
-def test_an_enabled_model_can_be_graphed():
-    model = torch.nn.Sequential(torch.nn.MaxPool2d(3, 2), torch.nn.Upsample(9, mode="bilinear"))
-    x = torch.randn(2, 3, 20, 20, device="cuda")
-    expected = with_gradient(model, x)
-    with transom.enabled():
-        graphed = torch.cuda.make_graphed_callables(model, (torch.zeros_like(x).requires_grad_(),))
-    torch.testing.assert_close(with_gradient(graphed, x), expected)
+GRAPHED_MODEL = """
+import torch, transom
+
+def step(forward):
+    output = forward(x)
+    return output.detach(), *torch.autograd.grad(output, x, output.detach())
+
+model = torch.nn.Sequential(torch.nn.MaxPool2d(3, 2), torch.nn.Upsample(9, mode="bilinear"))
+x = torch.randn(2, 3, 20, 20, device="cuda", requires_grad=True)
+expected = step(model)
+with transom.enabled():
+    graphed = torch.cuda.make_graphed_callables(model, (torch.zeros_like(x).requires_grad_(),))
+torch.testing.assert_close(step(graphed), expected)
+print("max_pool2d" in transom.report().calls)
+"""
+
+
+@pytest.mark.slow
+def test_an_enabled_model_can_be_graphed(python):
+    assert python("-c", GRAPHED_MODEL).split() == ["True"]
 
 
 @each(ONE_PER_FAMILY)

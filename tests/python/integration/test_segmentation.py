@@ -16,7 +16,7 @@ from transom._torch.graphs import is_under_autocast
 from transom.functional import interpolate_argmax, interpolate_cross_entropy
 from transom.nn import InterpolateCrossEntropyLoss
 
-from .common import assert_equal, deterministic
+from .common import assert_equal, capturing, deterministic
 
 LOSS, ARGMAX = "interpolate_cross_entropy", "interpolate_argmax"
 
@@ -152,7 +152,7 @@ def test_export_and_symbolic_tracing(device):
 def test_a_cuda_graph():
     head, (x, target) = Head().cuda(), drawn("cuda")
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capturing(graph):
         captured = step(head, x, target)
     x.detach().normal_()
     graph.replay()
